@@ -1,0 +1,75 @@
+PYTHON ?= python3
+BIN := .venv/bin
+COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
+	--custom-compile-command "make pins" $(ARGS) pyproject.toml
+
+.PHONY: help run demo test lint bench soak test-real-model pins clean
+.NOTPARALLEL: # the targets install into one environment
+
+help:
+	@echo 'make run              start the gateway (ARGS="--port 8080")'
+	@echo 'make demo             show a request going through it; needs no key'
+	@echo 'make test             run the tests (ARGS="-k stream")'
+	@echo 'make lint             check style, types and import rules'
+	@echo 'make bench            time the gateway on loopback'
+	@echo 'make soak             send 20,000 requests, a fifth of them with a fault, and audit the outcome'
+	@echo 'make test-real-model  ask a small local model through the gateway; downloads PyTorch and the model'
+	@echo 'make pins             regenerate requirements/ (ARGS=--upgrade for newer versions)'
+	@echo 'make clean            remove the environments and caches'
+	@echo 'The first use creates .venv with python3, or with PYTHON=/path/to/python (3.11 or newer).'
+
+run: .venv/run.ok
+	@$(BIN)/godex serve $(ARGS)
+
+demo: .venv/run.ok
+	@$(BIN)/godex demo $(ARGS)
+
+test: .venv/test.ok
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 $(ARGS)
+
+lint: .venv/lint.ok
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/test.ok
+	$(BIN)/python -m bench.scaling $(ARGS)
+	$(BIN)/python -m bench.sessions
+	$(BIN)/python -m bench.capacity
+
+soak: .venv/test.ok
+	$(BIN)/python -m bench.soak $(ARGS)
+
+# --noconftest: the main suite's fixtures need packages that this environment lacks.
+test-real-model: .venv-model/model.ok
+	.venv-model/bin/python -m pytest --noconftest -rP tests/real_model/check_transformers.py $(ARGS)
+
+# The test set has the most limits to meet, so it is resolved first and the others follow it.
+pins: .venv/uv.ok
+	$(COMPILE) requirements/test.in --group test --extra postgres -o requirements/test.txt
+	$(COMPILE) -c requirements/test.txt -o requirements/run.txt
+	$(COMPILE) --group lint --extra postgres -c requirements/test.txt -o requirements/lint.txt
+	$(COMPILE) requirements/model.in --excludes requirements/torch.txt -c requirements/test.txt -o requirements/model.txt
+
+clean:
+	rm -rf .venv .venv-model .*_cache .hypothesis dist
+	find . -name __pycache__ -prune -exec rm -rf {} +
+
+.venv/run.ok: requirements/run.txt
+.venv/test.ok: requirements/test.txt
+.venv/lint.ok: requirements/lint.txt
+.venv/uv.ok: requirements/uv.txt
+.venv-model/model.ok: requirements/model.txt requirements/torch.txt
+
+# pip takes a half-written package for an installed one. So "intact" is absent while pip runs,
+# and an environment found without it is made anew.
+%.ok: pyproject.toml
+	@test -f $(@D)/intact || "$(PYTHON)" -c 'import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+		|| { echo '$(PYTHON) is not Python 3.11+ with venv (on Debian: python3-venv); name another with PYTHON=...' >&2; exit 1; }
+	@echo 'Installing $(filter %.txt,$^) into $(@D)' >&2
+	@test -f $(@D)/intact || "$(PYTHON)" -m venv --clear $(@D)
+	@rm -f $(@D)/intact
+	@$(@D)/bin/python -m pip install --quiet --disable-pip-version-check $(addprefix -r ,$(filter %.txt,$^))
+	@$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --editable .
+	@touch $(@D)/intact $@
