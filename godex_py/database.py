@@ -1,0 +1,60 @@
+"""Opens the gateway's SQLite files: private, shareable between processes, and migrated to today's format."""
+
+import random
+import sqlite3
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+# Rows are large, and each page costs system calls of its own.
+_PRAGMAS = """
+    PRAGMA page_size = 16384; PRAGMA wal_autocheckpoint = 256;
+    PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16000000;
+    PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON
+"""
+
+
+def private_file(path: Path) -> Path:
+    """Create a state file, and its folder, so that only their owner can read them."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not path.exists():  # opening and closing a database would release this process's locks on it
+        path.touch(mode=0o600)
+    return path
+
+
+def open_database(path: Path, migrations: Sequence[Sequence[str]], *, lock_seconds: float) -> sqlite3.Connection:
+    """It blocks, as does the connection, so both belong off the event loop."""
+    db = sqlite3.connect(private_file(path), isolation_level=None, timeout=lock_seconds, check_same_thread=False)
+    try:
+        _set_pragmas(db)
+        # The version is read under the write lock, as two gateways may start at once.
+        db.execute("BEGIN IMMEDIATE")
+        version = one_number(db, "PRAGMA user_version")
+        if version > len(migrations):
+            raise sqlite3.DatabaseError(f"it has format {version}, from a newer godex-py; upgrade, or move it away")
+        for step in migrations[version:]:
+            for statement in step:
+                db.execute(statement)
+        if version < len(migrations):
+            db.execute(f"PRAGMA user_version = {len(migrations)}")
+        db.commit()
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _set_pragmas(db: sqlite3.Connection) -> None:
+    # Switching a new file to WAL does not wait for a lock, though another gateway may be doing just that.
+    for _ in range(3):
+        with suppress(sqlite3.OperationalError):
+            db.executescript(_PRAGMAS)
+            return
+        time.sleep(random.uniform(0.02, 0.1))
+    db.executescript(_PRAGMAS)
+
+
+def one_number(db: sqlite3.Connection, query: str) -> int:
+    ((number,),) = db.execute(query).fetchall()
+    return int(number)

@@ -1,0 +1,1 @@
+"""Wire types, SSE framing and error kinds: the words that every other package shares."""

@@ -1,0 +1,32 @@
+"""A thread's undecoded items. Each request repeats them all, so what is known of them is carried along."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import Raw
+
+from godex_py.protocol.prefixes import fingerprint
+
+LONGEST_REFERENCE = 400  # bytes; longer items are not even looked at
+_ID_ALONE = re.compile(rb'\0\{\s*+"id"[^,\0]*+(?:\0|\Z)')
+
+
+class ItemList(list[Raw]):
+    """Never changed in place. `extended` makes a longer one, and reads only what it adds."""
+
+    __slots__ = ("may_refer", "prints", "size")
+
+    def __init__(self, items: Iterable[Raw] = ()) -> None:
+        super().__init__(items)
+        self.prints = fingerprint(self)
+        self.size = sum(map(len, self))
+        short = b"\0".join([b"", *[item for item in self if len(item) <= LONGEST_REFERENCE]])
+        self.may_refer = b"item_reference" in short or bool(_ID_ALONE.search(short))  # to a stored item
+
+    def extended(self, items: Iterable[Raw]) -> "ItemList":
+        longer = ItemList(items)
+        longer[:0] = self
+        longer.prints = self.prints + longer.prints
+        longer.size += self.size
+        longer.may_refer |= self.may_refer
+        return longer

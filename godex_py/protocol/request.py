@@ -1,0 +1,151 @@
+"""A Responses request. The parts that every turn repeats stay undecoded, since most were seen before."""
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from godex_py.protocol.decisions import Decisions
+from godex_py.protocol.itemlist import ItemList
+from godex_py.protocol.jsontext import NULL as NULL
+from godex_py.protocol.jsontext import UNREADABLE as UNREADABLE
+from godex_py.protocol.jsontext import unreadable as unreadable
+from godex_py.protocol.splitting import Document, Splitter
+
+
+class ReasoningOptions(Struct):
+    effort: str | None = None
+    summary: str | None = None
+
+
+class Format(Struct):
+    type: str
+    name: str | None = None
+    description: str | None = None
+    schema: dict[str, Any] | None = None
+    strict: bool | None = None
+
+
+class TextOptions(Struct):
+    format: Format | None = None
+    verbosity: str | None = None
+
+
+class ToolChoice(Struct, omit_defaults=True):
+    type: str
+    name: str | None = None
+    namespace: str | None = None
+    mode: str | None = None
+    tools: list["ToolChoice"] | None = None
+
+
+class Parameters(Struct):
+    type: str | None = None  # of a WebSocket frame
+    generate: bool | None = None
+    model: str | None = None
+    input: str | list[Raw] | None = None  # a list is empty here; see `Request.items`
+    instructions: Raw = NULL
+    tools: Raw = NULL
+    tool_choice: str | ToolChoice | None = None
+    parallel_tool_calls: bool | None = None
+    reasoning: ReasoningOptions | None = None
+    text: TextOptions | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    max_output_tokens: Annotated[int, Meta(ge=1)] | None = None
+    max_tool_calls: Annotated[int, Meta(ge=1)] | None = None
+    stop: str | Annotated[list[str], Meta(max_length=64)] | None = None  # ours, for the Chat front
+    stream: bool | None = None
+    store: bool | None = None
+    background: bool | None = None
+    previous_response_id: str | None = None
+    include: list[str] | None = None
+    metadata: dict[str, Any] | None = None
+    prompt_cache_key: str | None = None
+    safety_identifier: str | None = None
+    user: str | None = None
+
+    @property
+    def stops(self) -> list[str]:
+        return [*filter(None, [self.stop] if isinstance(self.stop, str) else self.stop or ())]
+
+    @property
+    def text_format(self) -> Format | None:
+        """None for plain text."""
+        return self.text.format if self.text and self.text.format and self.text.format.type != "text" else None
+
+
+class Request(Document):
+    """Its fields are all there as they came, known or not. Its items are `input`, whichever form that had."""
+
+    parameters: Parameters
+
+    def with_parameters(self, **changes: Any) -> "Request":
+        return msgspec.structs.replace(self, parameters=msgspec.structs.replace(self.parameters, **changes))
+
+    def with_items(self, items: ItemList) -> "Request":
+        return Request(self.fields, items, self.parameters)
+
+    def after_a_call(self) -> "Request":
+        """The request for going on once the model has made a call, which meets a demand for one."""
+        choice = self.parameters.tool_choice
+        if isinstance(choice, ToolChoice) and choice.type == "allowed_tools":
+            return self.with_parameters(tool_choice=msgspec.structs.replace(choice, mode="auto"))
+        return self.with_parameters(tool_choice=None)
+
+    def given(self) -> list[str]:
+        """The paths of the fields that have a value, looking inside the two option groups."""
+        paths = []
+        for name, value in self.fields.items():
+            if value == NULL:
+                continue
+            if name in ("reasoning", "text"):
+                options = decode_field(self, name, dict[str, Raw])
+                paths += [f"{name}.{inner}" for inner, option in options.items() if option != NULL]
+            else:
+                paths.append(name)
+        return paths
+
+    def document(self) -> dict[str, Any]:
+        """The body again, with its items kept apart."""
+        return {**self.fields, "input": self.items} if isinstance(self.parameters.input, list) else self.fields
+
+    def restored_document(self) -> dict[str, Any]:
+        """The body as if the client had sent everything that was filled in for it."""
+        tools = {} if self.parameters.tools == NULL else {"tools": self.parameters.tools}
+        return {**self.fields, **tools, "input": self.items}
+
+
+_PARAMETERS = msgspec.json.Decoder(Parameters, strict=False)  # 1000.0 and "1000" have one reading
+_USUAL = (*Parameters.__struct_fields__, "client_metadata", "service_tier", "stream_options", "truncation")
+
+
+def request_splitter(cache_bytes: int = 0) -> Splitter:
+    return Splitter("input", _USUAL, cache_bytes)
+
+
+_UNCACHED = request_splitter()
+
+
+def decode_request(body: bytes, decisions: Decisions, splitter: Splitter = _UNCACHED) -> Request:
+    return as_request(splitter.split(body, decisions))
+
+
+def as_request(document: Document) -> Request:
+    fields = document.fields
+    try:
+        parameters = _PARAMETERS.decode(msgspec.json.encode(fields | {"instructions": None, "tools": None}))
+    except UNREADABLE as error:
+        raise unreadable(error) from None
+    parameters.instructions, parameters.tools = fields.get("instructions", NULL), fields.get("tools", NULL)
+    if isinstance(parameters.input, str):
+        message = {"type": "message", "role": "user", "content": parameters.input}
+        return Request(fields, ItemList([Raw(msgspec.json.encode(message))]), parameters)
+    return Request(fields, document.items, parameters)
+
+
+def decode_field(request: Request, name: str, kind: Any) -> Any:
+    try:
+        return msgspec.json.decode(request.fields.get(name, NULL), type=kind | None)
+    except UNREADABLE as error:
+        raise unreadable(error, name) from None

@@ -1,0 +1,31 @@
+"""Masks the keys that the gateway knows, by value, wherever text leaves it."""
+
+import re
+from collections.abc import Iterable
+
+MASK = "[masked]"
+_SHORTEST = 8  # a placeholder such as "none" or "ollama" is no secret, and masking it would maul ordinary text
+_SECRET_NAME = re.compile("auth|key|token|secret|passw|cookie|sig|^code$", re.IGNORECASE)
+
+
+def secret_values(named: Iterable[tuple[str, str]]) -> list[str]:
+    """Of headers or query parameters, the values that go by the name of a credential."""
+    return [value.removeprefix("Bearer ") for name, value in named if _SECRET_NAME.search(name)]
+
+
+class Secrets:
+    def __init__(self, keys: Iterable[str] = ()) -> None:
+        real = {key for key in keys if len(key) >= _SHORTEST}
+        in_json = {key.replace("\\", "\\\\").replace('"', '\\"') for key in real}
+        spellings = real | in_json | {key.replace("/", "\\/") for key in in_json}
+        self._keys = sorted(spellings, key=len, reverse=True)  # longest first, in case one holds another
+
+    def mask(self, text: str) -> str:
+        for key in self._keys:
+            text = text.replace(key, MASK)
+        return text
+
+    def mask_bytes(self, data: bytes) -> bytes:
+        for key in self._keys:
+            data = data.replace(key.encode(), MASK.encode())
+        return data

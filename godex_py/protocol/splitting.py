@@ -1,0 +1,136 @@
+"""Splits a body into its fields and the items of its one long list, without decoding either.
+
+A client resends its whole thread, so most bodies begin exactly as an earlier one did. That opening is recognised
+by its digest and cut out before parsing. The cache is pure: with or without it, a body gives the same result.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
+from msgspec import Raw, Struct
+
+from godex_py.protocol.decisions import Decisions
+from godex_py.protocol.itemlist import ItemList
+from godex_py.protocol.jsontext import (
+    UNREADABLE,
+    decode_elements,
+    decode_members,
+    unreadable,
+    without_lone_surrogates,
+)
+from godex_py.protocol.prefixes import digest
+
+_NO_ITEMS = Raw(b"[]")
+_STAND_IN = Raw(b'"the items that were cut out"')
+_SHORTEST_OPENING = 32_000  # bytes; below that there is little to gain
+_SAMPLE = 256  # bytes
+
+
+class Document(Struct):
+    fields: dict[str, Raw]  # the list stands here as `[]`
+    items: ItemList  # empty if that field is missing or no list
+
+    @property
+    def size(self) -> int:
+        return self.items.size + sum(map(len, self.fields.values()))
+
+
+class _Opening(Struct):
+    """A body up to the end of its last item."""
+
+    start: int  # of the first item
+    end: int
+    digest: bytes
+    items: ItemList
+    held_bytes: int
+
+
+class Splitter:
+    def __init__(self, list_name: str, usual_fields: Iterable[str] = (), cache_bytes: int = 0) -> None:
+        """A body that has only usual fields is read in one pass, and any other in two."""
+        self._list_name = list_name
+        others = [(name, Raw, Raw()) for name in usual_fields if name != list_name]
+        usual = msgspec.defstruct("Usual", [(list_name, list[Raw]), *others], forbid_unknown_fields=True)
+        self._decode_usual = msgspec.json.Decoder(usual).decode
+        self._openings: OrderedDict[tuple[int, bytes], _Opening] = OrderedDict()  # by where and how they end
+        self._room = cache_bytes
+
+    def split(self, body: bytes, decisions: Decisions) -> Document:
+        try:
+            return self._resumed(body) or self._afresh(body)
+        except UNREADABLE as error:
+            if (mended := without_lone_surrogates(body)) == body:
+                raise unreadable(error) from None
+        decisions.repaired("body", "half of a UTF-16 surrogate pair became U+FFFD")
+        return self.split(mended, decisions)
+
+    def _afresh(self, body: bytes) -> Document:
+        fields, listed = self._parse(body)
+        items = ItemList(listed)
+        if items.size >= _SHORTEST_OPENING:
+            # Only the items' own bytes are searched past, so these searches are short.
+            start = _only_place(body, items[0], 0, len(body) - items.size + len(items[0]))
+            end = _end_of(body, items[-1], items.size)
+            if start is not None and end is not None:
+                self._keep(body, start, end, items, len(body))  # they are views of it
+        return Document(fields, items)
+
+    def _resumed(self, body: bytes) -> Document | None:
+        view = memoryview(body)
+        key = self._likely_opening(body)
+        if key is None or (known := self._openings[key]).digest != digest(view[: known.end]):
+            return None
+        shortened = b"".join([view[: known.start], _STAND_IN, view[known.end :]])
+        try:
+            fields, listed = self._parse(shortened)
+        except UNREADABLE:
+            return None  # the error must name its place in the whole body
+        if listed[:1] != [_STAND_IN]:  # the field comes twice
+            return None
+        items = known.items.extended(item.copy() for item in listed[1:])  # or each would keep its body alive
+        if end := _end_of(shortened, listed[-1], known.start + sum(map(len, listed))):
+            self._room += self._openings.pop(key).held_bytes
+            end += len(body) - len(shortened)
+            self._keep(body, known.start, end, items, known.held_bytes + items.size - known.items.size)
+        return Document(fields, items)
+
+    def _parse(self, body: bytes) -> tuple[dict[str, Raw], list[Raw]]:
+        name = self._list_name
+        with suppress(msgspec.ValidationError):
+            usual = msgspec.structs.asdict(self._decode_usual(body))
+            return {field: value for field, value in (usual | {name: _NO_ITEMS}).items() if value}, usual[name]
+        fields = decode_members(body)
+        if name in fields and memoryview(fields[name])[0] == ord("["):
+            return fields | {name: _NO_ITEMS}, decode_elements(fields[name])
+        return fields, []
+
+    def _likely_opening(self, body: bytes) -> tuple[int, bytes] | None:
+        if len(body) > _SHORTEST_OPENING:
+            for end, ending in reversed(self._openings):
+                if body.endswith(ending, 0, end):
+                    return end, ending
+        return None
+
+    def _keep(self, body: bytes, start: int, end: int, items: ItemList, held_bytes: int) -> None:
+        key = end, body[end - _SAMPLE : end]
+        if replaced := self._openings.pop(key, None):
+            self._room += replaced.held_bytes
+        self._openings[key] = _Opening(start, end, digest(memoryview(body)[:end]), items, held_bytes)
+        self._room -= held_bytes
+        while self._room < 0:
+            self._room += self._openings.popitem(last=False)[1].held_bytes
+
+
+def _end_of(body: bytes, item: Raw, at_least: int) -> int | None:
+    start = _only_place(body, item, at_least - len(item), len(body))
+    return None if start is None else start + len(item)
+
+
+def _only_place(body: bytes, item: Raw, lowest: int, highest: int) -> int | None:
+    """Where an item begins that lies within these bounds, unless its start is found twice. A `Raw` does not say."""
+    sample = memoryview(item)[:_SAMPLE]
+    highest -= len(item) - len(sample)
+    place = body.find(sample, lowest, highest)
+    return place if body.find(sample, place + 1, highest) < 0 else None
