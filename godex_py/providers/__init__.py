@@ -1,0 +1,1 @@
+"""Upstream hosts: descriptors as data, one codec per API, and the HTTP transport."""

@@ -1,0 +1,11 @@
+# Any Chat Completions host. Nothing is known of it, so it gets only what nearly all of them take: text, plain
+# functions and no vendor's field. Set what your host can do in the config.
+max_stops: 4
+think_tags: true  # a server without a reasoning parser leaves the tags in the text
+finish_reasons: {eos: finished, eos_token: finished, end_turn: finished, stop_sequence: finished}
+usage_paths:
+  cached_tokens: [usage.prompt_tokens_details.cached_tokens, usage.prompt_cache_hit_tokens, usage.cached_tokens]
+error_paths:
+  code: [error.code, error.type, code]
+  text: [error.message, error, detail, message]
+  success_code: 0

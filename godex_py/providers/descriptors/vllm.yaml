@@ -1,0 +1,25 @@
+# From the project's documentation and from other clients, December 2026. Not checked against a running server.
+endpoints:
+  default: {base_url: "http://127.0.0.1:8000/v1"}
+
+tool_choices: [auto, none, required, named]
+leaked_markup: [function]
+formats: [json_object, json_schema]
+formats_beside_tools: false  # the grammar of the answer leaves no room for a call
+efforts:  # Qwen's switch; a template that lacks it pays no heed
+  none: {chat_template_kwargs: {enable_thinking: false}}
+  high: {chat_template_kwargs: {enable_thinking: true}}
+think_tags: true  # without a reasoning parser the tags stay in the text
+reasoning_replay: field
+reasoning_field: reasoning
+
+error_paths:  # older builds have the error at the top level
+  code: [error.code, error.type, code]
+  text: [error.message, error, message, detail]
+errors:
+  - kind: refused
+    text: enable-auto-tool-choice
+    fix: Start vLLM with --enable-auto-tool-choice and the model's --tool-call-parser.
+
+apis:
+  responses: {native: [], reasoning_replay: field, media_in_results: false}

@@ -1,0 +1,87 @@
+"""Connections to providers. Requests go straight to an httpx transport: no redirects, cookies or default headers."""
+
+import urllib.request
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import cache
+from urllib.parse import urlsplit
+
+import anyio
+import httpx
+
+from godex_py import __version__
+from godex_py.checking import ConfigError
+from godex_py.config import is_loopback
+from godex_py.providers.codec import codec_of
+from godex_py.providers.target import Provider, Target
+
+_COMMON_HEADERS = {
+    "content-type": "application/json",
+    "accept": "text/event-stream, application/json",
+    "user-agent": f"godex-py/{__version__}",
+}
+
+
+def proxy_for(provider: Provider) -> str | None:
+    """The proxy from the environment or the system's settings. An explicit transport would ignore both."""
+    url = urlsplit(provider.base_url)
+    if program_of(provider) or is_loopback(url.hostname or "") or urllib.request.proxy_bypass(url.netloc):
+        return None
+    proxies = urllib.request.getproxies()
+    scheme = next((scheme for scheme in (url.scheme, "all") if proxies.get(scheme)), None)
+    if scheme is None:
+        return None
+    proxy = proxies[scheme] if "://" in proxies[scheme] else f"http://{proxies[scheme]}"
+    try:
+        usable = (parsed := httpx.URL(proxy)).scheme in ("http", "https") and bool(parsed.host)
+    except httpx.InvalidURL:
+        usable = False
+    if not usable:
+        fix = f"set {url.scheme.upper()}_PROXY to an http:// proxy, or add {url.hostname} to NO_PROXY"
+        raise ConfigError(f"{scheme.upper()}_PROXY", f"only HTTP proxies can be used; {fix}")
+    return proxy
+
+
+def open_transports(hosts: Mapping[str, Provider]) -> dict[str, httpx.AsyncBaseTransport]:
+    """Hosts behind the same proxy share a pool."""
+    from godex_py.providers.pool import Pool
+
+    pool = cache(Pool)
+    return {
+        host: program(provider) if (program := program_of(provider)) else pool(proxy_for(provider))
+        for host, provider in hosts.items()
+    }
+
+
+def program_of(provider: Provider) -> Callable[[Provider], httpx.AsyncBaseTransport] | None:
+    return codec_of(provider.unlisted.api).program
+
+
+def headers_for(target: Target) -> dict[str, str]:
+    """The model's own come last, so that they can replace even the key's."""
+    own = codec_of(target.model.api).headers(target)
+    extra = {name: value for name, value in target.model.headers.items() if value not in own.get(name, "")}
+    return _COMMON_HEADERS | own | extra
+
+
+def reads_of(response: httpx.Response) -> AsyncIterator[bytes]:
+    """Straight from the transport, unless it must be decompressed: each layer between would cost on every token."""
+    is_plain = not (response.is_stream_consumed or "content-encoding" in response.headers)
+    if is_plain and isinstance(response.stream, httpx.AsyncByteStream):
+        return aiter(response.stream)
+    return response.aiter_bytes()
+
+
+async def read_bounded(response: httpx.Response, limit: float) -> bytes:
+    """As much of the body as arrives, up to about `limit`."""
+    body = bytearray()
+    try:
+        async for read in response.aiter_bytes():
+            body += read
+            if len(body) > limit:
+                break
+    except httpx.RequestError:
+        pass  # the status, or the part that came, says more than this would
+    finally:
+        with anyio.CancelScope(shield=True):
+            await response.aclose()
+    return bytes(body)
