@@ -1,0 +1,1 @@
+"""Stored responses, linked by parent pointer."""

@@ -1,0 +1,25 @@
+"""Picks the store that the settings name."""
+
+from pathlib import Path
+
+from godex_py.checking import ConfigError
+from godex_py.config import Config
+from godex_py.session.memory import MemoryStore
+from godex_py.session.sqlite import SqliteStore
+from godex_py.session.store import Store
+
+
+def make_store(config: Config, home: Path) -> Store:
+    settings = config.session
+    if settings.backend == "sqlite":
+        return SqliteStore(home / "sessions.db")
+    if settings.backend == "memory":
+        if config.server.workers > 1:
+            raise ConfigError("session.backend", "several workers cannot share memory; use sqlite or postgres")
+        return MemoryStore(settings.max_memory_mb * 1e6)
+    try:
+        from godex_py.session.postgres import PostgresStore
+    except ImportError:
+        fix = 'install it in the checkout with: pip install ".[postgres]"'
+        raise ConfigError("session.backend", f"postgres needs the extra of that name; {fix}") from None
+    return PostgresStore(settings.url or "")

@@ -1,0 +1,97 @@
+"""From responses to snapshots and back: the history behind an id, an item by its id, a page of input."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec import Raw, Struct
+
+from godex_py.protocol.faults import Fault, Kind, refusal
+from godex_py.protocol.itemlist import LONGEST_REFERENCE, ItemList
+from godex_py.protocol.items import as_object, as_resource, item_type, label_of
+from godex_py.protocol.jsontext import UNREADABLE, decode_elements
+from godex_py.session.store import Snapshot, Store, store_fault
+
+MAX_DEPTH = 10_000
+
+
+class Chain(Struct):
+    root: str
+    items: ItemList
+
+
+async def restore_chain(store: Store, owner: str, response_id: str) -> Chain:
+    """The items of a response and all its ancestors, oldest first. Never a part of them."""
+    links = dict(await store.ancestry(owner, response_id, MAX_DEPTH))
+    arrays: list[bytes] = []
+    seen: set[str] = set()
+    root, wanted = response_id, response_id
+    while wanted:
+        if wanted in seen:
+            raise _broken("previous_response_cycle", f"The history of {response_id} runs in a circle at {wanted}.")
+        if len(seen) == MAX_DEPTH:
+            raise _broken("previous_response_too_deep", f"The history of {response_id} has over {MAX_DEPTH} responses.")
+        if (link := links.get(wanted)) is None:
+            what = f"Previous response {wanted}" + (f", an ancestor of {response_id}," if seen else "")
+            raise missing_parent(f"{what} was not found: it was never stored, was deleted or has expired.")
+        seen.add(wanted)
+        # What a failed or cancelled response had said so far is no answer.
+        arrays += [link.output, link.input] if link.status in ("completed", "incomplete") else [link.input]
+        root, wanted = wanted, link.parent or ""
+    try:
+        return Chain(root, ItemList(item for array in reversed(arrays) for item in decode_elements(array)))
+    except UNREADABLE as error:
+        raise store_fault(f"the history of {response_id} is damaged ({error})") from None
+
+
+def missing_parent(message: str) -> Fault:
+    fault = _broken("previous_response_not_found", message)
+    fault.kind, fault.status = Kind.FORGOTTEN, 404
+    return fault
+
+
+def _broken(code: str, message: str) -> Fault:
+    return refusal("session", code, f"{message} Send the history in input instead.", param="previous_response_id")
+
+
+async def resolve_references(store: Store, owner: str, items: ItemList) -> ItemList:
+    """The same list, if there are none."""
+    found: dict[int, Raw] = {}
+    for position, item_id in _references(items) if items.may_refer else ():
+        if (holder := await store.holder(owner, item_id)) is None:
+            message = f"Item {item_id} was not found: it was never stored, was deleted or has expired."
+            raise refusal("session", "item_not_found", message, param=f"input[{position}].id", status=404)
+        held = decode_elements(holder.input) + decode_elements(holder.output)
+        found[position] = held[holder.item_ids.index(item_id)].copy()
+    return ItemList(found.get(position, item) for position, item in enumerate(items)) if found else items
+
+
+def _references(items: list[Raw]) -> Iterator[tuple[int, str]]:
+    for position, item in enumerate(items):
+        if len(item) <= LONGEST_REFERENCE:
+            label = label_of(item)
+            if label.id and label.type in (None, "item_reference") and item_type(as_object(item)) == "item_reference":
+                yield position, label.id
+
+
+def item_ids(items: Sequence[Raw], token: str) -> list[str]:
+    """An id for each item: its own, unless it has none or shares it."""
+    ids: dict[str, None] = {}
+    for position, label in enumerate(map(label_of, items)):
+        minted = f"{'item' if label.type not in (None, 'message') else 'msg'}_{token}i{position:x}"
+        ids[label.id if label.id and label.id not in ids else minted] = None
+    return list(ids)
+
+
+def input_page(snapshot: Snapshot, *, after: str | None, limit: int, newest_first: bool) -> dict[str, Any]:
+    entries = list(zip(snapshot.item_ids, decode_elements(snapshot.input), strict=False))
+    if newest_first:
+        entries.reverse()
+    ids = [item_id for item_id, _ in entries]
+    if after is not None and after not in ids:
+        raise refusal(
+            "request", "invalid_value", f"Invalid after: {after} is no input item of {snapshot.id}.", param="after"
+        )
+    start = 0 if after is None else ids.index(after) + 1
+    data = [as_resource(item_id, item) for item_id, item in entries[start : start + limit]]
+    ends = {"first_id": data[0]["id"], "last_id": data[-1]["id"]} if data else {"first_id": None, "last_id": None}
+    return {"object": "list", "data": data, **ends, "has_more": start + limit < len(entries)}

@@ -1,0 +1,161 @@
+"""One suite for every backend."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import anyio
+import pytest
+from msgspec import Raw
+from msgspec.structs import replace
+
+from godex_py.protocol.faults import Fault
+from godex_py.protocol.itemlist import ItemList
+from godex_py.session import snapshots
+from godex_py.session.memory import MemoryStore
+from godex_py.session.postgres import PostgresStore
+from godex_py.session.snapshots import resolve_references, restore_chain
+from godex_py.session.sqlite import SqliteStore
+from godex_py.session.store import Snapshot
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+async def store(request, tmp_path):
+    if request.param == "postgres":
+        opened = PostgresStore(request.getfixturevalue("postgres").new_database())
+    else:
+        opened = MemoryStore(10**7) if request.param == "memory" else SqliteStore(tmp_path / "sessions.db")
+    yield opened
+    await opened.close()
+
+
+def snapshot(name, parent=None, *, at=100, status="completed", padding=0):
+    said, answered = (json.dumps([f"{name} {part}"], ensure_ascii=False).encode() for part in ("问", "out"))
+    return Snapshot(name, parent, at, status, said, answered, [f"{name}-in", f"{name}-out"], b"{}" + b" " * padding)
+
+
+async def fill(store, *all_snapshots):
+    assert [await store.save(each) for each in all_snapshots] == [True] * len(all_snapshots)
+
+
+async def history(store, name):
+    return [json.loads(bytes(item)) for item in (await restore_chain(store, "", name)).items]
+
+
+async def kept(store, names):
+    return "".join([name for name in names if await store.get("", name)])
+
+
+async def test_a_snapshot_comes_back_whole_until_it_is_deleted(store):
+    await fill(store, snapshot("a"))
+    assert await store.get("", "a") == await store.holder("", "a-out") == snapshot("a")
+    assert [await store.delete("", "a"), await store.delete("", "a")] == [True, False]
+    assert [await store.get("", "a"), await store.holder("", "a-out")] == [None, None]
+
+
+async def test_forks_share_their_past_only(store):
+    await fill(store, snapshot("a"), snapshot("b", "a"), snapshot("c", "a"))
+    assert await history(store, "b") == ["a 问", "a out", "b 问", "b out"]
+    assert await history(store, "c") == ["a 问", "a out", "c 问", "c out"]
+
+
+async def test_the_output_of_a_failed_response_is_left_out_but_not_of_an_incomplete_one(store):
+    await fill(store, snapshot("a", status="failed"), snapshot("b", "a", status="incomplete"))
+    assert await history(store, "b") == ["a 问", "b 问", "b out"]
+
+
+async def test_a_missing_response_or_ancestor_is_named(store):
+    with pytest.raises(Fault, match="Previous response a was not found"):
+        await history(store, "a")
+    await fill(store, snapshot("a"), snapshot("b", "a"))
+    await store.delete("", "a")
+    with pytest.raises(Fault, match="a, an ancestor of b, was not found"):
+        await history(store, "b")
+    assert not await store.save(snapshot("c", "a"))
+
+
+async def test_a_cycle_is_an_error(store):
+    await fill(store, snapshot("a"), snapshot("b", "a"))
+    await store.delete("", "a")
+    await fill(store, snapshot("a", "b"))
+    with pytest.raises(Fault, match="runs in a circle"):
+        await history(store, "b")
+
+
+async def test_the_depth_limit_is_exact(store, monkeypatch):
+    monkeypatch.setattr(snapshots, "MAX_DEPTH", 3)
+    await fill(store, snapshot("a"), snapshot("b", "a"), snapshot("c", "b"), snapshot("d", "c"))
+    assert len(await history(store, "c")) == 6
+    with pytest.raises(Fault, match="has over 3 responses"):
+        await history(store, "d")
+
+
+async def test_references_resolve_in_both_forms(store):
+    await fill(store, snapshot("a"), replace(snapshot("edited"), item_ids=["a-in", "a-out"]))
+    given = [Raw(b'{"type":"item_reference","id":"a-out"}'), Raw(b'{"id":"m","content":"x"}'), Raw(b'{"id":"a-in"}')]
+    resolved = [json.loads(bytes(item)) for item in await resolve_references(store, "", ItemList(given))]
+    assert resolved == ["a out", {"id": "m", "content": "x"}, "a 问"]
+    with pytest.raises(Fault, match="Item nope was not found"):
+        await resolve_references(store, "", ItemList([Raw(b'{"id":"nope"}')]))
+
+
+async def test_retention_spares_the_ancestors_of_live_responses(store):
+    old = [snapshot("a"), snapshot("b", "a"), snapshot("c", "a"), snapshot("d", "c"), snapshot("e")]
+    await fill(store, *old, snapshot("f", "b", at=300))
+    await store.expire(200)
+    assert await kept(store, "abcdef") == "abf"
+
+
+async def test_to_another_key_a_response_does_not_exist(store):
+    await fill(store, replace(snapshot("a"), owner="ann"), replace(snapshot("b"), owner="bob", item_ids=["a-in", "x"]))
+    assert [await store.get("bob", "a"), await store.holder("bob", "a-out"), await store.delete("bob", "a")] == [
+        None,
+        None,
+        False,
+    ]
+    assert await store.ancestry("bob", "a", 9) == {}
+    assert not await store.save(replace(snapshot("c", "a"), owner="bob"))
+    assert [(await store.holder(owner, "a-in")).id for owner in ("ann", "bob")] == ["a", "b"]
+
+
+async def test_any_text_can_be_an_id(store):
+    odd = ["\1", "长" * 9000]
+    await fill(store, replace(snapshot("a"), item_ids=odd))
+    assert [(await store.holder("", item_id)).item_ids for item_id in odd] == [odd, odd]
+    assert [await store.get("", "a\0"), await store.ancestry("", "a\0", 9)] == [None, {}]
+
+
+async def test_nodes_that_start_at_once_migrate_once(postgres):
+    url = postgres.new_database()
+    nodes = [PostgresStore(url) for _ in range(8)]
+    async with anyio.create_task_group() as tasks:
+        for number, node in enumerate(nodes):
+            tasks.start_soon(fill, node, snapshot(str(number)))
+    assert await kept(nodes[0], "01234567") == "01234567"
+    for node in nodes:
+        await node.close()
+
+
+async def test_memory_drops_the_oldest_conversation_from_its_end():
+    store = MemoryStore(45_000)
+    for name, parent in [("a", None), ("b", None), ("c", "b"), ("d", "a"), ("e", "d")]:
+        await fill(store, snapshot(name, parent, padding=10_000))
+    assert await kept(store, "abcde") == "abde"
+
+
+async def test_memory_refuses_a_conversation_that_cannot_fit_and_keeps_the_others():
+    store = MemoryStore(25_000)
+    await fill(store, snapshot("a"), snapshot("b", padding=20_000))
+    with pytest.raises(Fault, match=r"session\.max_memory_mb"):
+        await store.save(snapshot("c", "b", padding=20_000))
+    assert await kept(store, "abc") == "ab"
+
+
+async def test_the_file_is_readable_with_plain_sql(tmp_path):
+    store = SqliteStore(tmp_path / "sessions.db")
+    await fill(store, snapshot("a"))
+    await store.close()
+    with closing(sqlite3.connect(tmp_path / "sessions.db")) as db:
+        assert db.execute("SELECT json_extract(input, '$[0]') FROM responses").fetchall() == [("a 问",)]
