@@ -1,0 +1,48 @@
+"""What differs between a recording and its replay, less what could never be the same."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from godex_py.trace.differences import Difference, differences
+from godex_py.trace.reading import parsed
+from godex_py.trace.recording import Recording
+
+# The recorded request has been mended and restored already, and has no connection to lose.
+_NOT_REPEATED = re.compile("repaired (body: |tools: the thread's tools|upstream: the host had closed)")
+_SHOWN = 8  # differences in each part; the first usually causes the rest
+
+
+def compare(recorded: Recording, replayed: Recording) -> list[Difference]:
+    old, new = _comparable(recorded), _comparable(replayed)
+    if recorded.front == "chat":  # that front's own decisions came before the request that is replayed
+        old["decisions"] = {name: count for name, count in old["decisions"].items() if name in new["decisions"]}
+    if recorded.outcome.is_broken_off:  # so only its beginning can be compared
+        old = {part: value for part, value in old.items() if part in ("upstream", "events")}
+        new = {part: new[part][: len(value)] for part, value in old.items()}
+    return [found for part in old for found in islice(differences(old[part], new[part], part), _SHOWN)]
+
+
+def _comparable(recording: Recording) -> dict[str, Any]:
+    decisions = ((f"{d['action']} {d['subject']}: {d['reason']}", d["count"]) for d in recording.outcome.decisions)
+    return {
+        "status": recording.outcome.status,
+        "errors": recording.outcome.codes,
+        "decisions": dict(sorted((name, count) for name, count in decisions if not _NOT_REPEATED.match(name))),
+        "upstream": [{"target": call.target, "body": call.body} for call in recording.calls],
+        "events": [*_timeless(recording.events)],
+    }
+
+
+def _timeless(events: list[str]) -> Iterator[Any]:
+    """Less what depends on the clock, the network or the client's earlier tries."""
+    documents = [document for document in map(parsed, events) if isinstance(document, dict)]
+    documents = [document for document in documents if document.get("type") != "response.in_progress"]
+    for document in documents:
+        document.pop("sequence_number", None)
+        for name in ("completed_at", "error"):
+            document.get("response", {}).pop(name, None)
+    # Keep-alives may have opened a stream that would otherwise have ended as an HTTP error.
+    if any(document.get("type") not in ("response.created", "response.failed") for document in documents):
+        yield from documents

@@ -1,0 +1,115 @@
+"""The trace file: opening and upgrading it, adding rows, and keeping it within its caps."""
+
+import sqlite3
+import time
+from datetime import UTC, datetime, timedelta
+from itertools import chain
+from pathlib import Path
+
+from godex_py.config import Trace
+from godex_py.database import one_number, open_database
+from godex_py.protocol.jsontext import as_text
+from godex_py.trace.packing import Rows
+from godex_py.trace.schema import MIGRATIONS
+
+_ROWS_AT_ONCE = 1500  # SQLite takes 32,766 parameters
+_CHANGING = (
+    "response_id thread model provider upstream_model status first_token_ms total_ms"
+    " input_tokens cached_tokens output_tokens reasoning_tokens cache_write_tokens cost_usd front"
+)
+# Parents before children. A request is updated and never replaced, which would delete its children.
+_INSERTS = {
+    "requests": "INSERT INTO requests VALUES {} ON CONFLICT DO UPDATE SET "
+    + ", ".join(f"{column} = excluded.{column}" for column in _CHANGING.split(" ")),
+    "attempts": "INSERT OR REPLACE INTO attempts VALUES {}",
+    "settings": "INSERT OR IGNORE INTO settings VALUES {}",
+    "pieces": "INSERT OR IGNORE INTO pieces VALUES {}",
+    "links": "INSERT OR IGNORE INTO links VALUES {}",
+    **{table: f"INSERT INTO {table} VALUES {{}}" for table in ("decisions", "errors", "body_frames", "event_batches")},
+}
+_PLACES = {"pieces": "(?, CAST(? AS TEXT))"}  # they come as UTF-8 already
+_SWEEP = [
+    """WITH RECURSIVE live(digest) AS (
+        SELECT link1 FROM body_frames UNION SELECT link2 FROM body_frames UNION SELECT link3 FROM body_frames
+        UNION SELECT parent FROM links JOIN live USING (digest)
+    ) DELETE FROM links WHERE digest NOT IN (SELECT digest FROM live WHERE digest NOT NULL)""",
+    """DELETE FROM pieces WHERE digest NOT IN (
+        SELECT each.value FROM links, json_each(links.pieces) AS each
+        UNION SELECT echo FROM event_batches WHERE echo NOT NULL
+    )""",
+    "DELETE FROM settings WHERE id NOT IN (SELECT settings FROM requests WHERE settings NOT NULL)",
+    "UPDATE sweeps SET count = count + 1",
+]
+
+
+class TraceFile:
+    """All of it blocks."""
+
+    def __init__(self, path: Path, lock_seconds: float = 2) -> None:
+        self._path = path
+        self._db = open_database(path, MIGRATIONS, lock_seconds=lock_seconds)
+
+    def close(self) -> None:
+        self._db.close()
+
+    @property
+    def is_gone(self) -> bool:
+        """The user has deleted it, and what is written now would be lost."""
+        return not self._path.exists()
+
+    def empty_log(self, *, above: float) -> None:
+        """A reader in the middle of a query pins the write-ahead log, which would then grow without bound."""
+        log = self._path.with_name(f"{self._path.name}-wal")
+        if log.exists() and log.stat().st_size > above and self._is_pinned():
+            raise sqlite3.OperationalError("another program is holding a read of it open")
+
+    def _is_pinned(self, pause: float = 0) -> bool:
+        ((busy, _, _),) = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        time.sleep(pause * busy)
+        return bool(busy)
+
+    def begin(self) -> int:
+        """Start writing. Returns a number that changes whenever anyone has swept shared pieces away."""
+        self._db.execute("BEGIN IMMEDIATE")
+        return one_number(self._db, "SELECT count FROM sweeps")
+
+    def known(self, request_ids: list[str]) -> set[str]:
+        query = "SELECT group_concat(id) FROM requests WHERE id IN (SELECT value FROM json_each(?))"
+        return set((self._db.execute(query, (as_text(request_ids),)).fetchall()[0][0] or "").split(","))
+
+    def commit(self, rows: Rows) -> None:
+        for table, statement in _INSERTS.items():
+            # Many rows a statement: on a busy gateway each step waits milliseconds for the interpreter lock.
+            for start in range(0, len(every := rows.get(table, ())), _ROWS_AT_ONCE):
+                values = every[start : start + _ROWS_AT_ONCE]
+                places = _PLACES.get(table) or f"({','.join('?' * len(values[0]))})"
+                self._db.execute(statement.format(",".join([places] * len(values))), [*chain.from_iterable(values)])
+        self._db.commit()
+
+    def enforce_caps(self, caps: Trace) -> None:
+        age = timedelta(days=min(caps.max_age_days, 36_500))
+        self._delete("started_at < ?", (datetime.now(UTC) - age).isoformat())
+        oldest_tenth = (
+            "id IN (SELECT id FROM requests ORDER BY started_at LIMIT (SELECT count(*) / 10 + 1 FROM requests))"
+        )
+        size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        while one_number(self._db, size) > caps.max_size_mb * 1e6 and self._delete(oldest_tenth):
+            pass
+
+    def erase(self, *, before: str | None = None, thread: str | None = None) -> int:
+        """Delete the requests that meet the given conditions, and leave none of their bytes in the file."""
+        deleted = self._delete("(?1 IS NULL OR started_at < ?1) AND (?2 IS NULL OR thread = ?2)", before, thread)
+        self._db.execute("VACUUM")  # deleted text lingers in half-empty pages
+        if all(self._is_pinned(pause=0.2) for _ in range(5)):  # a busy gateway is in the way only for moments
+            self.empty_log(above=0)
+        return deleted
+
+    def _delete(self, condition: str, *parameters: str | None) -> int:
+        self.begin()
+        deleted = (self._db.execute(f"DELETE FROM requests WHERE {condition}", parameters)).rowcount
+        for statement in _SWEEP if deleted else ():
+            self._db.execute(statement)
+        self._db.commit()
+        if deleted:
+            self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
+        return deleted

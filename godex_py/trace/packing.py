@@ -1,0 +1,148 @@
+"""Turns records into rows, storing what repeats only once. The views in `schema.py` undo it.
+
+A body is a small frame with up to three holes. Each hole is filled by a chain of links, and a link lists the
+pieces (items, messages, tools) that one request added to the one before. The holes are control characters, which
+JSON text never holds unescaped.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from godex_py.protocol.deltas import Usage
+from godex_py.protocol.faults import Fault
+from godex_py.protocol.itemlist import ItemList
+from godex_py.protocol.prefixes import DIGEST_SIZE, PrefixCache, digest, fingerprint
+from godex_py.protocol.secrets import Secrets
+from godex_py.trace.event_packing import pack_events, pack_types
+from godex_py.trace.record import Batch, Body, Record
+
+Rows = dict[str, list[tuple[Any, ...]]]  # by table
+
+_REPEATED_FIELDS = ("instructions", "tools", "input", "messages", "system", "systemInstruction", "contents")
+_WORTH_SHARING = 200  # bytes
+_VOLATILE_PIECES = 2
+_FEW_ITEMS = 16
+_REMEMBERED_LINKS = 20_000
+_encode = msgspec.json.Encoder().encode
+
+
+class Packer:
+    """Remembers which links the file holds, so make a new one whenever the file may have lost some."""
+
+    def __init__(self, secrets: Secrets, settings: bytes, *, capture_payload: bool) -> None:
+        self._secrets = secrets
+        self._capture = capture_payload
+        self._links: PrefixCache[str] = PrefixCache(_REMEMBERED_LINKS)
+        self._rows: Rows = defaultdict(list)
+        self._settings_id = digest(settings).hex()[:12]
+        self._rows["settings"].append((self._settings_id, self._text(settings)))
+
+    def take_rows(self) -> Rows:
+        rows, self._rows = self._rows, defaultdict(list)
+        return rows
+
+    def pack(self, record: Record) -> None:
+        rows, mask = self._rows, self._masked
+        rows["requests"].append((
+            *(record.id, record.response_id, mask(record.thread)),
+            record.started_at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            *(record.client, mask(record.model), record.provider, mask(record.upstream_model), record.status),
+            *(_rounded(record.first_token_ms), _rounded(record.total_ms), *_counters(record.usage), record.cost_usd),
+            *(record.front, record.key_name, self._settings_id),
+        ))  # fmt: skip
+        rows["attempts"] += [
+            (
+                *(record.id, a.number, a.purpose, a.provider, mask(a.upstream_model), mask(a.url), _rounded(a.at_ms)),
+                *(a.http_status, mask(a.finish_reason), *_counters(a.usage), a.cost_usd, a.miss_price),
+                *((a.fault.code, self._words(a.fault), a.fault.retry_after) if a.fault else (None, None, None)),
+            )
+            for a in record.attempts
+        ]
+        if record.status != "in_progress":
+            rows["decisions"] += [
+                (record.id, mask(d.subject), d.action, mask(d.reason), d.count) for d in record.decisions
+            ]
+            rows["errors"] += [(record.id, fault.stage, fault.code, self._words(fault)) for fault in record.faults]
+        is_utf8 = bool(record.attempts)  # what was translated has been read
+        rows["body_frames"] += [(record.id, b.attempt, b.side, *self._frame(b, is_utf8=is_utf8)) for b in record.bodies]
+        rows["event_batches"] += [self._batch(record, batch) for batch in record.batches.values()]
+
+    def _frame(self, body: Body, *, is_utf8: bool) -> tuple[str | None, ...]:
+        if not self._capture:
+            return None, None, None, None
+        if isinstance(body.document, bytes):
+            return self._text(body.document), None, None, None
+        frame = dict(body.document)
+        links: list[str] = []
+        for name in _REPEATED_FIELDS:
+            value, hole = frame.get(name), bytes([len(links) + 1])
+            if len(links) == 3:
+                break
+            if isinstance(value, list) and value and isinstance(value[0], Raw):
+                links.append(self._link(value, is_utf8=is_utf8))
+                frame[name] = Raw(b"[%b]" % hole)
+            elif isinstance(value, Raw) and len(value) > _WORTH_SHARING:
+                links.append(self._link([value], is_utf8=is_utf8))
+                frame[name] = Raw(hole)
+        return (self._text(_encode(frame)), *links, None, None, None)[:4]
+
+    def _link(self, pieces: Sequence[Raw], *, is_utf8: bool) -> str:
+        prints = pieces.prints if isinstance(pieces, ItemList) else fingerprint(pieces)
+        stored, link = self._links.take(prints)
+        # The last pieces get a link of their own, as a cache mark or a one-time instruction is gone by the next turn.
+        for end in (len(pieces) - _VOLATILE_PIECES, len(pieces)) if link is None or stored < len(pieces) else ():
+            if end > stored:
+                groups = [*_groups(prints, stored, end)]
+                names = [_name(prints[start * DIGEST_SIZE : stop * DIGEST_SIZE]) for start, stop in groups]
+                texts = [self._secrets.mask_bytes(b",".join(pieces[start:stop])) for start, stop in groups]
+                self._rows["pieces"] += zip(names, texts if is_utf8 else map(self._text, texts), strict=True)
+                parent, link, stored = link, digest(prints[: end * DIGEST_SIZE]).hex(), end
+                self._rows["links"].append((link, parent, _encode(names).decode()))
+                self._links.put(prints[: end * DIGEST_SIZE], link, 1)
+        assert link
+        self._links.put(prints, link, 1)
+        return link
+
+    def _batch(self, record: Record, batch: Batch) -> tuple[Any, ...]:
+        packed = pack_events(batch, record.echo, self._secrets) if self._capture else pack_types(batch)
+        echo = digest(record.echo).hex() if packed.has_echo else None
+        if echo:
+            self._link([Raw(record.echo)], is_utf8=True)  # which stores the piece, unless that has been done
+        place = (record.id, batch.attempt, batch.side, batch.kind, batch.first_seq)
+        return *place, self._capture, packed.events, *packed.moulds, echo
+
+    def _words(self, fault: Fault) -> str:
+        return self._secrets.mask(fault.message if self._capture else fault.message.replace(fault.quoted, ""))
+
+    def _text(self, data: bytes | Raw) -> str:
+        return self._secrets.mask_bytes(bytes(data)).decode(errors="backslashreplace")
+
+    def _masked(self, text: str | None) -> str | None:
+        return text and self._secrets.mask(text)
+
+
+def _groups(prints: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Many new items share rows, as a row costs more than its bytes.
+
+    Their digests decide where a group ends, so the same items make the same groups wherever they turn up again.
+    """
+    for index in range(start + 1, end + 1):
+        if index == end or end - start < _FEW_ITEMS or prints[index * DIGEST_SIZE] < 256 // _FEW_ITEMS:
+            yield start, index
+            start = index
+
+
+def _name(prints: bytes) -> str:
+    return (prints if len(prints) == DIGEST_SIZE else digest(prints)).hex()
+
+
+def _counters(usage: Usage | None) -> tuple[int | None, ...]:
+    return msgspec.structs.astuple(usage or Usage())
+
+
+def _rounded(milliseconds: float | None) -> float | None:
+    return milliseconds and round(milliseconds, 1)

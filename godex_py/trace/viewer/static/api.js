@@ -1,0 +1,61 @@
+// Asks the server, and remembers the answers for as long as they hold.
+
+import { search } from "./dom.js";
+
+const PATIENCE_MS = 150;
+const token = new URLSearchParams(location.search).get("token") ?? "";
+const lasting = new Map(); // until the user leaves the page
+const current = new Map(); // until the trace changes
+let whenLate = null;
+
+export async function get(name, parameters = {}) {
+  const headers = { authorization: `Bearer ${encodeURIComponent(token)}` };
+  const reply = await fetch(`api/${name}?${search(parameters)}`, { headers }).catch(() => {
+    throw new Error("The viewer has stopped. Run godex trace web again, and open its new address.");
+  });
+  const answer = await reply.json().catch(() => ({ error: `The viewer answered with HTTP ${reply.status}.` }));
+  if (!reply.ok) throw new Error(answer.error);
+  return answer;
+}
+
+/** As `get`, but only once. `isFinal` says that no later write can change the answer. */
+export function once(name, parameters, isFinal) {
+  const answers = isFinal ? lasting : current;
+  const key = `${name}?${search(parameters)}`;
+  if (!answers.has(key)) answers.set(key, get(name, parameters));
+  return answers.get(key);
+}
+
+/** For what a page can be shown without: undefined if it is slow, and the page is drawn again when it comes. */
+export async function extra(name, parameters, isFinal) {
+  const answer = once(name, parameters, isFinal).catch(() => undefined);
+  const redraw = whenLate;
+  if (!redraw) return answer;
+  const late = Symbol();
+  const first = await Promise.race([answer, new Promise((resolve) => setTimeout(resolve, PATIENCE_MS, late))]);
+  if (first !== late) return first;
+  answer.then(redraw);
+  return undefined;
+}
+
+/** One line for each of these requests. A list that follows the trace asks only about its new rows. */
+export async function lines(name, ids) {
+  if (!lasting.has(name)) lasting.set(name, new Map());
+  const known = lasting.get(name);
+  const missing = ids.filter((id) => !known.has(id));
+  const found = missing.length ? await extra(name, { ids: missing }) : undefined;
+  if (found) for (const id of missing) known.set(id, found[id]);
+  return known;
+}
+
+export function beginPage(redraw) {
+  lasting.clear();
+  current.clear();
+  whenLate = redraw;
+}
+
+/** A page that is already shown can wait for all of its parts. */
+export function beginRedraw(hasChanged) {
+  if (hasChanged) current.clear();
+  whenLate = null;
+}
