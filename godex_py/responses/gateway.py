@@ -1,0 +1,128 @@
+"""Everything that requests share, put together from the settings."""
+
+import logging
+import os
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+import anyio
+import httpx
+import msgspec
+
+from godex_py.checking import ConfigError, nearest
+from godex_py.config import Config, Logging, Session, is_loopback
+from godex_py.protocol.request import request_splitter
+from godex_py.protocol.secrets import Secrets
+from godex_py.providers.registry import checked_url, load_providers
+from godex_py.providers.search import searxng
+from godex_py.providers.target import Provider, Target
+from godex_py.providers.transport import open_transports, program_of, proxy_for
+from godex_py.responses.metrics import Metrics
+from godex_py.responses.routing import Router
+from godex_py.responses.standings import Standings
+from godex_py.responses.tally import LOST_ROWS, Tally
+from godex_py.responses.translation import Translator
+from godex_py.session.backends import make_store
+from godex_py.trace.recorder import Recorder
+
+_OPENINGS_BYTES = 24_000_000
+
+
+class Gateway:
+    """Making one checks all the settings and touches nothing. `running` opens the files and connections."""
+
+    def __init__(
+        self, config: Config, home: Path, environ: Mapping[str, str] = os.environ, tally: Tally | None = None
+    ) -> None:
+        if not (is_loopback(config.server.host) or config.server.api_keys):
+            problem = f"{config.server.host} is open to other machines, so server.api_keys must name at least one key"
+            raise ConfigError("server.host", problem)
+        self.config = config
+        self.home = home
+        self.trace_path = home / "trace.db"
+        self.providers = load_providers(config, environ)
+        for provider in self.providers.values():
+            if program_of(provider) and not is_loopback(config.server.host):
+                problem = "runs a program under your own login, so server.host must be loopback"
+                raise ConfigError(f"providers.{provider.name}", problem)
+        self.router = Router(config, self.providers)
+        provider_keys = [key for provider in self.providers.values() for key in provider.keys]
+        self.tally = tally or Tally(config.server)
+        self.sessions = make_store(config, home)
+        self.secrets = Secrets([*provider_keys, *config.server.api_keys.values()])
+        # For what a client gets to see. Masking the others' tokens there would confirm a guess at one.
+        tokens = [(None, ""), *config.server.api_keys.items()]
+        self.secrets_of = {name: Secrets([*provider_keys, token]) for name, token in tokens}
+        self.searcher = self._searcher(config.web_search.provider)
+        self.splitter = request_splitter(_OPENINGS_BYTES)
+        self.translator = Translator(
+            strict=config.compatibility == "strict",
+            has_searcher=self.searcher is not None,
+            max_depth=config.server.max_depth,
+        )
+        self.recorder = Recorder(
+            self.trace_path, config.trace, self.secrets, self._shareable_settings(), partial(self.tally.add, LOST_ROWS)
+        )
+        self.metrics = Metrics(self.providers, self.tally)
+        self.standings = Standings(config.upstream.rest_seconds)
+        self.running_turns: set[anyio.CancelScope] = set()
+        self.closing = False
+        self.pause: Callable[[float], Awaitable[None]] = anyio.sleep  # between retries
+        self.transports: dict[str, httpx.AsyncBaseTransport] = {}
+
+    def hosts(self) -> dict[str, Provider]:
+        """By base URL, as the transports are."""
+        searchers = [self.searcher.provider] if self.searcher else []
+        return {provider.base_url: provider for provider in (*self.providers.values(), *searchers)}
+
+    def proxies(self) -> dict[str, str | None]:
+        return {base_url: proxy_for(provider) for base_url, provider in self.hosts().items()}
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self.transports = open_transports(self.hosts())
+        try:
+            async with self.recorder.running(), anyio.create_task_group() as chores:
+                chores.start_soon(self._expire_sessions)
+                yield
+                chores.cancel_scope.cancel()
+        finally:
+            await self.sessions.close()
+            for transport in set(self.transports.values()):
+                await transport.aclose()
+
+    def _shareable_settings(self) -> bytes:
+        """A config with no secret in it, under which a request is translated as it is here."""
+        shared = msgspec.structs.replace(
+            self.config,
+            server=msgspec.structs.replace(self.config.server, host="127.0.0.1", api_keys={}, max_concurrent={}),
+            session=Session(),
+            logging=Logging(),
+            providers={name: provider.shareable_entry for name, provider in self.providers.items()},
+        )
+        return msgspec.json.encode(shared)
+
+    def _searcher(self, name: str | None) -> Target | None:
+        if name is None:
+            return None
+        if "://" in name:
+            return Target(searxng(checked_url(name, "web_search.provider")), "")
+        able = {each.name: each for each in self.providers.values() if each.unlisted.search}
+        if name not in able:
+            problem = f"{name} is no address and no configured provider with a search API; {nearest(name, able)}"
+            raise ConfigError("web_search.provider", problem)
+        return Target(able[name], "")
+
+    async def _expire_sessions(self) -> None:
+        retention = self.config.session.retention_days * 86_400
+        while True:
+            try:
+                await self.sessions.expire(time.time() - retention)
+            except Exception as error:
+                logging.getLogger("godex").warning(
+                    "Old sessions could not be removed: %s", self.secrets.mask(str(error))
+                )
+            await anyio.sleep(min(retention, 3600))

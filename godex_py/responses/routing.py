@@ -1,0 +1,92 @@
+"""From the model name in a request to the targets that may serve it."""
+
+from collections.abc import Mapping
+
+from godex_py.checking import ConfigError, nearest
+from godex_py.config import Config
+from godex_py.protocol.decisions import Decisions
+from godex_py.protocol.faults import Fault, refusal
+from godex_py.providers.descriptor import SPECS, VENDORS
+from godex_py.providers.registry import key_variables
+from godex_py.providers.target import Provider, Target
+
+CLIENT_DEFAULTS = ("gpt-", "codex-")  # what Codex asks for until its user chooses a model
+
+
+class Router:
+    def __init__(self, config: Config, providers: Mapping[str, Provider]) -> None:
+        self.providers = providers
+        name = config.default_provider or next(iter(providers), None)
+        if name is not None and name not in providers:
+            raise ConfigError("default_provider", f"{name} is not configured; {nearest(name, providers)}")
+        self.default = providers[name] if name else None
+        self._by_rank = [self.default, *providers.values()] if self.default else []
+        self.aliases = {alias: self._chain(alias, names) for alias, names in config.models.aliases.items()}
+        for provider in self._by_rank:
+            for alias, model_id in provider.aliases.items():
+                self.aliases.setdefault(alias, [Target(provider, model_id)])
+
+    def route(self, name: str | None, decisions: Decisions) -> list[Target]:
+        """The first target is the choice, and the others are its fallbacks."""
+        if name in self.aliases:
+            return self.aliases[name]
+        if name and (target := self._named(name)):
+            return [target]
+        if chain := self.aliases.get("*"):
+            decisions.degraded("model", f"{name or 'no model'} is served by {chain[0].name}, through the * alias")
+            return chain
+        vendor, slash, _ = (name or "").partition("/")
+        # Without the slash, a name such as qwen is a model's.
+        if vendor in (SPECS if slash else VENDORS) and vendor not in self.providers:
+            by_key = f"Set {key_variables(vendor)[0]}, or list" if vendor in VENDORS else "List"
+            fix = f"{by_key} it under providers{' if the config has any' * (vendor in VENDORS)}, and restart."
+            if slash and self.default:
+                fix += f" If {self.default.name} has a model of this name, write {self.default.name}/ before it."
+            raise _no_route("provider_not_configured", f"The provider {vendor} is not configured. {fix}")
+        if self.default is None:
+            variables = ", ".join(key_variables(vendor)[0] for vendor in VENDORS)
+            raise _no_route(
+                "provider_not_configured", f"No provider is configured. Set one of {variables} and restart."
+            )
+        if name and not name.startswith(CLIENT_DEFAULTS):
+            return [Target(self.default, name)]
+        if self.default.default_model is None:
+            fix = f"Name a model, or set providers.{self.default.name}.default_model."
+            raise _no_route("model_not_found", f"The provider {self.default.name} has no default model. {fix}")
+        target = Target(self.default, self.default.default_model)
+        decisions.degraded("model", f"{name or 'no model'} is served by the default model, {target.name}")
+        return [target]
+
+    def listing(self) -> dict[str, Target]:
+        """Every name worth offering, with what it selects."""
+        targets = [Target(provider, model_id) for provider in self.providers.values() for model_id in provider.models]
+        aliases = {alias: chain[0] for alias, chain in self.aliases.items() if alias != "*"}
+        return aliases | {target.name: target for target in targets if target.name not in aliases}
+
+    def _named(self, name: str) -> Target | None:
+        prefix, _, model_id = name.partition("/")
+        if model_id and prefix in self.providers:
+            return _target(self.providers[prefix], model_id)
+        targets = (_target(each, name) for each in self._by_rank if name in each.models or name in each.aliases)
+        # Codex asks for its built-in names unbidden, and a program that only chats would cost it every tool.
+        is_unbidden = name.startswith(CLIENT_DEFAULTS)
+        return next((t for t in targets if t.model.takes_tools or t.provider is self.default or not is_unbidden), None)
+
+    def _chain(self, alias: str, names: str | list[str]) -> list[Target]:
+        where, chain = f"models.aliases.{alias}", []
+        for name in [names] if isinstance(names, str) else names:
+            if (target := self._named(name)) is None:
+                known = [f"{p.name}/{model_id}" for p in self.providers.values() for model_id in p.models or [name]]
+                raise ConfigError(where, f"{name} is no provider/model that is configured; {nearest(name, known)}")
+            chain.append(target)
+        if not chain:
+            raise ConfigError(where, "the list is empty")
+        return chain
+
+
+def _target(provider: Provider, name: str) -> Target:
+    return Target(provider, name if name in provider.models else provider.aliases.get(name, name))
+
+
+def _no_route(code: str, message: str) -> Fault:
+    return refusal("routing", code, message, param="model")

@@ -1,0 +1,214 @@
+"""One request's way through the gateway: restore, route, answer, save, record. Every front drives this."""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import anyio
+import msgspec
+from msgspec import Raw
+
+from godex_py.bridge.call_forms import WholeItem
+from godex_py.bridge.echo import echo_settings
+from godex_py.bridge.events import EventWriter, Status
+from godex_py.protocol.client import ClientProfile, event_error
+from godex_py.protocol.faults import Fault, Kind, refusal
+from godex_py.protocol.limits import check_breadth, check_request, too_large
+from godex_py.protocol.moulds import Events
+from godex_py.protocol.request import Request, decode_request
+from godex_py.responses.answering import Ending, answer
+from godex_py.responses.caller import Caller
+from godex_py.responses.compaction import compact, compaction_resource, ends_in_trigger, summarise
+from godex_py.responses.failover import Job, with_failover
+from godex_py.responses.gateway import Gateway
+from godex_py.responses.report import conclude
+from godex_py.responses.sessions import Session
+from godex_py.session.recent import RecentHistories
+from godex_py.trace.record import Front, Record
+
+log = logging.getLogger("godex")
+
+Send = Callable[[list[Events]], Awaitable[None]]  # if it is cancelled, none of them has gone out
+
+
+class Turn:
+    def __init__(
+        self, gateway: Gateway, client: ClientProfile, record: Record, send: Send, recent: RecentHistories | None = None
+    ) -> None:
+        self._gateway = gateway
+        self._client = client
+        self._record = record
+        self._send = send
+        self._streaming = False
+        self._unsent: list[Events] = []
+        self._writer = EventWriter(record.token, int(record.started_at.timestamp()))
+        self._caller = Caller(gateway, client, record, self._writer, self._flush)
+        self._secrets = gateway.secrets_of[record.key_name]
+        self._session = Session(gateway.sessions, self._secrets, record, recent)
+        self.quiet_since = time.monotonic()
+
+    async def run(self, body: bytes | Request, front: Front = "http") -> Raw | None:
+        """Stream the events and return None, or return the whole response, as the request asks.
+
+        A fault is raised if it can still be an HTTP error. Otherwise it is the stream's terminal event.
+        """
+        record = self._record
+        record.front, record.received_ms = front, record.elapsed_ms
+        try:
+            with self._until_shutdown():
+                request = self._admit(self._decode(body) if isinstance(body, bytes) else body, front)
+                with self._gateway.tally.turn(record.key_name or "", is_stream=self._streaming):
+                    request = await self._session.restore(request, insist_on_calls=not self._client.checks_own_calls)
+                    ending = await self._answer(request, front)
+                response = await self._finish(ending)
+            if front == "compact":
+                response = Raw(msgspec.json.encode(compaction_resource(self._caller, ending.new_history or [])))
+        except Exception as error:
+            if isinstance(body, bytes):
+                self._session.forget_parent(body)
+            response = await self._fail(error if isinstance(error, Fault) else self._unexpected(error), front)
+        except anyio.get_cancelled_exc_class():
+            if self._streaming and self._writer.started:  # the client knows the id, and may go on from it
+                with anyio.CancelScope(shield=True), suppress(Fault):
+                    await self._save("cancelled", self._snapshot("cancelled"))
+            raise
+        await self._flush()
+        return None if self._streaming else response
+
+    async def keep_alive(self) -> None:
+        self.quiet_since = time.monotonic()
+        if self._streaming and self._record.attempts and self._record.status == "in_progress":
+            self._writer.keep_alive()
+            await self._flush()
+
+    @contextmanager
+    def _until_shutdown(self) -> Iterator[None]:
+        if not self._gateway.closing:
+            with anyio.CancelScope() as scope:
+                self._gateway.running_turns.add(scope)
+                try:
+                    yield
+                finally:
+                    self._gateway.running_turns.discard(scope)
+                return
+        raise Fault(Kind.UNAVAILABLE, "stream", "shutting_down", "The gateway is shutting down. Try again.", status=503)
+
+    def _decode(self, body: bytes) -> Request:
+        record, limits = self._record, self._gateway.config.server
+        if len(body) > limits.max_request_mb * 2**20:
+            raise too_large(limits.max_request_mb)
+        check_breadth(body, limits.max_items)
+        try:
+            return decode_request(body, record.decisions, self._gateway.splitter)
+        except Fault:
+            record.body("client", body, len(body))
+            raise
+
+    def _admit(self, request: Request, front: Front) -> Request:
+        record, limits = self._record, self._gateway.config.server
+        check_request(request, limits.max_items, limits.max_depth)
+        # The Chat front has traced the client's own body.
+        record.body("restored" if front == "chat" else "client", request.document(), request.size)
+        given = request.parameters
+        record.response_id, record.model = self._writer.response_id, given.model
+        record.thread = record.thread or given.prompt_cache_key
+        if front == "websocket" and given.type != "response.create":
+            raise refusal("request", "invalid_value", "A frame's type must be response.create.", param="type")
+        if front == "compact":
+            if not given.model:
+                raise refusal("request", "missing_parameter", "The compact route needs a model.", param="model")
+            request = request.with_parameters(store=False, stream=False)
+        self._streaming = front == "websocket" or bool(request.parameters.stream)
+        self._writer.settings = echo_settings(request)
+        return request
+
+    async def _answer(self, request: Request, front: Front) -> Ending:
+        record = self._record
+        targets = self._gateway.router.route(request.parameters.model, record.decisions)
+        self._writer.settings["model"] = request.parameters.model or targets[0].name
+        if request.parameters.generate is False and front != "compact":  # a warm-up: its input is only remembered
+            return Ending("finished")
+        job: Job = answer
+        if front == "compact" or ends_in_trigger(request):
+            job = compact
+        elif self._client.asks_for_summary and self._client.asks_for_summary(request):
+            job = summarise
+        elif self._client.asks_for_summary and record.own_thread and request.parameters.text_format is None:
+            # Side requests, which have a format, come with other tools.
+            self._gateway.translator.remember_tools(record.own_thread, request.parameters.tools)
+        return await with_failover(job, self._caller, request, targets)
+
+    async def _finish(self, ending: Ending) -> Raw:
+        status: Status = "completed" if ending.stop == "finished" else "incomplete"
+        self._writer.close(status, phase=None)
+        if self._record.attempts:
+            self._gateway.standings.end_streak(self._record.own_thread)
+        outcome: dict[str, Any] = {"completed_at": int(time.time())}
+        if status == "incomplete":
+            outcome = {"incomplete_details": {"reason": ending.stop}}
+        response = self._snapshot(status, ending.items, **outcome)
+        if ending.new_history is not None:
+            self._session.start_anew(ending.new_history)
+        await self._save(status, response, ending.items)  # first, so that the id is usable when the client sees the end
+        for item in ending.items:
+            self._writer.item(item)
+        return self._end(status, response)
+
+    async def _fail(self, fault: Fault, front: Front) -> Raw:
+        fault.message = self._secrets.mask(fault.message)
+        # When its tries on a WebSocket run out, Codex would go through them all again over HTTP.
+        thread, tries = self._record.own_thread, self._client.own_tries
+        is_retried = front == "websocket" and tries and self._client.wordings[fault.kind].passing
+        if is_retried and thread and self._gateway.standings.is_last_try(thread, tries):
+            fault.kind = Kind.PERSISTENT
+        writer = self._writer
+        refused_at_once = fault.kind is Kind.REFUSED and not self._record.attempts
+        in_stream = self._client.wordings[fault.kind].in_stream and not refused_at_once
+        if not (self._streaming and (writer.started or in_stream)):
+            self._record.converted(writer.drain())
+            conclude(self._gateway, self._record, "failed", fault)
+            raise fault
+        if self._client.closes_items_on_failure:
+            writer.close("incomplete", phase=None)
+        response = self._snapshot("failed", error=event_error(fault, self._client, self._record.id))
+        try:
+            await self._save("failed", response)
+        except Fault as unsaved:
+            self._record.faults.append(unsaved)
+        return self._end("failed", response, fault)
+
+    def _snapshot(self, status: Status, items: Sequence[WholeItem] = (), **outcome: Any) -> Raw:
+        return self._writer.snapshot(status, self._caller.usage, items, **outcome)
+
+    async def _save(self, status: Status, response: Raw, items: Sequence[WholeItem] = ()) -> None:
+        await self._session.save(self._writer.response_id, status, response, self._writer.final_output(items))
+
+    def _end(self, status: Status, response: Raw, fault: Fault | None = None) -> Raw:
+        self._writer.end(status, response)
+        # Before the last events go out, as a client may hang up the moment it has them.
+        conclude(self._gateway, self._record, status, fault)
+        return response
+
+    async def _flush(self) -> None:
+        if events := self._writer.drain():
+            self._record.converted(events)
+            if self._streaming:
+                self.quiet_since = time.monotonic()
+                events, self._unsent = self._unsent + events if self._unsent else events, []
+                try:
+                    await self._send(events)
+                except anyio.get_cancelled_exc_class():  # by a shutdown, while the client was slow to read
+                    self._unsent = events
+                    raise
+
+    def _unexpected(self, error: Exception) -> Fault:
+        log.error(
+            "%s hit a bug in the gateway",
+            self._record.id,
+            exc_info=error,
+            extra={"facts": {"request_id": self._record.id}},
+        )
+        message = f"The gateway hit a bug ({type(error).__name__}). Its log has the details; please report it."
+        return Fault(Kind.INTERNAL, "stream" if self._record.attempts else "plan", "internal_error", message)
