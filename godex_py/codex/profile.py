@@ -1,0 +1,58 @@
+"""How Codex is recognised, and the wording that makes it act well on each kind of fault.
+
+Codex retries an HTTP 5xx thirty times, hides the body of a 429, retries a 401, and replaces the message of
+`insufficient_quota` with its own. Only `invalid_prompt` both stops it and shows the cause, and a `server_error`
+inside the stream gets a few retries with the message shown.
+"""
+
+import re
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from godex_py.protocol.client import SDK, WORDINGS, ClientProfile, Wording
+from godex_py.protocol.faults import Kind
+from godex_py.protocol.request import Request
+
+_STOP = Wording(400, "invalid_prompt", http_code="invalid_prompt", in_stream=True)
+_COMPACTION = re.compile(rb'request_kind\\?": ?\\?"compaction')  # in JSON, or in JSON within a JSON string
+
+
+def _asks_for_summary(request: Request) -> bool:
+    return bool(_COMPACTION.search(bytes(request.fields.get("client_metadata", b""))))
+
+
+CODEX = ClientProfile(
+    name="codex",
+    wordings=dict.fromkeys(Kind, _STOP)
+    | {
+        Kind.FORGOTTEN: WORDINGS[Kind.FORGOTTEN],
+        Kind.OVERFLOW: WORDINGS[Kind.OVERFLOW],
+        Kind.THROTTLED: Wording(429, "rate_limit_exceeded", in_stream=True, passing=True),
+        Kind.UNAVAILABLE: Wording(502, "server_error", in_stream=True, passing=True),
+    },
+    closes_items_on_failure=False,
+    usage_is_context_size=True,
+    checks_own_calls=True,
+    own_tries=6,
+    asks_for_summary=_asks_for_summary,
+    foreign_tool_prefix="mcp__",
+    implicit_custom_tools=frozenset({"apply_patch"}),  # in code mode; as a function call it would just be "aborted"
+)
+
+
+PROFILES = {profile.name: profile for profile in (SDK, CODEX)}
+
+
+def client_profile(headers: Mapping[str, str], *, for_one_request: bool = False) -> ClientProfile:
+    names = (headers.get("originator", ""), headers.get("user-agent", ""))
+    if not any(name.lower().startswith("codex") for name in names):
+        return SDK
+    # Older versions say it only in a header, and that of a WebSocket describes just its first request.
+    if for_one_request and _COMPACTION.search(headers.get("x-codex-turn-metadata", "").encode()):
+        return replace(CODEX, asks_for_summary=lambda request: True)
+    return CODEX
+
+
+def thread_id(headers: Mapping[str, str]) -> str | None:
+    return headers.get("thread-id") or headers.get("session-id") or headers.get("session_id")

@@ -1,0 +1,263 @@
+"""`godex setup` and its undo."""
+
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+import tomlkit
+
+from godex_py.codex.catalog import agent_prompt, catalog
+from godex_py.codex.installation import CodexError
+from godex_py.codex.setup import BACKUP, CATALOG, plan_setup, plan_undo, setup_state
+from tests.support.codex import SETTINGS
+from tests.support.offline import default_gateway
+from tests.support.process import Gateway
+
+URL = "http://127.0.0.1:5678/v1"
+MODELS = catalog(default_gateway().router)
+MINE = """# 我的设置
+  model='gpt-5.5'   # the usual
+notify = [
+  ["model = 1"],
+]
+
+[mcp_servers.wiki]
+command = "wiki"
+model = "not the top-level one"
+"""
+
+
+@pytest.fixture
+def config(tmp_path):
+    return tmp_path / "config.toml"
+
+
+def set_up(config, url=URL):
+    change = plan_setup(config.parent, url, MODELS, None)
+    change.apply()
+    return change.notes
+
+
+def undo(config):
+    change = plan_undo(config.parent)
+    change.apply()
+    return change.notes
+
+
+def values(config):
+    return tomlkit.parse(config.read_text(encoding="utf-8-sig")).unwrap()
+
+
+def edit(config, old, new):
+    config.write_bytes(config.read_bytes().replace(old.encode(), new.encode()))
+
+
+def test_real_codex_uses_the_gateway_and_no_thread_is_lost_either_way(user, tmp_path):
+    def threads():
+        listed = user.ask_app_server("thread/list", sourceKinds=["exec"])["data"]
+        opened = [user.ask_app_server("thread/resume", threadId=thread["id"])["thread"] for thread in listed]
+        return sorted(thread["preview"] for thread in opened)
+
+    with Gateway(user.config, tmp_path / "running", {"DEEPSEEK_API_KEY": user.provider.key}) as gateway:
+        # With the gateway in OpenAI's place, so that nothing leaves this machine before set-up or after undo.
+        mine = f"# Mine.\nmodel = 'gpt-5.5'\nopenai_base_url = '{gateway.url}/'{SETTINGS}"
+        user.codex_config.write_text(mine, encoding="utf-8")
+        user.configure({"port": gateway.port})
+        user.run("codex", "exec", "--skip-git-repo-check", "Before.")
+
+        shown = user.run("godex", "setup").stdout
+        assert "  - model = 'gpt-5.5'\n" in shown
+        assert "codex login --with-api-key" in shown
+        assert user.run("codex", "exec", "--skip-git-repo-check", "During.").returncode == 0
+        assert user.provider.requests[-1]["messages"][0]["content"].startswith(agent_prompt().strip())
+        assert threads() == ["Before.", "During."]
+
+        edit(user.codex_config, "# Mine.", "# Still mine.\nhide_agent_reasoning = true")
+        assert "Undone." in user.run("godex", "setup", "--undo").stdout
+        assert threads() == ["Before.", "During."]
+    assert user.codex_config.read_bytes().decode() == mine.replace("Mine.", "Still mine.\nhide_agent_reasoning = true")
+
+
+@pytest.mark.parametrize(
+    ("options", "typed", "is_applied"),
+    [([], b"y\n", True), ([], b"\n", False), (["--yes"], b"", True), (["--dry-run"], b"y\n", False)],
+)
+def test_at_a_terminal_it_shows_the_change_and_asks(user, options, typed, is_applied):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, typed)
+    shown = user.run("godex", "setup", *options, stdin=terminal).stdout
+    os.close(keyboard)
+    os.close(terminal)
+    assert "  + openai_base_url = " in shown
+    assert ("openai_base_url" in values(user.codex_config)) == (user.codex_home / CATALOG).exists() == is_applied
+
+
+@pytest.mark.parametrize(
+    "mine",
+    [
+        MINE,
+        MINE.replace("\n", "\r\n"),
+        f"\ufeff{MINE}",
+        MINE.rstrip(),
+        f"#:schema ./config.json\n{MINE}",
+        '"model" = """\ngpt-5.5"""',
+        'developer_instructions = """\nmodel = "x"\n[y]\n"""\nmodel = "\\u006f3"\n',
+        'a.x = 1\nmodel_provider = "mine"\nopenai_base_url = "http://127.0.0.1:1"\na.y = 2\n[[b]]\n[c]\n[[b]]\n',
+        f'{MINE}env = {{\n  A = "1", # why\n  B = "2",\n}}\n',
+        'tui = {\n  model = "inner",\n}\nmodel = "o3"\n',
+        '[model_providers.a]\nname = "a"\n[tui]\n[model_providers.b]\nname = "b"\n',
+        'model_providers.a.name = "a"\n',
+        "# only a comment",
+        "",
+    ],
+)
+def test_undo_gives_back_every_byte(config, mine):
+    config.write_bytes(mine.encode())
+    before = values(config)
+    set_up(config)
+    ours = {"openai_base_url": URL, "model_catalog_json": str(config.parent / CATALOG)}
+    provider = {"name": "godex", "base_url": URL, "requires_openai_auth": True}
+    ours["model_providers"] = before.get("model_providers", {}) | {"godex": provider}
+    replaced = {"model": "deepseek-v4-pro", "model_provider": "openai"}
+    assert values(config) == before | ours | {key: value for key, value in replaced.items() if key in before}
+    set_up(config, "http://127.0.0.1:9999/v1")
+    assert URL not in config.read_text(encoding="utf-8")
+    undo(config)
+    assert {path.name: path.read_bytes().decode() for path in config.parent.iterdir()} == {
+        config.name: mine,
+        BACKUP: mine,
+    }
+
+
+def test_a_value_changed_since_is_kept(config):
+    config.write_bytes(MINE.encode())
+    set_up(config)
+    edit(config, "deepseek-v4-pro", "glm-5.3")
+    set_up(config)
+    assert undo(config) == [
+        "model has been changed since set-up, and stays as it is. Before set-up it was 'gpt-5.5'.",
+        "model is glm-5.3, which the gateway served. Choose another with /model in Codex.",
+    ]
+    assert config.read_bytes().decode() == MINE.replace("'gpt-5.5'", '"glm-5.3"')
+
+
+def test_again_it_only_refreshes_the_catalog(config):
+    def state():
+        return setup_state(config.parent, URL, MODELS, None)
+
+    assert state() == "absent"
+    plan_setup(config.parent, URL, MODELS[:1], None).apply()
+    assert state() == "stale"
+    assert list(plan_setup(config.parent, URL, MODELS, None).pending()) == [CATALOG]
+    set_up(config)
+    assert state() == "current"
+
+
+def test_a_missing_file_is_made_and_removed_again(tmp_path):
+    config = tmp_path / "new" / "config.toml"
+    set_up(config)
+    assert values(config)["openai_base_url"] == URL
+    undo(config)
+    assert list(config.parent.iterdir()) == []
+
+
+def test_a_link_and_its_mode_stay(config, tmp_path):
+    kept_elsewhere = tmp_path / "dotfile"
+    kept_elsewhere.write_bytes(MINE.encode())
+    kept_elsewhere.chmod(0o640)
+    config.symlink_to(kept_elsewhere)
+    set_up(config)
+    assert values(kept_elsewhere)["openai_base_url"] == URL
+    undo(config)
+    assert (config.is_symlink(), config.stat().st_mode & 0o777, config.read_bytes()) == (True, 0o640, MINE.encode())
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (b"model = \n", "not valid TOML.*line 1"),
+        (MINE.encode("utf-16"), "not UTF-8"),
+        (b"model = 5", "must be a string"),
+    ],
+)
+def test_a_broken_file_is_left_alone(config, content, complaint):
+    config.write_bytes(content)
+    with pytest.raises(CodexError, match=complaint):
+        set_up(config)
+    assert {path.name: path.read_bytes() for path in config.parent.iterdir()} == {config.name: content}
+
+
+def test_an_edit_made_while_it_asks_is_not_overwritten(config):
+    change = plan_setup(config.parent, URL, MODELS, None)
+    config.write_bytes(MINE.encode())
+    with pytest.raises(CodexError, match="changed in the meantime"):
+        change.apply()
+
+
+def test_an_active_profile_that_overrides_our_keys_is_pointed_out(config):
+    config.write_bytes(b'profile = "work"\n[profiles.work]\nmodel_provider = "mine"\n')
+    assert set_up(config) == ["The active profile work overrides model_provider. Remove the line that selects it."]
+
+
+def test_a_model_of_one_of_our_providers_stays_and_any_other_is_replaced_openly(config):
+    config.write_bytes(b'model = "zhipu/glm-9"')
+    assert (set_up(config), values(config)["model"]) == ([], "zhipu/glm-9")
+    entry = json.loads((config.parent / CATALOG).read_bytes())["models"][-1]
+    assert (entry["slug"], entry["routes_to"]) == ("zhipu/glm-9", "zhipu/*")
+    edit(config, "zhipu/glm-9", "glm-9")
+    assert "deepseek-v4-pro takes its place. To keep it, write it as PROVIDER/glm-9." in set_up(config)[0]
+
+
+@pytest.mark.parametrize(
+    ("comment", "kept"),
+    [
+        ("# mine", "# mine\n"),
+        ("# added by godex setup # mine", "# mine\n"),
+        ("# added by godex setup, on Monday", "# added by godex setup, on Monday\n"),
+        ("", ""),
+    ],
+)
+def test_undo_keeps_the_users_comment_on_a_line_of_ours(config, comment, kept):
+    config.write_bytes(b"mine = 1\n")
+    set_up(config)
+    edit(config, "# added by godex setup", comment)
+    set_up(config, "http://127.0.0.1:9999/v1")
+    undo(config)
+    assert config.read_bytes().decode() == 3 * kept + "mine = 1\n"
+
+
+@pytest.mark.parametrize(
+    "mine",
+    [
+        '[model_providers.godex]\nname = "GodeX"\nbase_url = "http://127.0.0.1:1"\n',
+        'model_providers = { a = { name = "a" } }\n',
+        '[model_providers.a]\nname = "a"\n[model_providers]\nb = { name = "b" }\n',
+    ],
+)
+def test_our_provider_is_left_out_where_it_would_clash(config, mine):
+    config.write_bytes(mine.encode())
+    providers = values(config)["model_providers"]
+    assert set_up(config)[0].endswith("so threads of `godex codex` may open only there.")
+    assert values(config)["model_providers"] == providers
+    undo(config)
+    assert config.read_bytes().decode() == mine
+
+
+def test_a_thread_of_godex_codex_continues_in_plain_codex_with_its_login(user, tmp_path):
+    mine = f'{SETTINGS}[model_providers.mine]\nname = "mine"\nenv_http_headers = {{\n  A = "B",\n}}\n'
+    user.codex_config.write_text(mine, encoding="utf-8")
+    user.configure({"api_keys": {"me": "gateway-secret"}})
+    with Gateway(user.config, tmp_path / "running", {"DEEPSEEK_API_KEY": user.provider.key}) as gateway:
+        user.configure({"port": gateway.port, "api_keys": {"me": "gateway-secret"}})
+        assert "Done." in user.run("godex", "setup").stdout
+        started = user.run("godex", "codex", "exec", "--skip-git-repo-check", "--json", "First.")
+        thread = json.loads(started.stdout.splitlines()[0])["thread_id"]
+        user.start("codex", "login", "--with-api-key", stdin=subprocess.PIPE).communicate("gateway-secret")
+
+        assert user.ask_app_server("thread/resume", threadId=thread)["modelProvider"] == "godex"
+        user.run("codex", "exec", "--skip-git-repo-check", "-c", "model_provider=godex", "resume", thread, "Second.")
+        assert all(said in str(user.provider.requests[-1]["messages"]) for said in ("First.", "Second."))
+    user.run("godex", "setup", "--undo")
+    assert user.codex_config.read_text(encoding="utf-8") == mine
