@@ -1,0 +1,1 @@
+"""`POST /v1/chat/completions`, translated to and from the pipeline's Responses items."""

@@ -1,0 +1,69 @@
+"""Chat Completions as a way of spelling a turn: who asks, and how a fault is put to them."""
+
+from typing import Any
+
+from msgspec import Raw
+from msgspec.structs import replace
+from starlette.datastructures import Headers
+
+from godex_py.config import Server
+from godex_py.protocol.client import SDK, ClientProfile, http_error
+from godex_py.protocol.faults import Fault, Kind
+from godex_py.protocol.moulds import Events
+from godex_py.protocol.request import Request
+from godex_py.server.chat.chunks import ChunkWriter
+from godex_py.server.chat.completion import Manner, completion
+from godex_py.server.chat.request import read_request, responses_request
+from godex_py.server.responses import Dialect
+from godex_py.trace.record import Record
+
+# Chat clients know an overflow only as an HTTP 400, so no fault is moved into the stream.
+_CLIENT = replace(SDK, wordings={kind: replace(wording, in_stream=False) for kind, wording in SDK.wordings.items()})
+_RENAMED = {
+    "text.format": "response_format",
+    "text.verbosity": "verbosity",
+    "reasoning.effort": "reasoning_effort",
+    "max_output_tokens": "max_completion_tokens",
+    "input": "messages",
+}
+_LEGACY_NAMES = {"tools": "functions", "tool_choice": "function_call"}
+
+
+class ChatDialect(Dialect):
+    last_frame = b""  # `[DONE]` comes with the finish reason, so that a failed stream has none
+
+    def __init__(self, record: Record, limits: Server) -> None:
+        super().__init__(record, limits)
+        self._manner = Manner(record)
+        self._chunks = ChunkWriter(self._manner, self._stream_error)
+
+    @staticmethod
+    def client(headers: Headers) -> ClientProfile:
+        return _CLIENT
+
+    def request(self, body: bytes) -> Request:
+        request = read_request(body, self._record, self._limits)
+        options, manner = request.options, self._manner
+        manner.legacy_calls = options.wants_legacy_calls
+        manner.json_only = bool(options.response_format and options.response_format.type != "text")
+        manner.include_usage = bool(options.stream_options and options.stream_options.include_usage)
+        return responses_request(request, self._record, self._limits.max_depth)
+
+    def frames(self, events: list[Events]) -> bytes:
+        return self._chunks.frames(events)
+
+    def reply(self, response: Raw) -> Any:
+        return completion(response, self._manner)
+
+    def fault(self, fault: Fault) -> Fault:
+        param = "input" if fault.kind is Kind.OVERFLOW else fault.param or ""
+        for ours, theirs in (_RENAMED | _LEGACY_NAMES if self._manner.legacy_calls else _RENAMED).items():
+            if param == ours or param.startswith((f"{ours}.", f"{ours}[")):
+                fault.param = theirs
+                if not ours.isalpha():  # a plain word may mean something else in a sentence
+                    fault.message = fault.message.replace(ours, theirs)
+        return fault
+
+    def _stream_error(self) -> dict[str, Any]:
+        """From the fault itself: the event of a failed response has no type or param, and a coarser code."""
+        return http_error(self.fault(self._record.faults[-1]), _CLIENT, self._record.id).body

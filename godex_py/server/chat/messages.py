@@ -1,0 +1,150 @@
+"""Turns Chat messages into Responses items, copying long strings without decoding them.
+
+Nothing is refused or mended here: a value of the wrong shape goes into the item as it is, and the pipeline's
+history repair deals with it. A message's items depend only on the messages before it, so threads keep their prefix.
+"""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from godex_py.protocol.decisions import Decisions
+from godex_py.protocol.itemlist import ItemList
+from godex_py.protocol.jsontext import NULL, decode_elements
+from godex_py.protocol.limits import check_depth
+from godex_py.protocol.prefixes import PrefixCache, digest
+from godex_py.server.chat.details import Item, read_details, rebuilt, recalled
+from godex_py.server.chat.tools import members, text_of
+
+_NO_TEXT = Raw(b'""')
+_EMPTY = (NULL, _NO_TEXT, Raw(b"[]"), Raw(b"{}"))
+# What SDKs add to a message that they have read. It repeats the rest.
+_DERIVED = ("index", "parsed", "parsed_arguments")
+_CACHE_BYTES = 24_000_000
+_transcripts: "PrefixCache[_Transcript]" = PrefixCache(_CACHE_BYTES)
+
+
+def as_items(messages: ItemList, decisions: Decisions, max_depth: int, owner: str = "") -> ItemList:
+    """Only the messages that are new since the thread's last request are read."""
+    prints = digest(f"{max_depth} {owner}".encode()) + messages.prints
+    known, transcript = _transcripts.take(prints)
+    transcript = transcript or _Transcript(max_depth, owner)
+    transcript.add(messages, max(known - 1, 0))
+    _transcripts.put(prints, transcript, messages.size + 1000)
+    decisions.merge(transcript.decisions)
+    return transcript.items
+
+
+class _Transcript:
+    def __init__(self, max_depth: int, owner: str) -> None:
+        self._owner = owner
+        self.items = ItemList()
+        self.decisions = Decisions()
+        self._max_depth = max_depth
+        self._custom_calls: set[bytes] = set()
+        self._open_legacy_call: str | None = None
+
+    def add(self, messages: list[Raw], start: int) -> None:
+        items: list[Item] = []
+        for position, raw in enumerate(messages[start:], start):
+            message = members(raw) or {"content": raw}
+            role = text_of(message.pop("role", NULL)) or "user"
+            if role == "assistant":
+                items += self._model_turn(message, position)
+            elif role in ("tool", "function"):
+                items.append(self._result(message, is_legacy=role == "function"))
+            else:
+                items.append({"type": "message", "role": role, "content": self._content(message, "input_text")})
+            self._drop_rest(message, "messages")
+        self.items = self.items.extended(Raw(msgspec.json.encode(item)) for item in items)
+
+    def _model_turn(self, message: dict[str, Raw], position: int) -> list[Item]:
+        calls = [self._call(members(call)) for call in _listed(message.pop("tool_calls", NULL))]
+        if function := members(message.pop("function_call", NULL)):
+            self._open_legacy_call = f"call_function_{position}"  # the legacy form has no ids
+            calls.append(self._named_call("function_call", "arguments", self._open_legacy_call, function))
+
+        said: list[Item] = []
+        if (content := self._content(message, "output_text")) not in (_NO_TEXT, []):
+            said.append({"type": "message", "role": "assistant", "content": content})
+        if (refusal := message.pop("refusal", NULL)) not in _EMPTY:
+            said.append({"type": "message", "role": "assistant", "content": [{"type": "refusal", "refusal": refusal}]})
+
+        thoughts = [message.pop("reasoning_content", NULL), message.pop("reasoning", NULL)]
+        layout, detailed = read_details(_listed(message.pop("reasoning_details", NULL)), self.decisions)
+        if layout := layout or (recalled(self._owner, [call["call_id"] for call in calls]) if calls else []):
+            return rebuilt(layout, said, calls)
+        if texts := [thought for thought in thoughts if thought not in _EMPTY][:1] or detailed:
+            summary = [{"type": "summary_text", "text": text} for text in texts]
+            return [{"type": "reasoning", "summary": summary}, *said, *calls]
+        return said + calls or [{"type": "message", "role": "assistant", "content": ""}]
+
+    def _call(self, call: dict[str, Raw]) -> Item:
+        call_id = call.pop("id", NULL)
+        call.pop("type", None)
+        if custom := members(call.pop("custom", NULL)):
+            self._custom_calls.add(bytes(call_id))
+            item = self._named_call("custom_tool_call", "input", call_id, custom)
+        else:
+            self._custom_calls.discard(bytes(call_id))
+            item = self._named_call("function_call", "arguments", call_id, members(call.pop("function", NULL)))
+        self._drop_rest(call, "messages.tool_calls")
+        return item
+
+    def _named_call(self, kind: str, field: str, call_id: Raw | str, given: dict[str, Raw]) -> Item:
+        item = {"type": kind, "call_id": call_id, "name": given.pop("name", NULL), field: given.pop(field, _NO_TEXT)}
+        self._drop_rest(given, "messages.tool_calls")
+        return item
+
+    def _result(self, message: dict[str, Raw], *, is_legacy: bool) -> Item:
+        call_id, name = message.pop("tool_call_id", NULL), message.pop("name", NULL)
+        kind = "custom_tool_call_output" if bytes(call_id) in self._custom_calls else "function_call_output"
+        item: Item = {"type": kind, "call_id": call_id, "output": self._content(message, "input_text")}
+        if is_legacy and self._open_legacy_call:
+            item["call_id"], self._open_legacy_call = self._open_legacy_call, None
+        elif call_id == NULL:
+            item["name"] = name  # all that is left to label it with
+        return item
+
+    def _content(self, message: dict[str, Raw], text_type: str) -> Any:
+        content = message.pop("content", NULL)
+        if memoryview(content)[0] in b"[{":
+            return [self._part(part, text_type) for part in _listed(content)]
+        return _NO_TEXT if content == NULL else content
+
+    def _part(self, raw: Raw, text_type: str) -> Any:
+        part = members(raw)
+        match text_of(part.pop("type", NULL)):
+            case "text":
+                converted = {"type": text_type, "text": part.pop("text", _NO_TEXT)}
+            case "image_url" | "video_url" as kind:
+                address = part.pop(kind, NULL)
+                nested = members(address) or {"url": address}
+                converted = {"type": f"input_{kind.removesuffix('_url')}", kind: nested.pop("url", NULL)}
+                converted |= _taken(nested, "detail")
+                part |= nested
+            case "file":
+                part |= members(part.pop("file", NULL))
+                converted = {"type": "input_file", **_taken(part, "file_data", "file_id", "file_url", "filename")}
+            case _:
+                return raw
+        self._drop_rest(part, "messages.content")
+        return converted
+
+    def _drop_rest(self, rest: dict[str, Raw], where: str) -> None:
+        for name, value in rest.items():
+            # The pipeline checks the depth of what it is given, and this it never sees.
+            check_depth(value, self._max_depth - 3, "messages")
+            if value not in _EMPTY and name not in _DERIVED:
+                self.decisions.dropped(f"{where}.{name}", "not every provider has a place for it")
+
+
+def _listed(value: Raw) -> list[Raw]:
+    if value == NULL:
+        return []
+    return decode_elements(value) if memoryview(value)[0] in b"[" else [value]
+
+
+def _taken(given: dict[str, Raw], *names: str) -> dict[str, Raw]:
+    return {name: value for name in names if (value := given.pop(name, NULL)) != NULL}

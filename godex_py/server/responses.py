@@ -1,0 +1,112 @@
+"""A turn over HTTP. The status line waits for the first output, so that an early fault can be an HTTP error."""
+
+from typing import Any
+
+from msgspec import Raw
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
+from starlette.requests import Request as HttpRequest
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from godex_py.codex.profile import client_profile, thread_id
+from godex_py.config import Server
+from godex_py.protocol import sse
+from godex_py.protocol.client import ClientProfile
+from godex_py.protocol.faults import Fault
+from godex_py.protocol.moulds import Events
+from godex_py.protocol.request import Request
+from godex_py.responses.gateway import Gateway
+from godex_py.responses.report import conclude
+from godex_py.responses.turn import Turn
+from godex_py.server.access import key_name
+from godex_py.server.attending import attended
+from godex_py.server.bodies import read_body
+from godex_py.server.replies import error_reply, json_reply, record_headers
+from godex_py.trace.record import Front, Record
+
+_STREAM_HEADERS = {
+    "content-type": "text/event-stream; charset=utf-8",
+    "cache-control": "no-cache",
+    "x-accel-buffering": "no",
+}
+
+
+class Dialect:
+    """How one request and its reply are spelled. This is the pipeline's own way; another API overrides each step."""
+
+    last_frame = sse.DONE
+
+    def __init__(self, record: Record, limits: Server) -> None:
+        self._record = record
+        self._limits = limits
+
+    @staticmethod
+    def client(headers: Headers) -> ClientProfile:
+        return client_profile(headers, for_one_request=True)
+
+    def request(self, body: bytes) -> bytes | Request:
+        return body
+
+    def frames(self, events: list[Events]) -> bytes:
+        return sse.frames(events)
+
+    def reply(self, response: Raw) -> Any:
+        return response
+
+    def fault(self, fault: Fault) -> Fault:
+        return fault
+
+
+class CreateResponse:
+    def __init__(self, gateway: Gateway, front: Front, dialect: type[Dialect] = Dialect) -> None:
+        self._gateway = gateway
+        self._front = front
+        self._dialect = dialect
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        gateway, request = self._gateway, HttpRequest(scope, receive)
+        client = self._dialect.client(request.headers)
+        record = gateway.recorder.begin(client.name, key_name(request))
+        record.front, record.thread = self._front, thread_id(request.headers)
+        dialect = self._dialect(record, gateway.config.server)
+        stream = _EventStream(send, record, dialect)
+        turn = Turn(gateway, client, record, stream.write)
+        reply: Response | None = None
+        try:
+            body = dialect.request(await read_body(request, gateway.config.server.max_request_mb))
+            # With the body read, all that is left to receive is the client's departure.
+            with attended(turn, receive, gateway.config.server.keepalive_seconds):
+                try:
+                    if (response := await turn.run(body, self._front)) is not None:
+                        reply = json_reply(dialect.reply(response), 200, record_headers(record))
+                except Fault as fault:
+                    reply = error_reply(dialect.fault(fault), client, record)
+        except Fault as fault:
+            conclude(gateway, record, "failed", fault)
+            reply = error_reply(dialect.fault(fault), client, record)
+        except ClientDisconnect:
+            pass
+        finally:
+            conclude(gateway, record, "cancelled")  # unless it has ended otherwise
+        if reply:
+            await reply(scope, receive, send)
+
+
+class _EventStream:
+    def __init__(self, send: Send, record: Record, dialect: Dialect) -> None:
+        self._send = send
+        self._record = record
+        self._dialect = dialect
+        self._started = False
+
+    async def write(self, events: list[Events]) -> None:
+        frames = self._dialect.frames(events)  # first, as it may add a decision to the headers
+        if not self._started:
+            self._started = True
+            headers = _STREAM_HEADERS | record_headers(self._record)
+            encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+            await self._send({"type": "http.response.start", "status": 200, "headers": encoded})
+        is_last = events[-1].type in sse.TERMINAL
+        body = frames + self._dialect.last_frame if is_last else frames
+        await self._send({"type": "http.response.body", "body": body, "more_body": not is_last})
