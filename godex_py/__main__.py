@@ -1,0 +1,3 @@
+from godex_py.cli.main import main
+
+main()

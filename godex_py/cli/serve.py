@@ -1,0 +1,94 @@
+"""`godex serve`."""
+
+import gc
+import logging
+import os
+import socket
+import sys
+from argparse import Namespace
+from collections.abc import MutableSequence
+from contextlib import suppress
+from itertools import takewhile
+
+import msgspec
+
+from godex_py import __version__
+from godex_py.checking import checked
+from godex_py.cli.config import provider_lines
+from godex_py.cli.main import CommandError
+from godex_py.cli.settings import settings
+from godex_py.cli.terminal import printable, start_logging
+from godex_py.config import Config, Server, home
+from godex_py.responses.gateway import Gateway
+from godex_py.responses.tally import Tally
+from godex_py.server.listener import allow_many_connections, base_url, listen
+
+_KEPT_BUFFER_BYTES = 12_000_000
+
+
+def serve(arguments: Namespace) -> None:
+    with settings(arguments) as config:
+        config.server.host = arguments.host or config.server.host
+        config.server.port = config.server.port if arguments.port is None else arguments.port
+        config.server.workers = config.server.workers if arguments.workers is None else arguments.workers
+        if arguments.launcher:
+            config.server.workers = 1
+        config.server = checked(msgspec.to_builtins(config.server), Server, "server")
+        gateway = Gateway(config, home())
+        gateway.proxies()
+        listener = listen(config.server.host, config.server.port)
+    if arguments.launcher:
+        print(base_url(listener), flush=True)
+        sys.stdout = sys.stderr  # the launcher reads that one line; the rest is for the log
+    start_logging(config.logging)
+    if config.logging.format == "json":
+        logging.getLogger("godex").info("%s", "; ".join(takewhile(bool, _greeting(gateway, base_url(listener)))))
+    else:
+        print(*map(printable, _greeting(gateway, base_url(listener))), sep="\n", flush=True)
+    if config.server.workers == 1:
+        _run(gateway, listener, arguments.launcher)
+    else:
+        from godex_py.server.workers import supervise
+
+        if not supervise(_work, config.server.workers, listener, gateway.tally.size, config, os.getpid()):
+            raise CommandError("the workers keep ending; the lines above say why")
+
+
+def _work(number: int, cells: MutableSequence[int], listener: socket.socket, config: Config, parent: int) -> None:
+    start_logging(config.logging)
+    with suppress(KeyboardInterrupt):
+        _run(Gateway(config, home(), tally=Tally(config.server, cells, number)), listener, parent)
+
+
+def _run(gateway: Gateway, listener: socket.socket, parent: int | None) -> None:
+    # Only now, as the port is open already and early clients can queue while these load.
+    from godex_py.codex.private_gateway import when_launcher_ends
+    from godex_py.server.lifetime import GatewayServer
+
+    server = GatewayServer(gateway)
+    if parent:
+        when_launcher_ends(parent, lambda: setattr(server, "should_exit", True))
+    allow_many_connections()
+    # Once it has freed a block this large, glibc stops returning a request's buffers to the system after each use.
+    # Getting their pages back took a tenth of a turn's time.
+    bytes(_KEPT_BUFFER_BYTES)
+    gc.freeze()  # what is loaded by now lives for good, and need not be scanned again
+    server.run([listener])
+
+
+def _greeting(gateway: Gateway, url: str) -> list[str]:
+    config, default = gateway.config, gateway.router.default
+    if not config.trace.enabled:
+        trace = "Trace: off"
+    elif config.trace.capture_payload:
+        trace = f"Trace: {gateway.trace_path} holds whole prompts and replies, also with store:false"
+    else:
+        trace = f"Trace: {gateway.trace_path}, without prompts and replies"
+    lines = [f"godex-py {__version__} listening on {url}", *provider_lines(gateway), trace, ""]
+    lines += ["Run `godex codex`, or `godex setup` once. By hand, put this at the top of Codex's config.toml:"]
+    lines.append(f'  openai_base_url = "{url}"')
+    if default and default.default_model:
+        lines.append(f'  model = "{default.default_model}"')
+    if config.server.api_keys:
+        lines.append("Give Codex one of server.api_keys in CODEX_API_KEY.")
+    return [*lines, ""]

@@ -1,0 +1,84 @@
+"""`godex trace replay` and `godex trace export`."""
+
+import logging
+import os
+import re
+from argparse import Namespace
+from pathlib import Path
+
+import anyio
+import msgspec
+
+from godex_py.cli.main import CommandError
+from godex_py.cli.terminal import print_json, print_table, printable
+from godex_py.cli.trace.another_model import ask_another_model
+from godex_py.cli.trace.common import explained, opened_trace
+from godex_py.codex.profile import PROFILES
+from godex_py.database import private_file
+from godex_py.protocol.client import SDK
+from godex_py.protocol.secrets import Secrets
+from godex_py.responses.export import with_filler
+from godex_py.responses.replay import replay as replay_offline
+from godex_py.trace.comparison import compare
+from godex_py.trace.reading import parsed
+from godex_py.trace.recording import Recording, from_file, from_json, from_trace
+
+_KEY_VARIABLE = re.compile(r"_(KEY|TOKEN|SECRET|PASSWORD)$")
+
+
+def replay(arguments: Namespace) -> None:
+    recorded = _recording(arguments.id)
+    client = PROFILES.get(recorded.client, SDK)
+    if arguments.model:
+        ask_another_model(recorded, client, arguments)
+        return
+    with explained():
+        replayed = anyio.run(replay_offline, recorded, client)
+    found = compare(from_json(_masked_file(recorded)), from_json(_masked_file(replayed)))
+    if arguments.json:
+        print_json({"id": recorded.id, "same": not found, "differences": msgspec.to_builtins(found)})
+    elif found:
+        for difference in found:
+            print(printable(difference.path))
+            print_table([("recorded", difference.old), ("today", difference.new)], "  ")
+    else:
+        same = f"No difference: {recorded.id} ends as it did ({recorded.outcome.status})."
+        compared = f"{len(recorded.calls)} upstream bodies, {len(recorded.events)} events and the decisions"
+        print(printable(f"{same} Compared {compared}."))
+    if found:
+        raise SystemExit(1)
+
+
+def export(arguments: Namespace) -> None:
+    recording = _recording(arguments.id)
+    if not arguments.with_content:
+        with explained():
+            recording = anyio.run(with_filler, recording, PROFILES.get(recording.client, SDK))
+    content = _masked_file(recording)
+    if arguments.output == "-":
+        print_json(parsed(content.decode()))
+        return
+    path = Path(arguments.output or f"{re.sub(r'[^a-z0-9_]', '', recording.id)}.trace.json")
+    try:
+        private_file(path).write_bytes(content)
+    except OSError as error:
+        raise CommandError(f"{path} cannot be written: {error.strerror}") from None
+    what = "It holds whole prompts and replies" if arguments.with_content else "Content is replaced by filler"
+    print(printable(f"Wrote {path}. {what}; names of models, tools and their parameters are in it."))
+    if recording.original_outcome:
+        print("With filler the request does not go quite as it did. If that matters, use --with-content.")
+
+
+def _masked_file(recording: Recording) -> bytes:
+    """The trace has masked the gateway's keys where they stood whole. A prompt may hold others."""
+    keys = Secrets(value for name, value in os.environ.items() if _KEY_VARIABLE.search(name))
+    return keys.mask_bytes(recording.as_file())
+
+
+def _recording(name: str) -> Recording:
+    logging.getLogger("godex").setLevel(logging.ERROR)  # a turn that fails again is the result here, and no news
+    if not re.fullmatch(r"[\w-]+", name) or (name != "last" and Path(name).is_file()):
+        with explained():
+            return from_file(Path(name))
+    with opened_trace() as reader:
+        return from_trace(reader, name)

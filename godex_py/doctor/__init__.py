@@ -1,0 +1,1 @@
+"""Finds what keeps the gateway from working, and says how to mend it."""

@@ -1,0 +1,1 @@
+"""What a probe asks of a model. Each question reports, and teaches the trials what would mend a disagreement."""

@@ -1,0 +1,177 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from godex_py.providers.descriptor import SPECS, load_descriptor
+from godex_py.providers.registry import key_variables
+
+KEY = "sk-0123456789abcdef"
+HOST = ("--base-url", "http://127.0.0.1:9/v1")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs file modes or a pseudo-terminal")
+
+
+def providers(folder):
+    return yaml.safe_load((folder / "godex.yaml").read_bytes())["providers"]
+
+
+def test_without_flags_the_vendors_with_a_key_are_written(godex, tmp_path):
+    assert godex("init", ZAI_API_KEY=KEY, DEEPSEEK_API_KEY=KEY).error is None
+    assert providers(tmp_path) == {
+        "deepseek": {"credentials": {"api_key": "${DEEPSEEK_API_KEY}"}, "default_model": "deepseek-v4-pro"},
+        "zhipu": {
+            "endpoint": {"name": "global"},
+            "credentials": {"api_key": "${ZAI_API_KEY}"},
+            "default_model": "glm-5.3",
+        },
+    }
+    assert godex("config", "check").error is None
+
+
+@pytest.mark.parametrize("spec", [spec for spec in SPECS if spec != "openai-compatible"])
+def test_what_is_written_for_any_provider_loads(godex, spec):
+    model = () if load_descriptor(spec).default_model else ("--model", "m")
+    assert ("set the variable" in godex("init", "--provider", spec, *model).out) == bool(key_variables(spec))
+    assert godex("config", "check", **dict.fromkeys(key_variables(spec)[:1], KEY)).error is None
+
+
+def test_a_region_without_a_variable_of_its_own_takes_the_vendors(godex, tmp_path):
+    godex("init", "--provider", "qwen", "--endpoint", "china")
+    assert providers(tmp_path)["qwen"]["credentials"] == {"api_key": "${DASHSCOPE_API_KEY}"}
+
+
+def test_an_endpoint_gets_the_variable_of_its_region_and_the_user_is_told_to_set_it(godex):
+    ran = godex("init", "--provider", "zhipu", "--endpoint", "global-plan", ZHIPU_API_KEY=KEY)
+    assert "set the variable ZAI_API_KEY" in ran.out
+    assert "api.z.ai/api/coding" in godex("config", "check", ZAI_API_KEY=KEY).out
+
+
+@pytest.mark.parametrize("model", ["qwen3:8b", "no", "1.5", 'a"b\\ #c: {d}', "*模型😀", "- x"])
+def test_any_model_name_comes_back_as_given(godex, model):
+    assert godex("init", "--provider", "off", *HOST, f"--model={model}").error is None
+    assert [each["id"] for each in json.loads(godex("models", "--offline", "--json").out)] == [f"off/{model}"]
+
+
+def test_the_commented_settings_load_when_switched_on(godex, tmp_path):
+    godex("init", *HOST, "--model", "qwen3:8b")
+    lines = (tmp_path / "godex.yaml").read_text(encoding="utf-8").splitlines()
+    switched_on = [
+        line if line.endswith(".") else line.replace("# ", "", line.lstrip().startswith("#")) for line in lines
+    ]
+    listed = json.loads(godex("models", "--offline", "--json", config="\n".join(switched_on)).out)
+    assert [(each["id"], each["context_window"]) for each in listed] == [("coder", 131072), ("custom/qwen3:8b", 131072)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ((), "name a provider with --provider"),
+        (("--provider", "deepsek"), "did you mean deepseek?"),
+        (("--provider", "zhipu", "--endpoint", "mars"), "choose from china, global"),
+        (("--provider", "zhipu", "--endpoint", "china", *HOST), "either"),
+        (("--provider", "zhipu", "--provider", "xiaomi", "--model", "m"), "a single --provider"),
+        (("--provider", "claude", "--key-variable", "MY_KEY"), "a program with its own login"),
+        (HOST, "name one with --model"),
+        (("--base-url", "localhost:8000", "--model", "m"), "starts with http://"),
+        ((*HOST, "--model", "m\nserver: {host: 0.0.0.0}"), "one short line"),
+        ((*HOST, "--model", "${HOME}"), "one short line"),
+    ],
+)
+def test_a_mistake_is_one_line_and_writes_nothing(godex, tmp_path, flags, words):
+    assert words in godex("init", *flags).error
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--key-variable", KEY),
+        ("--key-variable", "A0123456789ABCDEF0123456789ABCDEF"),
+        ("--key-variable", "gsk_0123456789abc"),
+        ("--model", KEY),
+        ("--endpoint", KEY),
+        ("--base-url", f"https://ann:{KEY}@llm.invalid"),
+        ("--base-url", f"https://llm.invalid/v1?api_key={KEY}"),
+    ],
+)
+def test_a_pasted_key_is_refused_and_not_echoed(godex, tmp_path, flags):
+    ran = godex("init", "--provider", "zhipu", *flags)
+    assert "0123456789" not in ran.out + ran.error
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_only_force_replaces_a_file(godex, tmp_path):
+    assert "--force" in godex("init", "--provider", "xiaomi", config="# mine").error
+    assert (tmp_path / "godex.yaml").read_bytes() == b"# mine"
+    godex("init", "--provider", "xiaomi", "--force")
+    assert list(providers(tmp_path)) == ["xiaomi"]
+
+
+@posix_only
+def test_the_file_and_its_folder_are_private(godex, tmp_path):
+    path = tmp_path / "new/other.yaml"
+    assert f"godex --config {path} codex" in godex("init", "--provider", "xiaomi", "--config", path).out
+    assert (path.parent.stat().st_mode & 0o777, path.stat().st_mode & 0o777) == (0o700, 0o600)
+
+
+@posix_only
+def test_a_replaced_file_becomes_private_and_a_link_to_it_stays(godex, tmp_path):
+    (dotfile := tmp_path / "dotfile").touch()
+    dotfile.chmod(0o644)
+    (tmp_path / "godex.yaml").symlink_to(dotfile)
+    godex("init", "--provider", "xiaomi", "--force")
+    assert (dotfile.stat().st_mode & 0o777, "xiaomi" in dotfile.read_text(encoding="utf-8")) == (0o600, True)
+
+
+def at_a_terminal(home, typed):
+    keyboard, terminal = os.openpty()
+    try:
+        os.write(keyboard, typed.encode())
+        command = [sys.executable, "-m", "godex_py", "init"]
+        environ = {"GODEX_HOME": str(home), "ZAI_API_KEY": KEY}
+        return subprocess.run(command, stdin=terminal, env=environ, capture_output=True, text=True, timeout=60)
+    finally:
+        os.close(keyboard)
+        os.close(terminal)
+
+
+@posix_only
+def test_prompts_offer_defaults_and_ask_again(tmp_path):
+    zhipu = ["", "moon", "global-plan", KEY, "", ""]
+    own_host = ["openai-compatible", "zhipu", "lab", "", "http://127.0.0.1:9/v1", "", "qwen"]
+    ran = at_a_terminal(tmp_path, "\n".join([*zhipu, *own_host, "", ""]))
+    assert "not the key itself" in ran.stdout
+    assert KEY not in ran.stdout + ran.stderr
+    assert providers(tmp_path) == {
+        "zhipu": {
+            "endpoint": {"name": "global-plan"},
+            "credentials": {"api_key": "${ZAI_API_KEY}"},
+            "default_model": "glm-5.3",
+        },
+        "lab": {
+            "spec": "openai-compatible",
+            "endpoint": {"base_url": "http://127.0.0.1:9/v1"},
+            "default_model": "qwen",
+            "models": {"qwen": None},
+        },
+    }
+
+
+@posix_only
+def test_a_local_server_is_asked_for_its_address_and_a_program_only_for_its_model(tmp_path):
+    servers = ["ollama", "", "", "a", "vllm", "http://127.0.0.1:9/v1", "", "b"]
+    at_a_terminal(tmp_path, "\n".join([*servers, "claude", "opus", "", ""]))
+    assert providers(tmp_path) == {
+        "ollama": {"default_model": "a", "models": {"a": None}},
+        "vllm": {"endpoint": {"base_url": "http://127.0.0.1:9/v1"}, "default_model": "b", "models": {"b": None}},
+        "claude": {"default_model": "opus"},
+    }
+
+
+@posix_only
+def test_ending_the_input_writes_nothing(tmp_path):
+    assert "nothing was written" in at_a_terminal(tmp_path, "zhipu\n\x04").stderr
+    assert list(tmp_path.iterdir()) == []

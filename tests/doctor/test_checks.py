@@ -1,0 +1,267 @@
+import json
+import os
+import re
+import sqlite3
+from contextlib import closing
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.support.simulator import Simulator
+
+KEY = "sk-0123456789abcdef"
+HOST = {"spec": "openai-compatible", "endpoint": {"base_url": "http://127.0.0.1:9/v1"}}
+LOCAL = {"providers": {"local": HOST | {"default_model": "qwen"}}}
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs file modes and shell scripts")
+
+
+def said(report, subject):
+    """Level, message and fix of each finding on the subject, a line each."""
+    about = [each for each in report["findings"] if each["subject"] == subject]
+    return "\n".join(f"{each['level']}: {each['message']} | {each['fix']}" for each in about)
+
+
+def test_a_sound_installation(godex, configure, port, tmp_path):
+    configure({})
+    ran = godex("doctor", DEEPSEEK_API_KEY=KEY)
+    assert ran.error is None
+    assert [" ".join(line.split()) for line in ran.out.splitlines()[:5]] == [
+        f"ok config {tmp_path / 'godex.yaml'} is well formed",
+        "ok keys deepseek: https://api.deepseek.com, key from DEEPSEEK_API_KEY",
+        f"ok port 127.0.0.1:{port} is free",
+        "ok proxy none is set",
+        f"ok state {tmp_path} is private and in order",
+    ]
+    assert ran.out.endswith("\nNo problems, 1 warning.\n")  # Codex is not on PATH
+
+
+def test_a_broken_config_does_not_stop_the_other_checks(doctor, port):
+    report = doctor({"provider": {"deepseek": {"credentials": {"api_key": "${ACME_API_KEY}"}}}})
+    assert "provider: unknown key; did you mean providers?" in said(report, "config")
+    assert "ACME_API_KEY, which is not set" in said(report, "keys")
+    assert f"127.0.0.1:{port} is free" in said(report, "port")
+    assert {"proxy", "state", "codex"} <= {each["subject"] for each in report["findings"]}
+    assert not report["ok"]
+
+
+def test_every_unset_variable_is_named(doctor):
+    report = doctor({"providers": {n: {"credentials": {"api_key": f"${{{n}_API_KEY}}"}} for n in ("zhipu", "xiaomi")}})
+    assert [line.split(",")[0] for line in said(report, "keys").splitlines()] == [
+        "problem: the config needs xiaomi_API_KEY",
+        "problem: the config needs zhipu_API_KEY",
+    ]
+
+
+def test_no_provider_is_a_problem(doctor):
+    assert said(doctor({}), "keys").startswith("problem: no provider is configured | Run `godex init`")
+
+
+@pytest.mark.parametrize(
+    ("providers", "variables", "words"),
+    [
+        ({}, {"MIMO_API_KEY": "tp-0123456789"}, "endpoint.name to plan-cn or plan-sgp or plan-ams"),
+        ({}, {"XIAOMI_TOKEN_PLAN_CN_API_KEY": KEY}, "looks like a metered key"),
+        ({}, {"DEEPSEEK_API_KEY": f'"{KEY}"'}, "quotation marks"),
+        ({}, {"DEEPSEEK_API_KEY": "<your-key>"}, "placeholder"),
+        ({"zhipu": {"endpoint": {"name": "china"}}}, {"ZAI_API_KEY": KEY}, "endpoint.name to global"),
+        ({"zhipu": {"credentials": {"api_key": "${MIMO_API_KEY}"}}}, {"MIMO_API_KEY": KEY}, "Use its own key"),
+        ({"zhipu": {"endpoint": {"base_url": "http://glm.invalid"}}}, {"ZAI_API_KEY": KEY}, "unencrypted"),
+    ],
+)
+def test_a_doubtful_key_is_a_warning(doctor, providers, variables, words):
+    report = doctor({"providers": providers}, **variables)
+    assert report["ok"]
+    assert said(report, "keys").startswith("warning")
+    assert words in said(report, "keys")
+
+
+def test_a_plan_on_the_keys_own_host_is_fine(doctor):
+    report = doctor({"providers": {"zhipu": {"endpoint": {"name": "global-plan"}}}}, ZAI_API_KEY=KEY)
+    assert said(report, "keys").startswith("ok")
+
+
+@pytest.mark.parametrize("config", [{"compatibility": "${DEEPSEEK_API_KEY}"}, {"default_provider": f"${{{KEY}x}}"}])
+def test_a_key_in_the_wrong_place_is_not_printed(doctor, config):
+    report = doctor(config, DEEPSEEK_API_KEY=KEY)
+    assert not report["ok"]
+    assert KEY not in json.dumps(report)
+
+
+def test_a_key_in_an_address_is_not_printed(doctor):
+    report = doctor({"providers": {"local": HOST | {"endpoint": {"base_url": f"http://127.0.0.1:9/v1?key={KEY}"}}}})
+    assert "http://127.0.0.1:9/v1?key=[masked]" in said(report, "keys")
+    assert KEY not in json.dumps(report)
+
+
+def test_a_port_held_by_a_gateway_or_by_something_else(doctor, served):
+    report = doctor(LOCAL | {"server": {"port": urlsplit(served.gateway.url).port}})
+    assert said(report, "port").startswith("ok: a gateway is running")
+    with Simulator("zhipu") as stranger:
+        report = doctor(LOCAL | {"server": {"port": urlsplit(stranger.url).port}})
+    assert said(report, "port").startswith("problem: another program holds")
+
+
+def test_a_proxy_needs_an_exception_for_loopback(doctor):
+    report = doctor(LOCAL, HTTP_PROXY="http://ann:pw@127.0.0.1:9")
+    assert "warning: Codex would send its calls to the gateway through HTTP_PROXY" in said(report, "proxy")
+    assert "warning" not in said(doctor(LOCAL, NO_PROXY="localhost, 127.0.0.1"), "proxy")
+
+
+@pytest.mark.parametrize(
+    ("host", "exceptions", "is_proxied"),
+    [("localhost", "127.0.0.1", True), ("localhost", "localhost", False), ("127.0.0.1", "a, 127.0.0.0/8", False)],
+)
+def test_doctor_and_set_up_agree_on_the_proxy_exception(godex, doctor, port, host, exceptions, is_proxied):
+    config = LOCAL | {"server": {"host": host, "port": port}}
+    report = doctor(config, HTTP_PROXY="http://127.0.0.1:9", NO_PROXY=exceptions)
+    fix = f"Add {host} to NO_PROXY"
+    assert ("warning" in said(report, "proxy"), fix in said(report, "proxy")) == (is_proxied, is_proxied)
+    assert (fix in godex("setup", "--dry-run").out) == is_proxied
+
+
+def test_a_socks_proxy_is_a_problem_only_for_a_provider_that_needs_it(doctor):
+    assert doctor(LOCAL, ALL_PROXY="socks5://ann:hunter2@127.0.0.1:9")["ok"]
+    report = doctor({}, DEEPSEEK_API_KEY=KEY)
+    assert "problem: deepseek: ALL_PROXY: only HTTP proxies can be used | Set HTTPS_PROXY" in said(report, "proxy")
+    assert "hunter2" not in json.dumps(report)
+
+
+def test_damaged_and_newer_databases(doctor, tmp_path):
+    (tmp_path / "trace.db").write_text("This is no database. " * 20, encoding="utf-8")
+    with closing(sqlite3.connect(tmp_path / "sessions.db")) as sessions:
+        sessions.execute("PRAGMA user_version = 999")
+    state = said(doctor(LOCAL), "state")
+    assert f"problem: {tmp_path / 'trace.db'}: file is not a database" in state
+    assert f"problem: {tmp_path / 'sessions.db'} is from a newer godex-py" in state
+
+
+def test_a_missing_home_is_not_created_and_a_file_is_no_home(doctor, tmp_path):
+    config = tmp_path / "godex.yaml"
+    assert doctor(LOCAL, "--config", config, GODEX_HOME=str(tmp_path / "new"))["ok"]
+    assert not (tmp_path / "new").exists()
+    assert "is no folder" in said(doctor(LOCAL, "--config", config, GODEX_HOME=str(config / "home")), "state")
+
+
+@posix_only
+def test_a_home_that_others_can_read(doctor, tmp_path):
+    tmp_path.chmod(0o755)
+    assert said(doctor(LOCAL), "state") == f"warning: {tmp_path} is open to other users | chmod go= {tmp_path}"
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("printed", "level", "words"),
+    [("codex-cli 0.177.4", "ok", "0.177.4"), ("codex-cli 0.99.0", "warning", "Upgrade"), ("", "warning", "again")],
+)
+def test_codexs_version(doctor, tmp_path, printed, level, words):
+    assert said(doctor(LOCAL), "codex").startswith("warning: it is not on PATH")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/codex").write_text(f"#!/bin/sh\necho {printed}\n", encoding="utf-8")
+    (tmp_path / "bin/codex").chmod(0o700)
+    line = said(doctor(LOCAL), "codex")
+    assert line.startswith(level)
+    assert words in line
+
+
+def test_set_up_is_absent_then_current_then_stale_then_broken(godex, doctor, tmp_path):
+    assert said(doctor({}, DEEPSEEK_API_KEY=KEY), "set-up").startswith("ok: none")
+    assert not (tmp_path / "codex").exists()
+    assert godex("setup", "--yes").error is None
+    assert "points at this gateway" in said(doctor({}), "set-up")
+    assert "Run `godex setup` again" in said(doctor({}, ZAI_API_KEY=KEY), "set-up")
+    (tmp_path / "codex/config.toml").write_text("model = ", encoding="utf-8")
+    assert said(doctor({}), "set-up").startswith("problem")
+
+
+@pytest.fixture
+def codex_config(tmp_path):
+    (tmp_path / "codex").mkdir()
+    return tmp_path / "codex/config.toml"
+
+
+@pytest.mark.parametrize("is_set_up", [False, True])
+@pytest.mark.parametrize(
+    ("added", "finding"),
+    [
+        ("model = = 3", "problem: .*is not valid TOML"),
+        ('profile = "w"\n[profiles.w]\nmodel_provider = "other"', "problem: .*profile w overrides model_provider"),
+        ('profile = "w"\nprofiles.w.model_context_window = 1', "problem: .*w overrides model_context_window"),
+        ("model_context_window = 272000", "warning: model_context_window overrides the window"),
+    ],
+)
+def test_codexs_settings_may_be_in_the_way(godex, doctor, configure, codex_config, is_set_up, added, finding):
+    configure(LOCAL)
+    codex_config.touch()
+    if is_set_up:
+        godex("setup", "--yes")
+    codex_config.write_bytes(codex_config.read_bytes() + added.encode())
+    assert re.match(finding, said(doctor(LOCAL), "set-up"))
+
+
+@posix_only
+def test_a_profile_line_stops_a_recent_codex(doctor, codex_config, tmp_path):
+    codex_config.write_bytes(b'profile = "w"')
+    assert doctor(LOCAL)["ok"]
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/codex").write_text("#!/bin/sh\necho codex-cli 0.173.0\n", encoding="utf-8")
+    (tmp_path / "bin/codex").chmod(0o700)
+    assert said(doctor(LOCAL), "set-up").startswith("problem: The active profile w keeps this version")
+
+
+def test_a_lost_catalog_is_a_problem_that_set_up_mends(godex, doctor, configure, codex_config):
+    configure(LOCAL)
+    godex("setup", "--yes")
+    codex_config.with_name("godex-models.json").unlink()
+    assert said(doctor(LOCAL), "set-up").startswith("problem: Codex cannot start")
+    godex("setup", "--yes")
+    assert doctor(LOCAL)["ok"]
+
+
+def test_no_default_model_is_a_problem_unless_codex_names_one(doctor, codex_config):
+    config = {"providers": {"local": HOST}}
+    assert said(doctor(config), "models").startswith("problem: local has no default model")
+    codex_config.write_bytes(b'model = "qwen"')
+    assert said(doctor(config), "models").startswith("warning")
+    assert said(doctor(LOCAL), "models") == ""
+
+
+def test_a_local_server_needs_no_key_but_one_that_cuts_silently_needs_a_window(doctor):
+    report = doctor({"providers": {"ollama": {"models": {"a": {}, "b": {"context_window": 8192}}}, "vllm": {}}})
+    assert (report["ok"], said(report, "keys").count("no key")) == (True, 2)
+    assert re.findall(r"warning: (\S+) has no context_window", said(report, "models")) == ["ollama/a"]
+
+
+def test_the_key_variable_of_any_vendor_is_named_and_may_serve_all_its_regions(doctor):
+    config = {"providers": {"moonshot": {"endpoint": {"name": "china"}}}}
+    assert "needs MOONSHOT_API_KEY" in said(doctor(config), "keys")
+    assert said(doctor(config, MOONSHOT_API_KEY=KEY), "keys").startswith("ok")
+    config["providers"]["moonshot"]["credentials"] = {"api_key": "${OPENAI_API_KEY}"}
+    assert "usually for api.openai.com" in said(doctor(config, OPENAI_API_KEY="sk-another-key"), "keys")
+
+
+FAKE_AGY = """#!/bin/sh
+case "$1" in
+  --help | --version) echo 1.2.0 ;;
+  models) echo gemini-9-ultra ;;
+  *) echo 42 ;;
+esac
+"""
+
+
+@posix_only
+def test_a_program_that_the_gateway_would_not_start_is_not_found(doctor, tmp_path, monkeypatch):
+    (tmp_path / "agy").write_text(FAKE_AGY, encoding="utf-8")
+    (tmp_path / "agy").chmod(0o700)
+    monkeypatch.chdir(tmp_path)
+    assert said(doctor({"providers": {"agy": {}}}, PATH="."), "keys").startswith("problem: agy: the program agy is not")
+
+
+@posix_only
+def test_a_program_is_looked_for_probed_once_and_listed_with_its_short_names(doctor, godex, tmp_path):
+    config = {"providers": {"agy": {"options": {"program": str(tmp_path / "agy")}}}}
+    assert re.match("problem: agy: the program .* is not found", said(doctor(config), "keys"))
+    (tmp_path / "agy").write_text(FAKE_AGY, encoding="utf-8")
+    (tmp_path / "agy").chmod(0o700)
+    report = doctor(config, "--probe", "flash")
+    assert (report["ok"], report["probe"]["requests"], report["probe"]["override"]) == (True, 1, None)
+    assert {"flash", "agy/gemini-9-ultra"} <= {each["id"] for each in godex("models", "--refresh", "--json").json}
