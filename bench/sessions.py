@@ -1,0 +1,57 @@
+"""Restores chains of 100, 1,000 and 10,000 turns. Time and file size should both be linear.
+
+python -m bench.sessions
+"""
+
+import json
+import sqlite3
+import statistics
+import time
+from contextlib import closing
+
+import anyio
+from msgspec.structs import replace
+
+from bench.cases import prose
+from bench.rig import running_rig
+from godex_py.session.snapshots import restore_chain
+from godex_py.session.sqlite import SqliteStore
+
+
+async def restore_ms(store, response_id):
+    start = time.perf_counter()
+    await restore_chain(store, "", response_id)
+    return (time.perf_counter() - start) * 1e3
+
+
+async def main():
+    print("| Turns | Restore ms | Whole request ms, first | Then | File MB |\n|---|---|---|---|---|")
+    for turns in (100, 1000, 10_000):
+        async with running_rig() as rig:
+            # One real turn is the pattern for the chain, since making it over HTTP would send 50 million messages.
+            first = json.loads(await rig.post(json.dumps({"input": prose(60)}).encode()))["id"]
+            store = SqliteStore(rig.gateway.home / "sessions.db")
+            pattern, last = await store.get("", first), first
+            for turn in range(1, turns):
+                name = f"{first}{turn}"
+                await store.save(
+                    replace(pattern, id=name, parent=last, item_ids=[f"{i}{turn}" for i in pattern.item_ids])
+                )
+                last = name
+            restore = statistics.median([await restore_ms(store, last) for _ in range(5)])
+            await store.close()
+            request = {"input": "Go on.", "previous_response_id": last, "store": False}
+            cold, warm = await rig.measure([request]), await rig.measure([request] * 5)
+            size = file_size(rig.gateway.home)
+        print(
+            f"| {turns:,} | {restore:.1f} | {cold.total_ms:.1f} | {warm.total_ms:.1f} | {size / 1e6:.1f} |", flush=True
+        )
+
+
+def file_size(home):
+    with closing(sqlite3.connect(home / "sessions.db")) as db:
+        return db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
+
+
+if __name__ == "__main__":
+    anyio.run(main)

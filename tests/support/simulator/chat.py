@@ -1,0 +1,33 @@
+"""The Chat Completions route of the four main vendors."""
+
+from .dialects import plain, stream
+from .errors import Breach, error_reply
+from .rules import MEGABYTE, refusal
+from .steps import Wire
+
+LARGEST_BODY = {"deepseek": 48 * MEGABYTE, "minimax": 64 * MEGABYTE}
+
+
+class ChatCompletions:
+    models_path = None
+
+    def __init__(self, vendor, notary):
+        self.vendor = vendor
+
+    def serves(self, request):
+        return request.path == "/chat/completions"
+
+    def refusal(self, request):
+        has_bearer_key = request.headers.get("authorization") == f"Bearer {request.key}"
+        if not has_bearer_key and not (self.vendor == "xiaomi" and request.headers.get("api-key") == request.key):
+            return error_reply(self.vendor, Breach("key", "the API key is not valid"))
+        if request.size > LARGEST_BODY.get(self.vendor, request.size):
+            return 413, {"error": {"message": "the request body is too large"}}
+        if request.body is None:
+            return error_reply(self.vendor, Breach("shape", "the body is not JSON"))
+        return refusal(self.vendor, request.body)
+
+    def wire(self, request, reply):
+        if request.body.get("stream"):
+            return Wire(stream(self.vendor, request.body, reply))
+        return Wire([plain(self.vendor, request.body, reply)], content_type="application/json")
