@@ -33,7 +33,9 @@ class Witness(Protocol):
     http_status: int | None
     finish_reason: str | None
 
-    def received(self, batch: list[Events], kind: str) -> None: ...
+    def received(self, batch: list[Events]) -> None: ...
+
+    def received_body(self, body: bytes) -> None: ...
 
 
 class HttpCall:
@@ -61,7 +63,7 @@ class HttpCall:
                 async for read in reads_of(response):
                     if events := self._framing.feed(read):
                         batch = self._moulds.group(events)
-                        self._witness.received(batch, "chunk")
+                        self._witness.received(batch)
                         yield self._reader.deltas(batch)
                         if self._reader.done:
                             return
@@ -103,8 +105,10 @@ class HttpCall:
         """What is left at the end: an event that no blank line closed, or a reply that was never a stream."""
         plain = self._framing.plain_body()
         last = self._framing.remainder() if plain is None else plain
-        if last:
-            self._witness.received([Events([last])], "chunk" if plain is None else "body")
+        if plain:
+            self._witness.received_body(plain)
+        elif last:
+            self._witness.received([Events([last])])
         text = last.decode(errors="replace")
         if is_object(text):
             return self._reader.deltas([Events([last])])
@@ -116,7 +120,7 @@ class HttpCall:
         return ()
 
     def _failure(self, response: httpx.Response, body: bytes) -> Fault:
-        self._witness.received([Events([body])], "body")
+        self._witness.received_body(body)
         text = body.decode(errors="replace").strip().removeprefix("data:")
         try:
             error = reported_error(self._target, msgspec.json.decode(text))

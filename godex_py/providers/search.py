@@ -8,7 +8,6 @@ import msgspec
 from msgspec import Struct
 
 from godex_py.protocol.faults import Kind
-from godex_py.protocol.moulds import Events
 from godex_py.protocol.request import UNREADABLE
 from godex_py.providers.backend import Witness
 from godex_py.providers.codec import bearer
@@ -54,7 +53,7 @@ class SearchCall:
     async def hits(self, transport: httpx.AsyncBaseTransport, witness: Witness) -> list[Hit]:
         status, body = await self._fetch(transport)
         witness.http_status = status
-        witness.received([Events([body])], "body")
+        witness.received_body(body)
         try:
             document = msgspec.json.decode(body)
         except UNREADABLE:

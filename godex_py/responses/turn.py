@@ -167,7 +167,7 @@ class Turn:
         refused_at_once = fault.kind is Kind.REFUSED and not self._record.attempts
         in_stream = self._client.wordings[fault.kind].in_stream and not refused_at_once
         if not (self._streaming and (writer.started or in_stream)):
-            self._record.converted(writer.drain())
+            self._record.converted.add(writer.drain())
             conclude(self._gateway, self._record, "failed", fault)
             raise fault
         if self._client.closes_items_on_failure:
@@ -193,7 +193,7 @@ class Turn:
 
     async def _flush(self) -> None:
         if events := self._writer.drain():
-            self._record.converted(events)
+            self._record.converted.add(events)
             if self._streaming:
                 self.quiet_since = time.monotonic()
                 events, self._unsent = self._unsent + events if self._unsent else events, []

@@ -1,69 +1,128 @@
-"""Packs a batch of events into one value, without what each of them repeats. The `events` view undoes it.
+"""Packs events as they come, without what each of them repeats. The `events` view undoes it.
 
-Each event follows its time and a space. The markers are bytes that UTF-8 never uses, so nothing needs escaping.
+Each event follows a separator, its time and a space. The markers are bytes that UTF-8 never uses, so nothing needs
+escaping.
 """
 
-from collections import Counter
+from collections.abc import Callable, Iterator
+from time import perf_counter
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from godex_py.protocol.moulds import NO_MOULD, Mould
-from godex_py.protocol.secrets import Secrets
-from godex_py.trace.record import Batch
+from godex_py.protocol.moulds import NO_MOULD, Events, Mould
 
 NUL, SEPARATOR, ECHO, HEAD1, TAIL1, HEAD2, TAIL2 = (bytes([code]) for code in range(0xF9, 0x100))
 _MARKERS = (Mould(HEAD1, TAIL1), Mould(HEAD2, TAIL2))  # two, as a reply is typically reasoning and then text
+_STAMP = SEPARATOR + b"%.1f "
 _WORTH_SHARING = 200  # bytes
+_RESERVED_AT_ONCE = 32_000  # bytes
 
 
-class Packed(Struct):
-    events: bytes
-    moulds: tuple[bytes, ...]  # head1, tail1, head2, tail2
-    has_echo: bool
+class Batch(Struct, gc=False):
+    """Consecutive events of one side and attempt, which make one row."""
+
+    attempt: int | None
+    kind: str | None  # the type of raw events; converted ones name their own
+    first_seq: int
+    packed: bytes
+    ends: tuple[bytes, ...]  # what HEAD1, TAIL1, HEAD2 and TAIL2 stand for
+    echo: bytes
+
+    def events(self) -> Iterator[tuple[bytes, bytes]]:
+        """Each whole again, after its time."""
+        text = self.packed
+        for marker, meaning in zip((HEAD1, TAIL1, HEAD2, TAIL2, ECHO), (*self.ends, self.echo), strict=True):
+            text = text.replace(marker, meaning)
+        for entry in text.split(SEPARATOR):
+            yield entry.partition(b" ")[::2]
+
+    def without_payloads(self) -> "Batch":
+        """A converted event names its type first, and that much of it stays."""
+        entries = []
+        for at_ms, event in self.events():
+            entries.append(b"%b %b" % (at_ms, b"" if self.kind else event[: event.index(b'"', 9) + 1]))
+        return Batch(self.attempt, self.kind, self.first_seq, SEPARATOR.join(entries), (b"",) * 4, b"")
 
 
-def pack_events(batch: Batch, echo: bytes, secrets: Secrets) -> Packed:
-    if batch.kind:
-        batch = _as_utf8(batch)
-    groups, uses = list(batch.groups()), Counter[Mould]()
-    for _, events in groups:
-        uses[events.mould] += len(events.middles)
-    del uses[NO_MOULD]
-    shared = [mould for mould, _ in uses.most_common(len(_MARKERS))]
-    markers = dict(zip(shared, _MARKERS, strict=False))
-    # The echo closes the response object, and that closes its event.
-    ending = echo + b"}}" if len(echo) > _WORTH_SHARING and not batch.kind else None
-    parts: list[bytes] = []
-    for at_ms, events in groups:
-        mould, middles = markers.get(events.mould, events.mould), events.middles
-        if ending and middles[0].endswith(ending):
-            middles[0] = middles[0][: -len(ending)] + ECHO + b"}}"
-        before = _stamp(at_ms) + mould.head
-        parts += before, (mould.tail + before).join(middles), mould.tail
-    packed = secrets.mask_bytes(b"".join(parts)[1:]).replace(b"\0", NUL)
-    ends = [secrets.mask_bytes(end) for mould in [*shared, NO_MOULD, NO_MOULD][:2] for end in (mould.head, mould.tail)]
-    return Packed(packed, tuple(ends), ECHO in packed)
+class Lane:
+    """Events that are numbered together: a request's converted ones, or the raw ones of one attempt."""
+
+    def __init__(self, started: float, reserve: Callable[[int], bool]) -> None:
+        self._started = started
+        self._reserve = reserve  # whether the recorder has room for so many more bytes
+        self._batches: list[Batch] = []
+        self._attempt: int | None = None
+        self._kind: str | None = None
+        self._echo = b""
+        self._seq = 0
+        self._open()
+
+    def label(self, attempt: int | None, kind: str | None = None, echo: bytes = b"") -> None:
+        """Of the events that follow. `echo` is the part of the response object that they repeat."""
+        self._close()
+        self._attempt, self._kind, self._echo = attempt, kind, echo if len(echo) > _WORTH_SHARING else b""
+
+    def add(self, groups: list[Events]) -> None:
+        """This runs twice for each token."""
+        stamp = _STAMP % ((perf_counter() - self._started) * 1e3)
+        for events in groups:
+            middles = events.middles
+            if events.mould is NO_MOULD:
+                self._packed += stamp + stamp.join(map(self._without_echo, middles) if self._echo else middles)
+            else:
+                if events.mould is not self._mould:
+                    self._turn_to(events.mould)
+                before, after = stamp + self._marker.head, self._marker.tail
+                self._packed += before + (after + before).join(middles) + after
+            self._seq += len(middles)
+        if len(self._packed) > self._next_check:
+            self._make_room()
+
+    def take(self) -> list[Batch]:
+        self._close()
+        batches, self._batches = self._batches, []
+        return batches
+
+    def _without_echo(self, event: bytes) -> bytes:
+        """The echo closes the response object, and that closes its event."""
+        if len(event) > len(self._echo) and event.endswith(self._echo, 0, -2):
+            return event[: -len(self._echo) - 2] + ECHO + event[-2:]
+        return event
+
+    def _turn_to(self, mould: Mould) -> None:
+        if mould not in self._moulds:
+            if len(self._moulds) == len(_MARKERS):
+                self._close()
+            self._moulds += (mould,)
+        self._mould, self._marker = mould, _MARKERS[self._moulds.index(mould)]
+
+    def _make_room(self) -> None:
+        if self._reserve(len(self._packed) + _RESERVED_AT_ONCE - self._next_check):
+            self._next_check = len(self._packed) + _RESERVED_AT_ONCE
+        else:
+            self._open()
+
+    def _open(self) -> None:
+        self._first_seq, self._packed = self._seq, bytearray()
+        self._next_check: int = _RESERVED_AT_ONCE
+        self._moulds: tuple[Mould, ...] = ()
+        self._mould = self._marker = NO_MOULD
+
+    def _close(self) -> None:
+        if self._packed:
+            self._make_room()
+        if self._packed:
+            one, other = (*self._moulds, NO_MOULD, NO_MOULD)[:2]
+            ends, packed = (one.head, one.tail, other.head, other.tail), bytes(memoryview(self._packed)[1:])
+            echo = self._echo if ECHO in packed else b""
+            self._batches.append(Batch(self._attempt, self._kind, self._first_seq, packed, ends, echo))
+            self._open()
 
 
-def pack_types(batch: Batch) -> Packed:
-    """For a trace without payloads. A converted event names its type first."""
-    parts = []
-    for at_ms, events in batch.groups():
-        start = events.mould.head or events.middles[0]
-        named = b"" if batch.kind else start[: start.index(b'"', 9) + 1]
-        parts.append((_stamp(at_ms) + named) * len(events.middles))
-    return Packed(b"".join(parts)[1:], (b"",) * 4, False)
-
-
-def _stamp(at_ms: float) -> bytes:
-    return b"%b%.1f " % (SEPARATOR, at_ms)
-
-
-def _as_utf8(batch: Batch) -> Batch:
-    """A provider's bytes may be anything. Only its moulds are sure to be ASCII."""
+def as_utf8(events: Events) -> Events:
+    """A provider's bytes may be anything, markers too. Only its moulds are sure to be ASCII."""
     try:
-        b" ".join(batch.middles).decode()
+        b" ".join(events.middles).decode()
     except UnicodeDecodeError:
-        return replace(batch, middles=[middle.decode(errors="backslashreplace").encode() for middle in batch.middles])
-    return batch
+        return Events([middle.decode(errors="backslashreplace").encode() for middle in events.middles], events.mould)
+    return events

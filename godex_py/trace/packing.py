@@ -17,8 +17,8 @@ from godex_py.protocol.faults import Fault
 from godex_py.protocol.itemlist import ItemList
 from godex_py.protocol.prefixes import DIGEST_SIZE, PrefixCache, digest, fingerprint
 from godex_py.protocol.secrets import Secrets
-from godex_py.trace.event_packing import pack_events, pack_types
-from godex_py.trace.record import Batch, Body, Record
+from godex_py.trace.event_packing import NUL, Batch
+from godex_py.trace.record import Body, Record
 
 Rows = dict[str, list[tuple[Any, ...]]]  # by table
 
@@ -69,7 +69,7 @@ class Packer:
             rows["errors"] += [(record.id, fault.stage, fault.code, self._words(fault)) for fault in record.faults]
         is_utf8 = bool(record.attempts)  # what was translated has been read
         rows["body_frames"] += [(record.id, b.attempt, b.side, *self._frame(b, is_utf8=is_utf8)) for b in record.bodies]
-        rows["event_batches"] += [self._batch(record, batch) for batch in record.batches.values()]
+        rows["event_batches"] += [self._batch(record, batch) for batch in record.batches]
 
     def _frame(self, body: Body, *, is_utf8: bool) -> tuple[str | None, ...]:
         if not self._capture:
@@ -108,12 +108,14 @@ class Packer:
         return link
 
     def _batch(self, record: Record, batch: Batch) -> tuple[Any, ...]:
-        packed = pack_events(batch, record.echo, self._secrets) if self._capture else pack_types(batch)
-        echo = digest(record.echo).hex() if packed.has_echo else None
-        if echo:
-            self._link([Raw(record.echo)], is_utf8=True)  # which stores the piece, unless that has been done
-        place = (record.id, batch.attempt, batch.side, batch.kind, batch.first_seq)
-        return *place, self._capture, packed.events, *packed.moulds, echo
+        batch, mask = batch if self._capture else batch.without_payloads(), self._secrets.mask_bytes
+        if batch.echo:
+            self._link([Raw(batch.echo)], is_utf8=True)  # which stores the piece, unless that has been done
+        return (
+            *(record.id, batch.attempt, "raw" if batch.kind else "converted", batch.kind, batch.first_seq),
+            *(self._capture, mask(batch.packed).replace(b"\0", NUL), *map(mask, batch.ends)),
+            digest(batch.echo).hex() if batch.echo else None,
+        )
 
     def _words(self, fault: Fault) -> str:
         return self._secrets.mask(fault.message if self._capture else fault.message.replace(fault.quoted, ""))

@@ -3,23 +3,21 @@
 import copy
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from godex_py.bridge.events import Status
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.deltas import Usage
 from godex_py.protocol.faults import Fault
 from godex_py.protocol.moulds import Events
+from godex_py.trace.event_packing import Batch, Lane, as_utf8
 
 Front = Literal["http", "websocket", "compact", "chat"]
 Purpose = Literal["answer", "correction", "summary", "search"]
-_RESERVED_AT_ONCE = 32_000  # bytes
-_EVENT_BYTES = 50  # of memory, beside its middle
 
 
 def new_request_id() -> str:
@@ -30,26 +28,6 @@ class Body(Struct):
     attempt: int | None
     side: str  # client, upstream, or restored: the client's request with all that the gateway remembered for it
     document: dict[str, Any] | bytes  # bytes if it could not be read as a request
-
-
-class Batch(Struct):
-    """Consecutive events of one side and attempt."""
-
-    attempt: int | None
-    side: str
-    kind: str | None  # the type of raw events; converted ones name their own
-    first_seq: int
-    started: float  # the request's own start, on the same clock
-    middles: list[bytes] = []
-    # For each group of events: its time, its mould and its size. Flat, so that a token leaves no object but its middle.
-    marks: list[Any] = []
-
-    def groups(self) -> Iterator[tuple[float, Events]]:
-        """Each after its time within the request, in milliseconds."""
-        start = 0
-        for at, mould, count in zip(self.marks[::3], self.marks[1::3], self.marks[2::3], strict=True):
-            yield (at - self.started) * 1e3, Events(self.middles[start : start + count], mould)
-            start += count
 
 
 class Record:
@@ -75,12 +53,11 @@ class Record:
         self.faults: list[Fault] = []
         self.attempts: list[Attempt] = []
         self.echo = b""  # the part of the response object that its events repeat
+        self.converted = Lane(self._clock, reserve)
 
         self.is_continued = False  # a part of it has been handed over
         self.bodies: list[Body] = []
-        self.batches: dict[tuple[int | None, str | None], Batch] = {}
-        self._latest: dict[int | None, Batch] = {}
-        self._unreserved = 0
+        self.batches: list[Batch] = []  # only in a copy that has been handed over
 
     @property
     def token(self) -> str:
@@ -121,49 +98,17 @@ class Record:
             self.bodies.append(Body(len(self.attempts) or None, side, document))
 
     def attempt(self, purpose: Purpose, provider: str, model: str | None, url: str) -> "Attempt":
-        self.attempts.append(Attempt(self, len(self.attempts) + 1, purpose, provider, model, url, self.elapsed_ms))
+        number, raw = len(self.attempts) + 1, Lane(self._clock, self._reserve)
+        raw.label(number, "chunk")
+        self.converted.label(number, echo=self.echo)
+        self.attempts.append(Attempt(number, purpose, provider, model, url, self.elapsed_ms, raw))
         return self.attempts[-1]
-
-    def converted(self, events: list[Events]) -> None:
-        if events:
-            self.note(len(self.attempts) or None, None, events)
-
-    def note(self, attempt: int | None, kind: str | None, groups: list[Events]) -> None:
-        """This runs twice for each token. `kind` is None for converted events."""
-        batch = self.batches.get((attempt, kind)) or self._new_batch(attempt, kind)
-        now = time.perf_counter()
-        for events in groups:
-            middles = events.middles
-            batch.middles += middles
-            batch.marks += now, events.mould, len(middles)
-            self._unreserved += len(b"".join(middles)) + _EVENT_BYTES * len(middles)
-        if self._unreserved > _RESERVED_AT_ONCE:
-            self._make_room()
-
-    def _make_room(self) -> None:
-        size, self._unreserved = self._unreserved, 0
-        if size and not self._reserve(size):
-            self.batches = {}
-
-    def _new_batch(self, attempt: int | None, kind: str | None) -> Batch:
-        # Raw events count from 0 in each attempt; converted ones follow their sequence numbers.
-        lane = attempt if kind else None
-        before = self._latest.get(lane)
-        seq = before.first_seq + len(before.middles) if before else 0
-        batch = Batch(attempt, "raw" if kind else "converted", kind, seq, self._clock)
-        self.batches[attempt, kind] = self._latest[lane] = batch
-        return batch
 
     def hand_over(self) -> "Record":
         """A copy that another thread can read, which takes the bodies and events so far with it."""
-        self._make_room()
         taken = copy.copy(self)
-        taken.attempts, self.bodies, self.batches = self.attempts.copy(), [], {}
-        self._latest = {
-            lane: replace(b, first_seq=b.first_seq + len(b.middles), middles=[], marks=[])
-            for lane, b in self._latest.items()
-        }
-        self.is_continued = True
+        taken.batches = [*(batch for attempt in self.attempts for batch in attempt.raw.take()), *self.converted.take()]
+        taken.attempts, self.bodies, self.is_continued = self.attempts.copy(), [], True
         return taken
 
     def finish(self, status: Status) -> None:
@@ -172,13 +117,13 @@ class Record:
 
 
 class Attempt(Struct):
-    record: Record
     number: int
     purpose: Purpose
     provider: str
     upstream_model: str | None
     url: str
     at_ms: float
+    raw: Lane
     ended_ms: float | None = None
     http_status: int | None = None
     finish_reason: str | None = None
@@ -187,5 +132,9 @@ class Attempt(Struct):
     miss_price: float | None = None  # what a million tokens cost more for not being cached
     fault: Fault | None = None
 
-    def received(self, batch: list[Events], kind: str) -> None:
-        self.record.note(self.number, kind, batch)
+    def received(self, batch: list[Events]) -> None:
+        self.raw.add([*map(as_utf8, batch)])
+
+    def received_body(self, body: bytes) -> None:
+        self.raw.label(self.number, "body")
+        self.received([Events([body])])

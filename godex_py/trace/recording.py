@@ -76,8 +76,7 @@ class Recording(Struct, kw_only=True):
             errors=[{"stage": f.stage, "code": f.code, "message": f.message} for f in record.faults],
             decisions=msgspec.to_builtins([*record.decisions]),
         )
-        batches = [batch for batch in record.batches.values() if batch.side == "converted"]
-        events = [data.decode() for batch in batches for _, group in batch.groups() for data in group.whole()]
+        events = [event.decode() for batch in record.converted.take() for _, event in batch.events()]
         return msgspec.structs.replace(self, version=__version__, outcome=outcome, calls=calls, events=events)
 
 
