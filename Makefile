@@ -37,6 +37,7 @@ bench: .venv/test.ok
 	$(BIN)/python -m bench.scaling $(ARGS)
 	$(BIN)/python -m bench.sessions
 	$(BIN)/python -m bench.capacity
+	$(BIN)/python -m bench.trace
 
 soak: .venv/test.ok
 	$(BIN)/python -m bench.soak $(ARGS)

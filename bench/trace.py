@@ -20,7 +20,7 @@ from functools import partial
 from pathlib import Path
 
 from bench.cases import prose
-from godex_py.trace.reading import as_stored
+from godex_py.trace.schema import as_stored
 from tests.support.browser import trace_command, viewing
 from tests.support.caching import PromptCache
 from tests.support.items import call, function, out, thought, user

@@ -7,20 +7,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from godex_py.files import private_file
+
 # Rows are large, and each page costs system calls of its own.
 _PRAGMAS = """
     PRAGMA page_size = 16384; PRAGMA wal_autocheckpoint = 256;
     PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16000000;
     PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON
 """
-
-
-def private_file(path: Path) -> Path:
-    """Create a state file, and its folder, so that only their owner can read them."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not path.exists():  # opening and closing a database would release this process's locks on it
-        path.touch(mode=0o600)
-    return path
 
 
 def open_database(path: Path, migrations: Sequence[Sequence[str]], *, lock_seconds: float) -> sqlite3.Connection:

@@ -18,7 +18,7 @@ from starlette.routing import Route
 from godex_py.cli.main import CommandError
 from godex_py.cli.terminal import print_decisions, print_table
 from godex_py.config import Config, home
-from godex_py.database import private_file
+from godex_py.files import private_file
 from godex_py.protocol import sse
 from godex_py.protocol.decisions import Decision
 from godex_py.responses.gateway import Gateway

@@ -10,8 +10,8 @@ from godex_py import starter
 from godex_py.checking import ConfigError
 from godex_py.cli.main import CommandError
 from godex_py.cli.terminal import printable
-from godex_py.codex.files import write_atomically
 from godex_py.config import find_config, home
+from godex_py.files import write_atomically
 from godex_py.providers.descriptor import SPECS, VENDORS, load_descriptor
 from godex_py.providers.registry import main_key_variables, vendors_with_keys
 from godex_py.starter import Choice

@@ -15,9 +15,10 @@ import msgspec
 from godex_py import __version__
 from godex_py.checking import checked
 from godex_py.cli.config import provider_lines
+from godex_py.cli.log import start_logging
 from godex_py.cli.main import CommandError
 from godex_py.cli.settings import settings
-from godex_py.cli.terminal import printable, start_logging
+from godex_py.cli.terminal import printable
 from godex_py.config import Config, Server, home
 from godex_py.responses.gateway import Gateway
 from godex_py.responses.tally import Tally
@@ -62,12 +63,12 @@ def _work(number: int, cells: MutableSequence[int], listener: socket.socket, con
 
 def _run(gateway: Gateway, listener: socket.socket, parent: int | None) -> None:
     # Only now, as the port is open already and early clients can queue while these load.
-    from godex_py.codex.private_gateway import when_launcher_ends
     from godex_py.server.lifetime import GatewayServer
+    from godex_py.server.parent import when_parent_ends
 
     server = GatewayServer(gateway)
     if parent:
-        when_launcher_ends(parent, lambda: setattr(server, "should_exit", True))
+        when_parent_ends(parent, lambda: setattr(server, "should_exit", True))
     allow_many_connections()
     # Once it has freed a block this large, glibc stops returning a request's buffers to the system after each use.
     # Getting their pages back took a tenth of a turn's time.

@@ -1,15 +1,11 @@
 """Printing. Text from clients and models stays text: it cannot move the cursor or forge a line."""
 
 import json
-import logging
-import platform
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
-from godex_py.config import Logging
 from godex_py.protocol.decisions import Decision
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -40,31 +36,3 @@ def print_decisions(decisions: Iterable[Decision]) -> None:
     rows = [(d.action, d.subject, d.reason + (f" (x{d.count})" if d.count > 1 else "")) for d in decisions]
     print("\nDecisions" if rows else "\nDecisions: none")
     print_table(rows, "  ")
-
-
-class _Formatter(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return printable(super().formatMessage(record))
-
-
-class _JsonFormatter(logging.Formatter):
-    def __init__(self, node: str) -> None:
-        super().__init__()
-        self._node = node
-
-    def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        place = {"time": time, "level": record.levelname.lower(), "node": self._node, "pid": record.process}
-        return json.dumps(place | getattr(record, "facts", {}) | {"message": super().format(record)})
-
-
-def start_logging(settings: Logging) -> None:
-    handler = logging.StreamHandler(sys.stdout)
-    if settings.format == "json":
-        handler.setFormatter(_JsonFormatter(settings.node or platform.node()))
-    else:
-        handler.setFormatter(_Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
-    logging._srcfile = None  # these three, as its manual advises for speed
-    logging.logThreads = logging.logMultiprocessing = False
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])  # libraries' debug lines may hold headers
-    logging.getLogger("godex").setLevel(settings.level.upper())

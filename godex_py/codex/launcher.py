@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 
 from godex_py.codex.catalog import Entry, catalog_file, including, model_in_place_of, replacement_note
 from godex_py.codex.choices import read_choices
-from godex_py.codex.files import write_atomically
 from godex_py.codex.installation import PROVIDER, CodexError, codex_home, codex_version, command_line
+from godex_py.files import write_atomically
 
 _TOKEN_VARIABLE = "GODEX_CLIENT_KEY"
 _CATALOG_SECONDS = 30 * 86_400

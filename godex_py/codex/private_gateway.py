@@ -3,18 +3,14 @@
 import os
 import subprocess
 import sys
-import threading
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 from godex_py.codex.catalog import Entry
 from godex_py.codex.installation import CodexError
 from godex_py.codex.running import served_catalog
-from godex_py.database import private_file
+from godex_py.files import private_file
 
 _LOG_BYTES = 5_000_000
-_POLL_SECONDS = 0.05
 
 
 class PrivateGateway:
@@ -45,19 +41,3 @@ class PrivateGateway:
             return served_catalog(self.url, token)
         except CodexError:
             raise CodexError(f"the gateway did not start; see {self._log}") from None
-
-
-def when_launcher_ends(launcher: int, stop: Callable[[], None]) -> None:
-    """The gateway's side. It watches instead of being told, as a killed launcher can tell nobody."""
-
-    def watch() -> None:
-        if sys.platform == "win32":  # there a process keeps its parent's id for good
-            import _winapi
-
-            _winapi.WaitForSingleObject(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, launcher), _winapi.INFINITE)
-        else:
-            while os.getppid() == launcher:
-                time.sleep(_POLL_SECONDS)
-        stop()
-
-    threading.Thread(target=watch, daemon=True).start()

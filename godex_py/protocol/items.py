@@ -7,9 +7,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.jsontext import as_text
+from godex_py.protocol.jsontext import UNREADABLE, as_text, unreadable
 from godex_py.protocol.limits import check_depth
-from godex_py.protocol.request import UNREADABLE, unreadable
 
 
 class Part(Struct, forbid_unknown_fields=True, gc=False):

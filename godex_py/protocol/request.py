@@ -7,9 +7,7 @@ from msgspec import Meta, Raw, Struct
 
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.itemlist import ItemList
-from godex_py.protocol.jsontext import NULL as NULL
-from godex_py.protocol.jsontext import UNREADABLE as UNREADABLE
-from godex_py.protocol.jsontext import unreadable as unreadable
+from godex_py.protocol.jsontext import NULL, UNREADABLE, unreadable
 from godex_py.protocol.splitting import Document, Splitter
 
 

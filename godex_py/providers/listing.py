@@ -7,7 +7,7 @@ from typing import Any
 import httpx
 
 from godex_py.protocol.faults import Fault, Kind
-from godex_py.protocol.request import UNREADABLE
+from godex_py.protocol.jsontext import UNREADABLE
 from godex_py.providers.codec import decode_object, joined
 from godex_py.providers.descriptor import at_path
 from godex_py.providers.errors import classify, fault_of, reported_error

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from godex_py.protocol.faults import Kind
-from godex_py.protocol.request import UNREADABLE
+from godex_py.protocol.jsontext import UNREADABLE
 from godex_py.providers.backend import Witness
 from godex_py.providers.codec import bearer
 from godex_py.providers.descriptor import Model, SearchApi, at_path, load_descriptor

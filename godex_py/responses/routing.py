@@ -7,7 +7,7 @@ from godex_py.config import Config
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.faults import Fault, refusal
 from godex_py.providers.descriptor import SPECS, VENDORS
-from godex_py.providers.registry import key_variables
+from godex_py.providers.registry import key_variables, main_key_variables
 from godex_py.providers.target import Provider, Target
 
 CLIENT_DEFAULTS = ("gpt-", "codex-")  # what Codex asks for until its user chooses a model
@@ -44,10 +44,8 @@ class Router:
                 fix += f" If {self.default.name} has a model of this name, write {self.default.name}/ before it."
             raise _no_route("provider_not_configured", f"The provider {vendor} is not configured. {fix}")
         if self.default is None:
-            variables = ", ".join(key_variables(vendor)[0] for vendor in VENDORS)
-            raise _no_route(
-                "provider_not_configured", f"No provider is configured. Set one of {variables} and restart."
-            )
+            fix = f"Set one of {main_key_variables()} and restart."
+            raise _no_route("provider_not_configured", f"No provider is configured. {fix}")
         if name and not name.startswith(CLIENT_DEFAULTS):
             return [Target(self.default, name)]
         if self.default.default_model is None:

@@ -9,7 +9,8 @@ from msgspec import Raw
 from godex_py.protocol.faults import refusal
 from godex_py.protocol.itemlist import ItemList
 from godex_py.protocol.items import label_of
-from godex_py.protocol.request import UNREADABLE, Request
+from godex_py.protocol.jsontext import UNREADABLE
+from godex_py.protocol.request import Request
 from godex_py.protocol.secrets import Secrets
 from godex_py.session.recent import RecentHistories
 from godex_py.session.snapshots import item_ids, missing_parent, resolve_references, restore_chain

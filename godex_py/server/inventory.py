@@ -15,8 +15,8 @@ import msgspec
 from anyio.abc import TaskGroup
 from msgspec import Struct
 
-from godex_py.codex.files import write_atomically
-from godex_py.protocol.request import UNREADABLE
+from godex_py.files import write_atomically
+from godex_py.protocol.jsontext import UNREADABLE
 from godex_py.providers.codec import codec_of
 from godex_py.providers.target import Provider, Target
 from godex_py.providers.transport import open_transports

@@ -7,7 +7,7 @@ from msgspec import Meta, Raw, Struct
 from starlette.requests import Request
 
 from godex_py.protocol.faults import Fault, refusal
-from godex_py.protocol.request import unreadable
+from godex_py.protocol.jsontext import unreadable
 from godex_py.server.access import key_name
 from godex_py.session.snapshots import input_page
 from godex_py.session.store import Snapshot, Store

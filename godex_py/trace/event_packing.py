@@ -54,7 +54,7 @@ class Lane:
         self._attempt: int | None = None
         self._kind: str | None = None
         self._echo = b""
-        self._seq = 0
+        self._seq = self._next_check = 0
         self._open()
 
     def label(self, attempt: int | None, kind: str | None = None, echo: bytes = b"") -> None:
@@ -104,7 +104,7 @@ class Lane:
 
     def _open(self) -> None:
         self._first_seq, self._packed = self._seq, bytearray()
-        self._next_check: int = _RESERVED_AT_ONCE
+        self._next_check = _RESERVED_AT_ONCE
         self._moulds: tuple[Mould, ...] = ()
         self._mould = self._marker = NO_MOULD
 

@@ -10,7 +10,7 @@ from godex_py.config import Trace
 from godex_py.database import one_number, open_database
 from godex_py.protocol.jsontext import as_text
 from godex_py.trace.packing import Rows
-from godex_py.trace.schema import MIGRATIONS
+from godex_py.trace.schema import MIGRATIONS, as_stored
 
 _ROWS_AT_ONCE = 1500  # SQLite takes 32,766 parameters
 _CHANGING = (
@@ -88,7 +88,7 @@ class TraceFile:
 
     def enforce_caps(self, caps: Trace) -> None:
         age = timedelta(days=min(caps.max_age_days, 36_500))
-        self._delete("started_at < ?", (datetime.now(UTC) - age).isoformat())
+        self._delete("started_at < ?", as_stored(datetime.now(UTC) - age))
         oldest_tenth = (
             "id IN (SELECT id FROM requests ORDER BY started_at LIMIT (SELECT count(*) / 10 + 1 FROM requests))"
         )

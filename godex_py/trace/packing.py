@@ -19,6 +19,7 @@ from godex_py.protocol.prefixes import DIGEST_SIZE, PrefixCache, digest, fingerp
 from godex_py.protocol.secrets import Secrets
 from godex_py.trace.event_packing import NUL, Batch
 from godex_py.trace.record import Body, Record
+from godex_py.trace.schema import as_stored
 
 Rows = dict[str, list[tuple[Any, ...]]]  # by table
 
@@ -49,7 +50,7 @@ class Packer:
         rows, mask = self._rows, self._masked
         rows["requests"].append((
             *(record.id, record.response_id, mask(record.thread)),
-            record.started_at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            as_stored(record.started_at),
             *(record.client, mask(record.model), record.provider, mask(record.upstream_model), record.status),
             *(_rounded(record.first_token_ms), _rounded(record.total_ms), *_counters(record.usage), record.cost_usd),
             *(record.front, record.key_name, self._settings_id),

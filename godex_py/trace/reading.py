@@ -5,7 +5,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from godex_py.protocol.jsontext import as_text
-from godex_py.trace.schema import MIGRATIONS
+from godex_py.trace.schema import MIGRATIONS, as_stored
 
 Row = dict[str, Any]
 
@@ -189,11 +189,6 @@ class Reader:
             case [{"response": dict(response)}]:
                 return response
         return None
-
-
-def as_stored(at: datetime) -> str:
-    """As `started_at` spells a time, so that the two compare as text."""
-    return at.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def parsed(text: str | None) -> Any:

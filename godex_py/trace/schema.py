@@ -4,6 +4,13 @@
 SQL that the stock shell runs.
 """
 
+from datetime import UTC, datetime
+
+
+def as_stored(at: datetime) -> str:
+    """As `started_at` spells a time, so that the two compare as text."""
+    return at.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
 
 def _joined(link: str) -> str:
     """SQL for the pieces of the chain that ends at `link`, joined by commas."""

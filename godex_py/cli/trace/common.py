@@ -10,7 +10,8 @@ from pathlib import Path
 from godex_py.checking import ConfigError
 from godex_py.cli.main import CommandError
 from godex_py.config import home
-from godex_py.trace.reading import Filter, Reader, TraceError, as_stored, reading
+from godex_py.trace.reading import Filter, Reader, TraceError, reading
+from godex_py.trace.schema import as_stored
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

@@ -5,6 +5,7 @@ from argparse import Namespace
 from contextlib import closing
 
 from godex_py.cli.main import CommandError
+from godex_py.cli.terminal import counted
 from godex_py.cli.trace.common import moment, opened_trace, trace_path
 from godex_py.trace.file import TraceFile
 
@@ -25,4 +26,4 @@ def prune(arguments: Namespace) -> None:
     except sqlite3.Error as error:
         raise CommandError(f"{trace_path()} may still hold the content: {error}. Run this again.") from None
     megabytes = trace_path().stat().st_size / 1e6
-    print(f"Erased {erased:,} request{'' if erased == 1 else 's'}. The file is now {megabytes:.1f} MB.")
+    print(f"Erased {counted(erased, 'request')}. The file is now {megabytes:.1f} MB.")

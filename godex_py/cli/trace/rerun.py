@@ -14,7 +14,7 @@ from godex_py.cli.terminal import print_json, print_table, printable
 from godex_py.cli.trace.another_model import ask_another_model
 from godex_py.cli.trace.common import explained, opened_trace
 from godex_py.codex.profile import PROFILES
-from godex_py.database import private_file
+from godex_py.files import private_file
 from godex_py.protocol.client import SDK
 from godex_py.protocol.secrets import Secrets
 from godex_py.responses.export import with_filler

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from godex_py.protocol.deltas import Signature
-from godex_py.protocol.request import UNREADABLE
+from godex_py.protocol.jsontext import UNREADABLE
 
 Detail = dict[str, Any]
 

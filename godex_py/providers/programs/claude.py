@@ -6,7 +6,7 @@ from typing import Any
 
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.deltas import CallPiece, Delta, Signature, Stop, Text
-from godex_py.protocol.request import UNREADABLE
+from godex_py.protocol.jsontext import UNREADABLE
 from godex_py.providers.anthropic.reply import ReplyReader
 from godex_py.providers.codec import count, decode_object, encode, inline_media
 from godex_py.providers.descriptor import at_path

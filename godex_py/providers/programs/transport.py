@@ -14,8 +14,7 @@ import anyio
 import httpx
 import msgspec
 
-from godex_py.protocol.jsontext import without_lone_surrogates
-from godex_py.protocol.request import UNREADABLE
+from godex_py.protocol.jsontext import UNREADABLE, without_lone_surrogates
 from godex_py.providers.codec import Codec, decode_object, encode
 from godex_py.providers.programs import prompt
 from godex_py.providers.programs.process import Child, Options, ProgramError, site_for

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from godex_py.protocol.request import NULL
+from godex_py.protocol.jsontext import NULL
 from godex_py.server.chat.details import Step, remember, write_details
 from godex_py.server.chat.tools import members, text_of
 from godex_py.trace.record import Record

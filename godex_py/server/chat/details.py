@@ -12,8 +12,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from godex_py.protocol.decisions import Decisions
+from godex_py.protocol.jsontext import NULL, UNREADABLE
 from godex_py.protocol.prefixes import PrefixCache, digest
-from godex_py.protocol.request import NULL, UNREADABLE
 from godex_py.server.chat.tools import members, text_of
 
 Item = dict[str, Any]
