@@ -57,10 +57,12 @@ def program_of(provider: Provider) -> Callable[[Provider], httpx.AsyncBaseTransp
 
 
 def headers_for(target: Target) -> dict[str, str]:
-    """The model's own come last, so that they can replace even the key's."""
-    own = codec_of(target.model.api).headers(target)
-    extra = {name: value for name, value in target.model.headers.items() if value not in own.get(name, "")}
-    return _COMMON_HEADERS | own | extra
+    """The model's own replace even the key's, unless the codec has already listed them among its values."""
+    headers = _COMMON_HEADERS | codec_of(target.model.api).headers(target)
+    for name, value in target.model.headers.items():
+        if name not in headers or f",{value}," not in f",{headers[name]},":
+            headers[name] = value
+    return headers
 
 
 def reads_of(response: httpx.Response) -> AsyncIterator[bytes]:

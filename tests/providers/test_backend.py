@@ -155,3 +155,10 @@ def test_comments_alone_do_not_keep_a_stalled_reply_open(tmp_path):
     with serving(tmp_path, upstream={"stall_seconds": 0.5}) as served:
         served.deepseek.script(Wire([b": keep-alive\n\n", 0.1] * 200))
         assert served.post().json()["error"]["code"] == "upstream_stalled"
+
+
+def test_a_models_header_replaces_ours_even_if_it_is_a_part_of_it():
+    entry = {"spec": "openai-compatible", "endpoint": {"base_url": "http://127.0.0.1:9"}}
+    entry |= {"credentials": {"api_key": "sk-abcdef-long"}, "headers": {"Authorization": "sk-abcdef-long"}}
+    played = play(chunk("stop", content="x"), model="odd/m", gateway=make_gateway(providers={"odd": entry}))
+    assert played.sent[0].headers["authorization"] == "sk-abcdef-long"
