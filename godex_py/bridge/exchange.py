@@ -60,7 +60,7 @@ class Exchange(Struct):
         if model.native:
             return [*self._native(model, decisions), *self._results(self.calls, model, decisions)]
         blocks = self._signed(model, decisions) if self.seals else self._unsigned(model, decisions)
-        calls = [block for block in blocks if isinstance(block, FlatCall)]
+        calls = [block for block in blocks if isinstance(block, FlatCall)] if self.seals else self.calls
         if model.call_signature_filler and calls and not calls[0].signature:
             decisions.repaired("input.call", "it lacks this model's signature, so it is marked as exempt")
             blocks[blocks.index(calls[0])] = replace(calls[0], signature=model.call_signature_filler)
@@ -78,6 +78,9 @@ class Exchange(Struct):
                 decisions.repaired("input.call", "it has no result, so one says that it was interrupted")
                 messages.append(ToolResult(call, NO_RESULT, is_error=True))
                 continue
+            if len(pieces) == 1 and isinstance(pieces[0], str):  # as nearly always
+                messages.append(ToolResult(call, pieces[0]))
+                continue
             if not pieces:
                 decisions.repaired("input.output", "it was empty, and now says so")
                 pieces = ["(no output)"]
@@ -94,7 +97,7 @@ class Exchange(Struct):
         text, thought = "\n\n".join(self.texts), _replayed("\n\n".join(self.reasoning), model, decisions)
         if thought and thought.kind == "text":
             text, thought = f"{thought.text}\n\n{text}", None
-        return [*([thought] if thought else []), *([Words("text", text)] if text else []), *self.calls]
+        return [*filter(None, (thought, Words("text", text) if text else None)), *self.calls]
 
     def _signed(self, model: Capabilities, decisions: Decisions) -> list[Words | FlatCall]:
         blocks = signed_blocks(self.seals, "".join(self.texts), self.calls, self.given_ids)

@@ -26,6 +26,7 @@ from godex_py.protocol.jsontext import as_text
 
 _PLAIN_ID = re.compile(r"[A-Za-z0-9_-]+")
 _NOTHING = Raw(b"")
+_TOOL_TRAFFIC = (items.Call, items.Output)
 _AFTER_COMPACTION = "[The conversation up to here was replaced by this summary of it. Carry on from where it ends.]"
 
 
@@ -72,18 +73,48 @@ class History:
         return bool(latest and latest.slot == len(self._slots) - 1 and latest.texts and not latest.calls)
 
     def add(self, raw: Raw) -> None:
-        item, untouched = self._decoded(raw)
+        untouched = None
+        if self._passage and (passing := self._passing(self._passage, raw)):
+            item, untouched = passing
+        else:
+            item = items.decode_item(raw, self._decisions, self._levels)
+        if type(item) is items.Reasoning:
+            self._add_reasoning(item, untouched)
+        elif type(item) is items.Message:
+            self._add_message(item, untouched)
+        elif not isinstance(item, _TOOL_TRAFFIC):
+            self._add_rare(item, untouched)
+        elif not self._model.takes_tools:
+            self._decisions.dropped("input.call", "this model only chats, so calls and their results are left out")
+        elif isinstance(item, items.Output):
+            self._add_output(item, untouched)
+        else:
+            tool, arguments = flatten_call(item, self._decisions)
+            self._add_call(item.call_id or item.id, tool, arguments, untouched)
+
+    def messages(self, decisions: Decisions) -> tuple[Raw | None, list[Raw]]:
+        """The system message and the others so far. This changes nothing, so that more items can follow."""
+        if self._opening is not None:
+            return self._opening_messages(self._opening, decisions, user_follows=False)
+        slots = self._slots.copy()
+        for slot, exchange in self._unspelled.items():
+            slots[slot] = self._spell(exchange.messages(self._model, decisions))
+        return self._system, list(filter(None, slots))
+
+    def report(self, decisions: Decisions) -> None:
+        decisions.merge(self._decisions)
+        if self._searches_without_results > 0:
+            decisions.dropped("input.web_search_call", "another provider ran it, and its results are not in the item")
+
+    def _passing(self, passage: Passage, raw: Raw) -> tuple[items.Item, Raw] | None:
+        """The item and its bytes, if they can go upstream as they are."""
+        remarks = Decisions()
+        item = items.decode_item(raw, remarks, self._levels)
+        is_sound = bytes(memoryview(raw)[:1]) == b"{" and all(each.action == "dropped" for each in remarks)
+        return (item, untouched) if is_sound and (untouched := passage.item(item, raw)) else None
+
+    def _add_rare(self, item: items.Item, untouched: Raw | None) -> None:
         match item:
-            case items.Output() | items.Call() if not self._model.takes_tools:
-                self._decisions.dropped("input.call", "this model only chats, so calls and their results are left out")
-            case items.Output():
-                self._add_output(item, untouched)
-            case items.Call():
-                self._add_call(item.call_id or item.id, *flatten_call(item, self._decisions), untouched)
-            case items.Reasoning():
-                self._add_reasoning(item, untouched)
-            case items.Message():
-                self._add_message(item, untouched)
             case items.AdditionalTools():
                 self.tools.declare(item.tools or [], late=self._opening is None)
                 if untouched:
@@ -112,30 +143,6 @@ class History:
                 self._say(f"[{kind}]", self._content.pieces(content))
             case items.Unknown(kind):
                 self._decisions.dropped(f"input.{kind}", "providers have no such item")
-
-    def messages(self, decisions: Decisions) -> tuple[Raw | None, list[Raw]]:
-        """The system message and the others so far. This changes nothing, so that more items can follow."""
-        if self._opening is not None:
-            return self._opening_messages(self._opening, decisions, user_follows=False)
-        slots = self._slots.copy()
-        for slot, exchange in self._unspelled.items():
-            slots[slot] = self._spell(exchange.messages(self._model, decisions))
-        return self._system, list(filter(None, slots))
-
-    def report(self, decisions: Decisions) -> None:
-        decisions.merge(self._decisions)
-        if self._searches_without_results > 0:
-            decisions.dropped("input.web_search_call", "another provider ran it, and its results are not in the item")
-
-    def _decoded(self, raw: Raw) -> tuple[items.Item, Raw | None]:
-        """The item, and its bytes if they can go upstream as they are."""
-        if self._passage:
-            remarks = Decisions()
-            item = items.decode_item(raw, remarks, self._levels)
-            is_sound = bytes(memoryview(raw)[:1]) == b"{" and all(each.action == "dropped" for each in remarks)
-            if is_sound and (untouched := self._passage.item(item, raw)):
-                return item, untouched
-        return items.decode_item(raw, self._decisions, self._levels), None
 
     def _is_in_model_turn(self, item: items.WebSearchCall | items.Unknown) -> bool:
         return isinstance(item, items.WebSearchCall) or item.type.endswith(("_call", "_list_tools", "_request"))
@@ -219,7 +226,8 @@ class History:
         return exchange
 
     def _add_output(self, item: items.Output, untouched: Raw | None) -> None:
-        pieces = self._output_pieces(item)
+        is_plain = type(item) is items.FunctionCallOutput
+        pieces = self._content.pieces(item.output) if is_plain else self._output_pieces(item)
         self._speaking = False
         given_id = item.call_id or (item.id if isinstance(item, items.LocalShellCallOutput) else None)
         waiting = self._calls.get(given_id) if given_id or isinstance(item, items.ToolSearchOutput) else None
@@ -253,7 +261,8 @@ class History:
 
     def _model_turn(self) -> Exchange:
         if self._latest is None or not self._speaking:
-            self._begin(user_follows=False)
+            if self._opening is not None:
+                self._begin(self._opening, user_follows=False)
             earlier, self._latest = self._latest, Exchange(len(self._slots))
             self._unspelled[self._latest.slot] = self._latest
             self._slots.append(_NOTHING)
@@ -276,16 +285,14 @@ class History:
         self._pass(self._spell([User([label, *pieces] if label else pieces)]))
 
     def _pass(self, spelled: Raw) -> None:
-        self._begin(user_follows=True)
+        if self._opening is not None:
+            self._begin(self._opening, user_follows=True)
         self._speaking = False
         self._slots.append(spelled)
 
-    def _begin(self, *, user_follows: bool) -> None:
-        if self._opening is not None:
-            self._system, self._slots = self._opening_messages(
-                self._opening, self._decisions, user_follows=user_follows
-            )
-            self._opening = None
+    def _begin(self, opening: list[str], *, user_follows: bool) -> None:
+        self._system, self._slots = self._opening_messages(opening, self._decisions, user_follows=user_follows)
+        self._opening = None
 
     def _opening_messages(
         self, texts: list[str], decisions: Decisions, *, user_follows: bool
@@ -299,4 +306,4 @@ class History:
 
 def _reasoning_text(content: items.Content) -> str:
     """Exactly as it is, since a signature may cover it."""
-    return content if isinstance(content, str) else "\n\n".join(part.text for part in content or () if part.text)
+    return content if isinstance(content, str) else "\n\n".join([part.text for part in content or () if part.text])

@@ -7,6 +7,7 @@ JSON text never holds unescaped.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -133,10 +134,9 @@ def _groups(prints: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
 
     Their digests decide where a group ends, so the same items make the same groups wherever they turn up again.
     """
-    for index in range(start + 1, end + 1):
-        if index == end or end - start < _FEW_ITEMS or prints[index * DIGEST_SIZE] < 256 // _FEW_ITEMS:
-            yield start, index
-            start = index
+    firsts = prints[(start + 1) * DIGEST_SIZE : end * DIGEST_SIZE : DIGEST_SIZE]
+    below = 256 if end - start < _FEW_ITEMS else 256 // _FEW_ITEMS
+    return pairwise([start, *[index for index, first in enumerate(firsts, start + 1) if first < below], end])
 
 
 def _name(prints: bytes) -> str:

@@ -50,19 +50,16 @@ def body(target: Target, plan: Plan) -> dict[str, Any]:
 
 
 def _message(model: Model, message: Message) -> dict[str, Any] | Raw:
-    match message:
-        case ToolResult():
-            return {"role": "tool", "tool_call_id": message.call.id, "content": message.text}
-        case Assistant():
-            return _assistant(model, message)
-        case User():
-            texts = [piece for piece in message.pieces if isinstance(piece, str)]
-            # A plain string is the one form that every text model takes.
-            is_text = len(texts) == len(message.pieces)
-            return {"role": "user", "content": "\n\n".join(texts) if is_text else [*map(_part, message.pieces)]}
-        case System():
-            return {"role": "system", "content": message.text}
-    return message.item
+    if isinstance(message, ToolResult):
+        return {"role": "tool", "tool_call_id": message.call.id, "content": message.text}
+    if isinstance(message, Assistant):
+        return _assistant(model, message)
+    if isinstance(message, User):
+        texts = [piece for piece in message.pieces if isinstance(piece, str)]
+        # A plain string is the one form that every text model takes.
+        is_text = len(texts) == len(message.pieces)
+        return {"role": "user", "content": "\n\n".join(texts) if is_text else [*map(_part, message.pieces)]}
+    return {"role": "system", "content": message.text} if isinstance(message, System) else message.item
 
 
 def _assistant(model: Model, message: Assistant) -> dict[str, Any]:
