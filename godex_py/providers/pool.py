@@ -60,10 +60,11 @@ class Pool(httpx.AsyncBaseTransport):
     ) -> aiohttp.ClientResponse:
         url = _url(str(request.url))
         is_tunnel = url.scheme == "https"
+        headers = {name.decode(): value.decode() for name, value in request.headers.raw}
         return await session.request(
             request.method,
             url,
-            headers=[*request.headers.multi_items(), *(() if is_tunnel else self._proxy_login.items())],
+            headers=headers if is_tunnel else headers | self._proxy_login,
             proxy_headers=self._proxy_login if is_tunnel else None,
             data=request.content or None,
             allow_redirects=False,

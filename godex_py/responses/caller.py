@@ -1,7 +1,6 @@
 """Makes the upstream calls of one turn, and passes on their events as they come."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 
 import anyio
@@ -19,6 +18,7 @@ from godex_py.protocol.request import Request
 from godex_py.providers.backend import HttpCall
 from godex_py.providers.target import Target
 from godex_py.responses.gateway import Gateway
+from godex_py.responses.outlet import Outlet
 from godex_py.responses.translation import Translation
 from godex_py.trace.record import Purpose, Record
 
@@ -28,7 +28,7 @@ class Caller(msgspec.Struct):
     client: ClientProfile
     record: Record
     writer: EventWriter
-    flush: Callable[[], Awaitable[None]]
+    outlet: Outlet
 
     @property
     def usage(self) -> Usage | None:
@@ -92,7 +92,7 @@ class Caller(msgspec.Struct):
                     machine.feed(deltas)
                     if record.first_token_ms is None and machine.has_spoken:
                         record.first_token_ms = record.elapsed_ms
-                    await self.flush()  # waiting for the client is the backpressure
+                    await self.outlet.flush()  # waiting for the client is the backpressure
             return machine.end()
         except Fault as fault:
             attempt.fault = fault

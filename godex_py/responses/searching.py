@@ -32,7 +32,7 @@ async def run_searches(
     for position, call in enumerate(calls):
         query = _query(call)
         writer.begin_search(query)
-        await caller.flush()
+        await caller.outlet.flush()
         hits: list[Hit] | None = None
         if not query:
             result = 'The search failed: the arguments must be {"query": "..."}.'
@@ -51,7 +51,7 @@ async def run_searches(
         # Clients return a web_search_call without its results, so those travel on an item of their own.
         search = Search(call.id, call.arguments, result, ends_turn=model_goes_on and call is calls[-1])
         writer.seal(Envelope(search=search).sealed(), on_open_thought=False)
-    await caller.flush()
+    await caller.outlet.flush()
 
 
 async def _search(caller: Caller, target: Target, query: str) -> list[Hit]:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -16,21 +16,19 @@ from godex_py.bridge.events import EventWriter, Status
 from godex_py.protocol.client import ClientProfile, event_error
 from godex_py.protocol.faults import Fault, Kind, refusal
 from godex_py.protocol.limits import check_breadth, check_request, too_large
-from godex_py.protocol.moulds import Events
 from godex_py.protocol.request import Request, decode_request
 from godex_py.responses.answering import Ending, answer
 from godex_py.responses.caller import Caller
 from godex_py.responses.compaction import compact, compaction_resource, ends_in_trigger, summarise
 from godex_py.responses.failover import Job, with_failover
 from godex_py.responses.gateway import Gateway
+from godex_py.responses.outlet import Outlet, Send
 from godex_py.responses.report import conclude
 from godex_py.responses.sessions import Session
 from godex_py.session.recent import RecentHistories
 from godex_py.trace.record import Front, Record
 
 log = logging.getLogger("godex")
-
-Send = Callable[[list[Events]], Awaitable[None]]  # if it is cancelled, none of them has gone out
 
 
 class Turn:
@@ -40,14 +38,15 @@ class Turn:
         self._gateway = gateway
         self._client = client
         self._record = record
-        self._send = send
-        self._streaming = False
-        self._unsent: list[Events] = []
         self._writer = EventWriter(record.token, int(record.started_at.timestamp()))
-        self._caller = Caller(gateway, client, record, self._writer, self._flush)
+        self._outlet = Outlet(self._writer, record.converted, send)
+        self._caller = Caller(gateway, client, record, self._writer, self._outlet)
         self._secrets = gateway.secrets_of[record.key_name]
         self._session = Session(gateway.sessions, self._secrets, record, recent)
-        self.quiet_since = time.monotonic()
+
+    @property
+    def quiet_since(self) -> float:
+        return self._outlet.quiet_since
 
     async def run(self, body: bytes | Request, front: Front = "http") -> Raw | None:
         """Stream the events and return None, or return the whole response, as the request asks.
@@ -59,7 +58,7 @@ class Turn:
         try:
             with self._until_shutdown():
                 request = self._admit(self._decode(body) if isinstance(body, bytes) else body, front)
-                with self._gateway.tally.turn(record.key_name or "", is_stream=self._streaming):
+                with self._gateway.tally.turn(record.key_name or "", is_stream=self._outlet.is_streaming):
                     request = await self._session.restore(request, insist_on_calls=not self._client.checks_own_calls)
                     ending = await self._answer(request, front)
                 response = await self._finish(ending)
@@ -70,18 +69,18 @@ class Turn:
                 self._session.forget_parent(body)
             response = await self._fail(error if isinstance(error, Fault) else self._unexpected(error), front)
         except anyio.get_cancelled_exc_class():
-            if self._streaming and self._writer.started:  # the client knows the id, and may go on from it
+            if self._outlet.is_streaming and self._writer.started:  # the client knows the id, and may go on from it
                 with anyio.CancelScope(shield=True), suppress(Fault):
                     await self._save("cancelled", self._snapshot("cancelled"))
             raise
-        await self._flush()
-        return None if self._streaming else response
+        await self._outlet.flush()
+        return None if self._outlet.is_streaming else response
 
     async def keep_alive(self) -> None:
-        self.quiet_since = time.monotonic()
-        if self._streaming and self._record.attempts and self._record.status == "in_progress":
+        self._outlet.quiet_since = time.monotonic()
+        if self._outlet.is_streaming and self._record.attempts and self._record.status == "in_progress":
             self._writer.keep_alive()
-            await self._flush()
+            await self._outlet.flush()
 
     @contextmanager
     def _until_shutdown(self) -> Iterator[None]:
@@ -120,7 +119,7 @@ class Turn:
             if not given.model:
                 raise refusal("request", "missing_parameter", "The compact route needs a model.", param="model")
             request = request.with_parameters(store=False, stream=False)
-        self._streaming = front == "websocket" or bool(request.parameters.stream)
+        self._outlet.is_streaming = front == "websocket" or bool(request.parameters.stream)
         self._writer.settings = echo_settings(request)
         return request
 
@@ -166,7 +165,7 @@ class Turn:
         writer = self._writer
         refused_at_once = fault.kind is Kind.REFUSED and not self._record.attempts
         in_stream = self._client.wordings[fault.kind].in_stream and not refused_at_once
-        if not (self._streaming and (writer.started or in_stream)):
+        if not (self._outlet.is_streaming and (writer.started or in_stream)):
             self._record.converted.add(writer.drain())
             conclude(self._gateway, self._record, "failed", fault)
             raise fault
@@ -190,18 +189,6 @@ class Turn:
         # Before the last events go out, as a client may hang up the moment it has them.
         conclude(self._gateway, self._record, status, fault)
         return response
-
-    async def _flush(self) -> None:
-        if events := self._writer.drain():
-            self._record.converted.add(events)
-            if self._streaming:
-                self.quiet_since = time.monotonic()
-                events, self._unsent = self._unsent + events if self._unsent else events, []
-                try:
-                    await self._send(events)
-                except anyio.get_cancelled_exc_class():  # by a shutdown, while the client was slow to read
-                    self._unsent = events
-                    raise
 
     def _unexpected(self, error: Exception) -> Fault:
         log.error(

@@ -1,5 +1,6 @@
 """A turn over HTTP. The status line waits for the first output, so that an early fault can be an HTTP error."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Raw
@@ -40,6 +41,7 @@ class Dialect:
     def __init__(self, record: Record, limits: Server) -> None:
         self._record = record
         self._limits = limits
+        self.frames: Callable[[list[Events]], bytes] = sse.frames
 
     @staticmethod
     def client(headers: Headers) -> ClientProfile:
@@ -47,9 +49,6 @@ class Dialect:
 
     def request(self, body: bytes) -> bytes | Request:
         return body
-
-    def frames(self, events: list[Events]) -> bytes:
-        return sse.frames(events)
 
     def reply(self, response: Raw) -> Any:
         return response

@@ -9,7 +9,6 @@ from starlette.datastructures import Headers
 from godex_py.config import Server
 from godex_py.protocol.client import SDK, ClientProfile, http_error
 from godex_py.protocol.faults import Fault, Kind
-from godex_py.protocol.moulds import Events
 from godex_py.protocol.request import Request
 from godex_py.server.chat.chunks import ChunkWriter
 from godex_py.server.chat.completion import Manner, completion
@@ -35,7 +34,7 @@ class ChatDialect(Dialect):
     def __init__(self, record: Record, limits: Server) -> None:
         super().__init__(record, limits)
         self._manner = Manner(record)
-        self._chunks = ChunkWriter(self._manner, self._stream_error)
+        self.frames = ChunkWriter(self._manner, self._stream_error).frames
 
     @staticmethod
     def client(headers: Headers) -> ClientProfile:
@@ -48,9 +47,6 @@ class ChatDialect(Dialect):
         manner.json_only = bool(options.response_format and options.response_format.type != "text")
         manner.include_usage = bool(options.stream_options and options.stream_options.include_usage)
         return responses_request(request, self._record, self._limits.max_depth)
-
-    def frames(self, events: list[Events]) -> bytes:
-        return self._chunks.frames(events)
 
     def reply(self, response: Raw) -> Any:
         return completion(response, self._manner)
