@@ -100,3 +100,15 @@ def test_a_continuation_that_cannot_even_be_read_forgets_its_parent_too(served):
         parent = socket.ask()["id"]
         assert socket.ask(previous_response_id=parent, temperature="hot")["status"] == 400
         assert socket.ask(previous_response_id=parent)["error"]["code"] == "previous_response_not_found"
+
+
+@pytest.mark.parametrize("length", [1, 200, 70_000])
+def test_events_of_every_frame_size_arrive_whole(served, socket, length):
+    served.deepseek.script(Wire([chunk(content="天" * length) + chunk("stop")]))
+    assert outline(socket.ask()) == [("message", "天" * length)]
+
+
+def test_a_frame_that_is_not_utf8_gets_an_error_and_the_connection_goes_on(served, socket):
+    socket.link.send(b'{"type":"response.create","input":"\xff"}', text=True)
+    assert socket.outcome()["error"]["code"] == "invalid_json"
+    assert socket.ask()["status"] == "completed"

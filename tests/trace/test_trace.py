@@ -53,6 +53,27 @@ def test_bodies_and_events_come_back_byte_for_byte_as_a_thread_grows(served):
         history = [*history, call(f"c{turn}"), out(f"c{turn}", LONG)]
 
 
+def test_a_long_reply_that_keeps_changing_its_form_comes_back_in_order(served):
+    forms = [
+        lambda n: chunk(reasoning_content=f"想 {n}"),
+        lambda n: chunk(content=f"{n} "),
+        lambda n: usage(tick=str(n)),
+    ]
+    frames = [form(n) for _ in range(4) for form in forms for n in range(400)] + [chunk("stop")]
+    served.deepseek.script(Wire([b"".join(frames[:700]), 0.5, b"".join(frames[700:])]))
+    reply = served.post(stream=True, instructions=LONG)
+    select = "SELECT seq, payload FROM events WHERE request_id = ? AND side = '{}' ORDER BY seq"
+    raw, converted = (served.traced(reply, select.format(side)) for side in ("raw", "converted"))
+    assert [(seq, f"data: {payload}\n\n".encode()) for seq, payload in raw] == [*enumerate(frames)]
+    assert [(seq, json.loads(payload)) for seq, payload in converted] == [*enumerate(read_stream(reply.content))]
+
+
+def test_a_raw_event_that_is_not_utf8_is_kept_with_escapes(served):
+    served.deepseek.script(Wire([chunk(content="a"), b'data: {"x":"\xfa\xfc"}\n\n', chunk("stop")]))
+    raw = served.traced(served.post(), "SELECT payload FROM events WHERE request_id = ? AND side = 'raw' AND seq = 1")
+    assert raw == [('{"x":"\\xfa\\xfc"}',)]
+
+
 def test_a_request_row_has_route_usage_timing_and_cost(served):
     counts = usage(prompt_tokens=1000, completion_tokens=100, prompt_tokens_details={"cached_tokens": 400})
     served.vendors["zhipu"].script(Wire([chunk("stop", content="x"), counts]))

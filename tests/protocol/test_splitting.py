@@ -1,0 +1,46 @@
+import json
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from godex_py.protocol.decisions import Decisions
+from godex_py.protocol.faults import Fault
+from godex_py.protocol.request import request_splitter
+from tests.support.items import user
+
+OPENING = json.dumps(user("A thread must be this long to be remembered. " * 800))
+items = st.sampled_from([
+    OPENING, json.dumps(user("again " * 60)), '{"id":"msg_1"}', '"the items that were cut out"', '"\\ud83d"', "1", "[]",
+])  # fmt: skip
+commas = st.sampled_from([",", ", ", "\n,\t"])
+beginnings = st.sampled_from(['{"input":[', '{"model":"m", "input": [ ', f'{{"metadata":[{OPENING}],"input":['])
+endings = st.sampled_from([
+    "]}", ' ],"stream":true}', '],"unusual":1}', '],"input":[2]}', '],"input":"text"}', f'],"tools":[{OPENING}]}}',
+    "4]}", ",]}", "]", "]}x",
+])  # fmt: skip
+
+
+def split(splitter, body):
+    decisions = Decisions()
+    try:
+        document = splitter.split(body.encode(), decisions)
+    except Fault as fault:
+        return fault.message
+    listed = document.items
+    return document.fields, [*listed], listed.prints, listed.size, listed.may_refer, [*decisions]
+
+
+@settings(max_examples=400)
+@given(beginnings, commas, st.lists(items, max_size=6), st.lists(st.tuples(st.integers(0, 6), endings), min_size=2))
+def test_a_remembered_opening_changes_no_result(beginning, comma, later, turns):
+    remembering = request_splitter(cache_bytes=200_000)
+    for count, ending in turns:
+        body = beginning + comma.join([OPENING, *later[:count]]) + ending
+        assert split(remembering, body) == split(request_splitter(), body)
+
+
+def test_a_longer_thread_shares_the_items_of_its_opening():
+    splitter = request_splitter(cache_bytes=200_000)
+    first, second = (splitter.split(f'{{"input":[{OPENING}{more}]}}'.encode(), Decisions()) for more in ("", ',"go"'))
+    assert second.items[0] is first.items[0]
+    assert bytes(second.items[1]) == b'"go"'
