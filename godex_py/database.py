@@ -19,7 +19,13 @@ _PRAGMAS = """
 
 def open_database(path: Path, migrations: Sequence[Sequence[str]], *, lock_seconds: float) -> sqlite3.Connection:
     """It blocks, as does the connection, so both belong off the event loop."""
-    db = sqlite3.connect(private_file(path), isolation_level=None, timeout=lock_seconds, check_same_thread=False)
+    db = sqlite3.connect(
+        private_file(path),
+        isolation_level=None,
+        timeout=lock_seconds,
+        check_same_thread=False,
+        cached_statements=0,  # a cached one keeps a copy of its last parameters, which here are megabytes
+    )
     try:
         _set_pragmas(db)
         # The version is read under the write lock, as two gateways may start at once.
