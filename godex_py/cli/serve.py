@@ -74,6 +74,7 @@ def _run(gateway: Gateway, listener: socket.socket, parent: int | None) -> None:
     # Getting their pages back took a tenth of a turn's time.
     bytes(_KEPT_BUFFER_BYTES)
     gc.freeze()  # what is loaded by now lives for good, and need not be scanned again
+    sys.setswitchinterval(0.001)  # or on a busy gateway the trace waits 5 ms after each statement, and falls behind
     server.run([listener])
 
 

@@ -77,13 +77,15 @@ class TraceFile:
         query = "SELECT group_concat(id) FROM requests WHERE id IN (SELECT value FROM json_each(?))"
         return set((self._db.execute(query, (as_text(request_ids),)).fetchall()[0][0] or "").split(","))
 
-    def commit(self, rows: Rows) -> None:
+    def insert(self, rows: Rows) -> None:
         for table, statement in _INSERTS.items():
-            # Many rows a statement: on a busy gateway each step waits milliseconds for the interpreter lock.
+            # Many rows a statement: on a busy gateway each step waits for the interpreter lock.
             for start in range(0, len(every := rows.get(table, ())), _ROWS_AT_ONCE):
                 values = every[start : start + _ROWS_AT_ONCE]
                 places = _PLACES.get(table) or f"({','.join('?' * len(values[0]))})"
                 self._db.execute(statement.format(",".join([places] * len(values))), [*chain.from_iterable(values)])
+
+    def commit(self) -> None:
         self._db.commit()
 
     def enforce_caps(self, caps: Trace) -> None:

@@ -28,6 +28,7 @@ _REPEATED_FIELDS = ("instructions", "tools", "input", "messages", "system", "sys
 _WORTH_SHARING = 200  # bytes
 _VOLATILE_PIECES = 2
 _FEW_ITEMS = 16
+_PIECES_AT_ONCE = 2_000_000  # bytes
 _REMEMBERED_LINKS = 20_000
 _encode = msgspec.json.Encoder().encode
 
@@ -40,12 +41,20 @@ class Packer:
         self._capture = capture_payload
         self._links: PrefixCache[str] = PrefixCache(_REMEMBERED_LINKS)
         self._rows: Rows = defaultdict(list)
+        self._piece_bytes = 0
         self._settings_id = digest(settings).hex()[:12]
         self._rows["settings"].append((self._settings_id, self._text(settings)))
 
     def take_rows(self) -> Rows:
-        rows, self._rows = self._rows, defaultdict(list)
+        rows, self._rows, self._piece_bytes = self._rows, defaultdict(list), 0
         return rows
+
+    def take_pieces(self) -> Rows:
+        """Once they are many. Written ahead of the other rows, their memory serves the next ones."""
+        if self._piece_bytes < _PIECES_AT_ONCE:
+            return {}
+        self._piece_bytes = 0
+        return {"pieces": self._rows.pop("pieces", [])}
 
     def pack(self, record: Record) -> None:
         rows, mask = self._rows, self._masked
@@ -102,6 +111,7 @@ class Packer:
                 names = [_name(prints[start * DIGEST_SIZE : stop * DIGEST_SIZE]) for start, stop in groups]
                 texts = [self._secrets.mask_bytes(b",".join(pieces[start:stop])) for start, stop in groups]
                 self._rows["pieces"] += zip(names, texts if is_utf8 else map(self._text, texts), strict=True)
+                self._piece_bytes += sum(map(len, texts))
                 parent, link, stored = link, digest(prints[: end * DIGEST_SIZE]).hex(), end
                 self._rows["links"].append((link, parent, _encode(names).decode()))
                 self._links.put(prints[: end * DIGEST_SIZE], link, 1)

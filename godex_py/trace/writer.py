@@ -71,7 +71,13 @@ class Writer:
             # The rest of a request that was erased while it ran must not bring it back.
             kept = file.known(running) | {record.id for record in records if not record.is_continued}
             records = [record for record in records if record.id in kept]
-        file.commit(_rows(self._packer[1], records))
+        packer = self._packer[1]
+        for record in records:
+            packer.pack(record)
+            if pieces := packer.take_pieces():
+                file.insert(pieces)
+        file.insert(packer.take_rows())
+        file.commit()
         return file
 
     def _warn(self, error: Exception) -> None:
