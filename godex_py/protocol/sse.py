@@ -41,8 +41,9 @@ class Reader:
         if read.startswith(b"event:"):
             read = _NAME_LINE.sub(b"\n", b"\n\n" + read)[2:]
         # Usually each event is one line of data.
-        events = read[6:-2].split(b"\n\ndata: ")
-        if read.startswith(b"data: ") and all(events) and _LINE_FEED not in b"".join(events):
+        lines = read[6:-2].split(b"\n\ndata: ")
+        events = [*map(bytes.strip, lines)]
+        if read.startswith(b"data: ") and all(events) and _LINE_FEED not in b"".join(lines):
             self._body = None
             return events
         events = []
