@@ -135,3 +135,9 @@ def test_a_schema_becomes_json_mode_and_an_instruction_after_the_history():
 def test_strict_compatibility_refuses_in_place_of_emulating(fields):
     with pytest.raises(Fault, match="compatibility is strict"):
         translate(gateway=make_gateway(compatibility="strict"), **fields)
+
+
+def test_glm_is_asked_to_stream_its_calls_and_minimax_to_split_its_reasoning():
+    assert translate(model="zhipu/glm-5.3", tools=[function("shell")]).body["tool_stream"] is True
+    assert "tool_stream" not in translate(model="zhipu/glm-5.3").body
+    assert translate(model="minimax/MiniMax-M3").body["reasoning_split"] is True
