@@ -194,7 +194,7 @@ def decode_item(raw: Raw, decisions: Decisions, levels: int) -> Item:
 
 def item_type(value: dict[str, Any]) -> str:
     """Messages and references may leave their type out."""
-    return str(value.get("type") or ("item_reference" if value.keys() == {"id"} else "message"))
+    return str(value.get("type") or ("item_reference" if value.keys() - {"type"} == {"id"} else "message"))
 
 
 class Label(Struct):

@@ -92,11 +92,12 @@ async def test_the_depth_limit_is_exact(store, monkeypatch):
         await history(store, "d")
 
 
-async def test_references_resolve_in_both_forms(store):
+async def test_references_resolve_in_every_form(store):
     await fill(store, snapshot("a"), replace(snapshot("edited"), item_ids=["a-in", "a-out"]))
     given = [Raw(b'{"type":"item_reference","id":"a-out"}'), Raw(b'{"id":"m","content":"x"}'), Raw(b'{"id":"a-in"}')]
     resolved = [json.loads(bytes(item)) for item in await resolve_references(store, "", ItemList(given))]
     assert resolved == ["a out", {"id": "m", "content": "x"}, "a 问"]
+    assert await resolve_references(store, "", ItemList([Raw(b'{"type": null, "id":"a-out"}')])) == [Raw(b'"a out"')]
     with pytest.raises(Fault, match="Item nope was not found"):
         await resolve_references(store, "", ItemList([Raw(b'{"id":"nope"}')]))
 
