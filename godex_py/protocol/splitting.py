@@ -44,7 +44,11 @@ class _Opening(Struct):
     end: int
     digest: bytes
     items: ItemList
-    held_bytes: int
+    rest_bytes: int  # of the body that its first items are views of
+
+    @property
+    def held_bytes(self) -> int:
+        return self.items.held_bytes + self.rest_bytes
 
 
 class Splitter:
@@ -74,7 +78,7 @@ class Splitter:
             start = _only_place(body, items[0], 0, len(body) - items.size + len(items[0]))
             end = _end_of(body, items[-1], items.size)
             if start is not None and end is not None:
-                self._keep(body, start, end, items, len(body))  # they are views of it
+                self._keep(body, start, end, items, len(body) - items.size)  # which they keep alive
         return Document(fields, items)
 
     def _resumed(self, body: bytes) -> Document | None:
@@ -87,13 +91,13 @@ class Splitter:
             fields, listed = self._parse(shortened)
         except UNREADABLE:
             return None  # the error must name its place in the whole body
-        if listed[:1] != [_STAND_IN]:  # the field comes twice
+        if listed[:1] != [_STAND_IN] or shortened.count(_STAND_IN) > 1:  # the field comes twice
             return None
         items = known.items.extended(item.copy() for item in listed[1:])  # or each would keep its body alive
         if end := _end_of(shortened, listed[-1], known.start + sum(map(len, listed))):
             self._room += self._openings.pop(key).held_bytes
             end += len(body) - len(shortened)
-            self._keep(body, known.start, end, items, known.held_bytes + items.size - known.items.size)
+            self._keep(body, known.start, end, items, known.rest_bytes)
         return Document(fields, items)
 
     def _parse(self, body: bytes) -> tuple[dict[str, Raw], list[Raw]]:
@@ -113,12 +117,12 @@ class Splitter:
                     return end, ending
         return None
 
-    def _keep(self, body: bytes, start: int, end: int, items: ItemList, held_bytes: int) -> None:
+    def _keep(self, body: bytes, start: int, end: int, items: ItemList, rest_bytes: int) -> None:
         key = end, body[end - _SAMPLE : end]
         if replaced := self._openings.pop(key, None):
             self._room += replaced.held_bytes
-        self._openings[key] = _Opening(start, end, digest(memoryview(body)[:end]), items, held_bytes)
-        self._room -= held_bytes
+        self._openings[key] = _Opening(start, end, digest(memoryview(body)[:end]), items, rest_bytes)
+        self._room -= self._openings[key].held_bytes
         while self._room < 0:
             self._room += self._openings.popitem(last=False)[1].held_bytes
 

@@ -29,6 +29,14 @@ def conclude(gateway: Gateway, record: Record, status: Status, fault: Fault | No
         log.log(level, "%s", gateway.secrets.mask(_line(record, fault)), extra={"facts": facts})
 
 
+def leave(gateway: Gateway, record: Record) -> None:
+    """The last step of every turn. One that has not ended otherwise was cancelled."""
+    conclude(gateway, record, "cancelled")
+    # A traceback leads back to the record, and that cycle would hold the request's body until a collection.
+    for fault in (*record.faults, *filter(None, [attempt.fault for attempt in record.attempts])):
+        fault.__traceback__ = fault.__context__ = None
+
+
 def _line(record: Record, fault: Fault | None) -> str:
     route = [
         record.model and record.model[:100],

@@ -75,7 +75,7 @@ class Translator:
         for item in request.items[max(known - 1, 0) :]:
             thread.history.add(item)
         plan = make_plan(request, thread.history, target.model, client, decisions, strict=self._strict)
-        size = request.items.size + 3 * len(thread.echo) + _OVERHEAD_BYTES
+        size = request.items.held_bytes + 3 * len(thread.echo) + _OVERHEAD_BYTES
         self._threads.put(prints, thread, size)
         return Translation(target, plan, thread.echo)
 

@@ -18,7 +18,7 @@ from godex_py.protocol.faults import Fault
 from godex_py.protocol.moulds import Events
 from godex_py.protocol.request import Request
 from godex_py.responses.gateway import Gateway
-from godex_py.responses.report import conclude
+from godex_py.responses.report import conclude, leave
 from godex_py.responses.turn import Turn
 from godex_py.server.access import key_name
 from godex_py.server.attending import attended
@@ -87,7 +87,7 @@ class CreateResponse:
         except ClientDisconnect:
             pass
         finally:
-            conclude(gateway, record, "cancelled")  # unless it has ended otherwise
+            leave(gateway, record)
         if reply:
             await reply(scope, receive, send)
 

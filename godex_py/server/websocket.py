@@ -11,7 +11,7 @@ from godex_py.protocol.client import http_error
 from godex_py.protocol.faults import Fault, Kind
 from godex_py.protocol.moulds import Events
 from godex_py.responses.gateway import Gateway
-from godex_py.responses.report import conclude
+from godex_py.responses.report import leave
 from godex_py.responses.turn import Turn
 from godex_py.server.access import key_name
 from godex_py.server.attending import attended
@@ -63,7 +63,7 @@ class Connection:
                     event = {"type": "error", "status": error.status, **error.body, "headers": error.headers}
                     await self._write([Events([msgspec.json.encode(event)])])
         finally:
-            conclude(gateway, record, "cancelled")  # unless it has ended otherwise
+            leave(gateway, record)
 
     async def _write(self, batch: list[Events]) -> None:
         try:

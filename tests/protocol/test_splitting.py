@@ -16,7 +16,7 @@ commas = st.sampled_from([",", ", ", "\n,\t"])
 beginnings = st.sampled_from(['{"input":[', '{"model":"m", "input": [ ', f'{{"metadata":[{OPENING}],"input":['])
 endings = st.sampled_from([
     "]}", ' ],"stream":true}', '],"unusual":1}', '],"input":[2]}', '],"input":"text"}', f'],"tools":[{OPENING}]}}',
-    "4]}", ",]}", "]", "]}x",
+    "4]}", ",]}", "]", "]}x", '],"input":["the items that were cut out"]}',
 ])  # fmt: skip
 
 
@@ -44,3 +44,9 @@ def test_a_longer_thread_shares_the_items_of_its_opening():
     first, second = (splitter.split(f'{{"input":[{OPENING}{more}]}}'.encode(), Decisions()) for more in ("", ',"go"'))
     assert second.items[0] is first.items[0]
     assert bytes(second.items[1]) == b'"go"'
+
+
+def test_many_small_items_count_for_the_memory_that_they_take():
+    splitter, body = request_splitter(cache_bytes=200_000), f'{{"input":["first",{"0," * 40_000}"last"]}}'.encode()
+    first, second = (splitter.split(body, Decisions()) for _ in range(2))
+    assert second.items[0] is not first.items[0]

@@ -31,7 +31,7 @@ def as_items(messages: ItemList, decisions: Decisions, max_depth: int, owner: st
     known, transcript = _transcripts.take(prints)
     transcript = transcript or _Transcript(max_depth, owner)
     transcript.add(messages, max(known - 1, 0))
-    _transcripts.put(prints, transcript, messages.size + 1000)
+    _transcripts.put(prints, transcript, messages.held_bytes + 1000)
     decisions.merge(transcript.decisions)
     return transcript.items
 
