@@ -14,7 +14,7 @@ from godex_py.protocol.moulds import NO_MOULD, Events, Mould
 NUL, SEPARATOR, ECHO, HEAD1, TAIL1, HEAD2, TAIL2 = (bytes([code]) for code in range(0xF9, 0x100))
 _MARKERS = (Mould(HEAD1, TAIL1), Mould(HEAD2, TAIL2))  # two, as a reply is typically reasoning and then text
 _STAMP = SEPARATOR + b"%.1f "
-_WORTH_SHARING = 200  # bytes
+WORTH_SHARING = 200  # bytes
 _RESERVED_AT_ONCE = 32_000  # bytes
 
 
@@ -60,7 +60,7 @@ class Lane:
     def label(self, attempt: int | None, kind: str | None = None, echo: bytes = b"") -> None:
         """Of the events that follow. `echo` is the part of the response object that they repeat."""
         self._close()
-        self._attempt, self._kind, self._echo = attempt, kind, echo if len(echo) > _WORTH_SHARING else b""
+        self._attempt, self._kind, self._echo = attempt, kind, echo if len(echo) > WORTH_SHARING else b""
 
     def add(self, groups: list[Events]) -> None:
         """This runs twice for each token."""
@@ -119,10 +119,10 @@ class Lane:
             self._open()
 
 
-def as_utf8(events: Events) -> Events:
-    """A provider's bytes may be anything, markers too. Only its moulds are sure to be ASCII."""
+def as_utf8(text: bytes) -> bytes:
+    """What clients and providers send may hold any byte, a marker too."""
     try:
-        b" ".join(events.middles).decode()
+        text.decode()
     except UnicodeDecodeError:
-        return Events([middle.decode(errors="backslashreplace").encode() for middle in events.middles], events.mould)
-    return events
+        return text.decode(errors="backslashreplace").encode()
+    return text

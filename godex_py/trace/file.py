@@ -60,10 +60,10 @@ class TraceFile:
     def empty_log(self, *, above: float) -> None:
         """A reader in the middle of a query pins the write-ahead log, which would then grow without bound."""
         log = self._path.with_name(f"{self._path.name}-wal")
-        if log.exists() and log.stat().st_size > above and self._is_pinned():
+        if log.exists() and log.stat().st_size > above and self._checkpoint_fails():
             raise sqlite3.OperationalError("another program is holding a read of it open")
 
-    def _is_pinned(self, pause: float = 0) -> bool:
+    def _checkpoint_fails(self, pause: float = 0) -> bool:
         ((busy, _, _),) = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         time.sleep(pause * busy)
         return bool(busy)
@@ -102,7 +102,7 @@ class TraceFile:
         """Delete the requests that meet the given conditions, and leave none of their bytes in the file."""
         deleted = self._delete("(?1 IS NULL OR started_at < ?1) AND (?2 IS NULL OR thread = ?2)", before, thread)
         self._db.execute("VACUUM")  # deleted text lingers in half-empty pages
-        if all(self._is_pinned(pause=0.2) for _ in range(5)):  # a busy gateway is in the way only for moments
+        if all(self._checkpoint_fails(pause=0.2) for _ in range(5)):  # a busy gateway is in the way only for moments
             self.empty_log(above=0)
         return deleted
 

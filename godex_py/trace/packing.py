@@ -18,14 +18,13 @@ from godex_py.protocol.faults import Fault
 from godex_py.protocol.itemlist import ItemList
 from godex_py.protocol.prefixes import DIGEST_SIZE, PrefixCache, digest, fingerprint
 from godex_py.protocol.secrets import Secrets
-from godex_py.trace.event_packing import NUL, Batch
+from godex_py.trace.event_packing import NUL, WORTH_SHARING, Batch, as_utf8
 from godex_py.trace.record import Body, Record
 from godex_py.trace.schema import as_stored
 
 Rows = dict[str, list[tuple[Any, ...]]]  # by table
 
 _REPEATED_FIELDS = ("instructions", "tools", "input", "messages", "system", "systemInstruction", "contents")
-_WORTH_SHARING = 200  # bytes
 _VOLATILE_PIECES = 2
 _FEW_ITEMS = 16
 _PIECES_AT_ONCE = 2_000_000  # bytes
@@ -78,11 +77,10 @@ class Packer:
                 (record.id, mask(d.subject), d.action, mask(d.reason), d.count) for d in record.decisions
             ]
             rows["errors"] += [(record.id, fault.stage, fault.code, self._words(fault)) for fault in record.faults]
-        is_utf8 = bool(record.attempts)  # what was translated has been read
-        rows["body_frames"] += [(record.id, b.attempt, b.side, *self._frame(b, is_utf8=is_utf8)) for b in record.bodies]
+        rows["body_frames"] += [(record.id, b.attempt, b.side, *self._frame(b)) for b in record.bodies]
         rows["event_batches"] += [self._batch(record, batch) for batch in record.batches]
 
-    def _frame(self, body: Body, *, is_utf8: bool) -> tuple[str | None, ...]:
+    def _frame(self, body: Body) -> tuple[str | None, ...]:
         if not self._capture:
             return None, None, None, None
         if isinstance(body.document, bytes):
@@ -94,14 +92,14 @@ class Packer:
             if len(links) == 3:
                 break
             if isinstance(value, list) and value and isinstance(value[0], Raw):
-                links.append(self._link(value, is_utf8=is_utf8))
+                links.append(self._link(value))
                 frame[name] = Raw(b"[%b]" % hole)
-            elif isinstance(value, Raw) and len(value) > _WORTH_SHARING:
-                links.append(self._link([value], is_utf8=is_utf8))
+            elif isinstance(value, Raw) and len(value) > WORTH_SHARING:
+                links.append(self._link([value]))
                 frame[name] = Raw(hole)
         return (self._text(_encode(frame)), *links, None, None, None)[:4]
 
-    def _link(self, pieces: Sequence[Raw], *, is_utf8: bool) -> str:
+    def _link(self, pieces: Sequence[Raw]) -> str:
         prints = pieces.prints if isinstance(pieces, ItemList) else fingerprint(pieces)
         stored, link = self._links.take(prints)
         # The last pieces get a link of their own, as a cache mark or a one-time instruction is gone by the next turn.
@@ -109,8 +107,8 @@ class Packer:
             if end > stored:
                 groups = [*_groups(prints, stored, end)]
                 names = [_name(prints[start * DIGEST_SIZE : stop * DIGEST_SIZE]) for start, stop in groups]
-                texts = [self._secrets.mask_bytes(b",".join(pieces[start:stop])) for start, stop in groups]
-                self._rows["pieces"] += zip(names, texts if is_utf8 else map(self._text, texts), strict=True)
+                texts = [as_utf8(self._secrets.mask_bytes(b",".join(pieces[start:stop]))) for start, stop in groups]
+                self._rows["pieces"] += zip(names, texts, strict=True)
                 self._piece_bytes += sum(map(len, texts))
                 parent, link, stored = link, digest(prints[: end * DIGEST_SIZE]).hex(), end
                 self._rows["links"].append((link, parent, _encode(names).decode()))
@@ -122,7 +120,7 @@ class Packer:
     def _batch(self, record: Record, batch: Batch) -> tuple[Any, ...]:
         batch, mask = batch if self._capture else batch.without_payloads(), self._secrets.mask_bytes
         if batch.echo:
-            self._link([Raw(batch.echo)], is_utf8=True)  # which stores the piece, unless that has been done
+            self._link([Raw(batch.echo)])  # which stores the piece, unless that has been done
         return (
             *(record.id, batch.attempt, "raw" if batch.kind else "converted", batch.kind, batch.first_seq),
             *(self._capture, mask(batch.packed).replace(b"\0", NUL), *map(mask, batch.ends)),

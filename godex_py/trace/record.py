@@ -133,7 +133,11 @@ class Attempt(Struct):
     fault: Fault | None = None
 
     def received(self, batch: list[Events]) -> None:
-        self.raw.add([*map(as_utf8, batch)])
+        for events in batch:
+            if as_utf8(joined := b" ".join(events.middles)) is not joined:  # a mould is always ASCII
+                batch = [Events([*map(as_utf8, each.middles)], each.mould) for each in batch]
+                break
+        self.raw.add(batch)
 
     def received_body(self, body: bytes) -> None:
         self.raw.label(self.number, "body")

@@ -75,8 +75,9 @@ MIGRATIONS = [
         "CREATE INDEX event_batches_by_request ON event_batches (request_id)",
         f"""CREATE VIEW documents AS
             SELECT request_id, attempt, side,
-                replace(replace(replace(frame,
-                    char(1), {_joined("link1")}), char(2), {_joined("link2")}), char(3), {_joined("link3")}) AS payload
+                CASE WHEN link1 IS NULL THEN frame ELSE replace(replace(replace(frame,
+                    char(1), {_joined("link1")}), char(2), {_joined("link2")}), char(3), {_joined("link3")})
+                END AS payload
             FROM body_frames""",
         "CREATE VIEW bodies AS SELECT * FROM documents WHERE side != 'restored'",
         """CREATE VIEW events AS

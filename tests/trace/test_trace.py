@@ -245,3 +245,18 @@ def test_control_characters_in_a_raw_event_come_back(served):
     served.deepseek.script(Failure(500, "a\0b\r\n\1c"))
     raw = "SELECT CAST(payload AS BLOB) FROM events WHERE request_id = ? AND side = 'raw'"
     assert served.traced(served.post(), raw) == [(b"a\0b\r\n\1c",)]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "stored"),
+    [
+        ("/responses", b'{"input":"a\1b\2c\3"}', '{"input":"a\1b\2c\3"}'),
+        ("/responses", b'{"input":"hi","system":"%b\xe9"}' % (b"x" * 300), 'x\\xe9"'),
+        ("/chat/completions", b'{"messages":[{"role":"user","content":"hi","note":"caf\xe9"}]}', 'caf\\xe9"'),
+    ],
+    ids=["control-bytes", "unread-field", "unread-member"],
+)
+def test_odd_bytes_in_a_body_can_be_read_back(served, path, body, stored):
+    reply = served.http.post(path, content=body)
+    ((payload,),) = served.traced(reply, "SELECT payload FROM bodies WHERE request_id = ? AND side = 'client'")
+    assert stored in payload
