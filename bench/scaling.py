@@ -54,7 +54,7 @@ def way_at(scale, front, model, api):
 
 def sample_runs(path):
     """First with nothing to reuse, and then again and again."""
-    request = json.loads(path.read_bytes()) | {"model": "deepseek-flash"}
+    request = json.loads(path.read_bytes()) | {"model": "deepseek-flash", "text": None}  # the reply meets no schema
     cold = [request | {"instructions": f"{n}{request.get('instructions')}"} for n in range(20)]
     return [(requests, cases.SHORT_REPLY) for requests in (cold, [request] * 20)]
 
