@@ -1,11 +1,12 @@
 """Recognises a list of items that extends one seen before, as each request of a thread does."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 from msgspec import Raw
 from xxhash import xxh3_128_digest
+
+from godex_py.protocol.bounded import BoundedCache
 
 DIGEST_SIZE = 16
 _LOOK_BACK = 64  # more new items than one turn adds; past it, work is only repeated
@@ -23,27 +24,19 @@ def fingerprint(items: Sequence[bytes | Raw]) -> bytes:
 
 
 class PrefixCache(Generic[T]):
-    """Values by fingerprint. Past the budget, the least recently stored go first."""
+    """Values by fingerprint."""
 
     def __init__(self, budget_bytes: int) -> None:
-        self._room = budget_bytes
-        self._entries: OrderedDict[bytes, tuple[T, int]] = OrderedDict()
+        self._values: BoundedCache[bytes, T] = BoundedCache(budget_bytes)
 
     def take(self, prints: bytes) -> tuple[int, T | None]:
         """Remove the value of the longest known prefix, and return it after that prefix's item count."""
         count = len(prints) // DIGEST_SIZE
         view = memoryview(prints)
         for length in range(count, max(count - _LOOK_BACK, 0), -1):
-            if entry := self._entries.pop(digest(view[: length * DIGEST_SIZE]), None):
-                self._room += entry[1]
-                return length, entry[0]
+            if (value := self._values.pop(digest(view[: length * DIGEST_SIZE]))) is not None:
+                return length, value
         return 0, None
 
     def put(self, prints: bytes, value: T, size: int) -> None:
-        key = digest(prints)
-        if replaced := self._entries.pop(key, None):
-            self._room += replaced[1]
-        self._entries[key] = value, size
-        self._room -= size
-        while self._room < 0:
-            self._room += self._entries.popitem(last=False)[1][1]
+        self._values.put(digest(prints), value, size)

@@ -4,13 +4,13 @@ A client resends its whole thread, so most bodies begin exactly as an earlier on
 by its digest and cut out before parsing. The cache is pure: with or without it, a body gives the same result.
 """
 
-from collections import OrderedDict
 from collections.abc import Iterable
 from contextlib import suppress
 
 import msgspec
 from msgspec import Raw, Struct
 
+from godex_py.protocol.bounded import BoundedCache
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.itemlist import ItemList
 from godex_py.protocol.jsontext import (
@@ -46,10 +46,6 @@ class _Opening(Struct):
     items: ItemList
     rest_bytes: int  # of the body that its first items are views of
 
-    @property
-    def held_bytes(self) -> int:
-        return self.items.held_bytes + self.rest_bytes
-
 
 class Splitter:
     def __init__(self, list_name: str, usual_fields: Iterable[str] = (), cache_bytes: int = 0) -> None:
@@ -58,8 +54,7 @@ class Splitter:
         others = [(name, Raw, Raw()) for name in usual_fields if name != list_name]
         usual = msgspec.defstruct("Usual", [(list_name, list[Raw]), *others], forbid_unknown_fields=True)
         self._decode_usual = msgspec.json.Decoder(usual).decode
-        self._openings: OrderedDict[tuple[int, bytes], _Opening] = OrderedDict()  # by where and how they end
-        self._room = cache_bytes
+        self._openings: BoundedCache[tuple[int, bytes], _Opening] = BoundedCache(cache_bytes)  # by their ends
 
     def split(self, body: bytes, decisions: Decisions) -> Document:
         try:
@@ -95,7 +90,7 @@ class Splitter:
             return None
         items = known.items.extended(item.copy() for item in listed[1:])  # or each would keep its body alive
         if end := _end_of(shortened, listed[-1], known.start + sum(map(len, listed))):
-            self._room += self._openings.pop(key).held_bytes
+            self._openings.pop(key)
             end += len(body) - len(shortened)
             self._keep(body, known.start, end, items, known.rest_bytes)
         return Document(fields, items)
@@ -112,19 +107,14 @@ class Splitter:
 
     def _likely_opening(self, body: bytes) -> tuple[int, bytes] | None:
         if len(body) > _SHORTEST_OPENING:
-            for end, ending in reversed(self._openings):
+            for end, ending in self._openings.newest_first():
                 if body.endswith(ending, 0, end):
                     return end, ending
         return None
 
     def _keep(self, body: bytes, start: int, end: int, items: ItemList, rest_bytes: int) -> None:
-        key = end, body[end - _SAMPLE : end]
-        if replaced := self._openings.pop(key, None):
-            self._room += replaced.held_bytes
-        self._openings[key] = _Opening(start, end, digest(memoryview(body)[:end]), items, rest_bytes)
-        self._room -= self._openings[key].held_bytes
-        while self._room < 0:
-            self._room += self._openings.popitem(last=False)[1].held_bytes
+        opening = _Opening(start, end, digest(memoryview(body)[:end]), items, rest_bytes)
+        self._openings.put((end, body[end - _SAMPLE : end]), opening, items.held_bytes + rest_bytes)
 
 
 def _end_of(body: bytes, item: Raw, at_least: int) -> int | None:
