@@ -226,8 +226,7 @@ class History:
         return exchange
 
     def _add_output(self, item: items.Output, untouched: Raw | None) -> None:
-        is_plain = type(item) is items.FunctionCallOutput
-        pieces = self._content.pieces(item.output) if is_plain else self._output_pieces(item)
+        pieces = self._output_pieces(item)
         self._speaking = False
         given_id = item.call_id or (item.id if isinstance(item, items.LocalShellCallOutput) else None)
         waiting = self._calls.get(given_id) if given_id or isinstance(item, items.ToolSearchOutput) else None
@@ -249,20 +248,18 @@ class History:
             self._settle(exchange)
 
     def _output_pieces(self, item: items.Output) -> list[Piece]:
-        match item:
-            case items.ToolSearchOutput():
-                aliases = self.tools.declare(item.tools or [], found=True, late=True)
-                return [f"You can now call: {', '.join(aliases)}" if aliases else "No tools were found."]
-            case items.ShellCallOutput():
-                return [item.output if isinstance(item.output, str) else as_text(item.output)]
-            case items.ApplyPatchCallOutput():
-                return [f"Status: {item.status or 'completed'}", *self._content.pieces(item.output)]
+        if isinstance(item, items.ToolSearchOutput):
+            aliases = self.tools.declare(item.tools or [], found=True, late=True)
+            return [f"You can now call: {', '.join(aliases)}" if aliases else "No tools were found."]
+        if isinstance(item, items.ShellCallOutput):
+            return [item.output if isinstance(item.output, str) else as_text(item.output)]
+        if isinstance(item, items.ApplyPatchCallOutput):
+            return [f"Status: {item.status or 'completed'}", *self._content.pieces(item.output)]
         return self._content.pieces(item.output)
 
     def _model_turn(self) -> Exchange:
         if self._latest is None or not self._speaking:
-            if self._opening is not None:
-                self._begin(self._opening, user_follows=False)
+            self._begin(user_follows=False)
             earlier, self._latest = self._latest, Exchange(len(self._slots))
             self._unspelled[self._latest.slot] = self._latest
             self._slots.append(_NOTHING)
@@ -285,14 +282,14 @@ class History:
         self._pass(self._spell([User([label, *pieces] if label else pieces)]))
 
     def _pass(self, spelled: Raw) -> None:
-        if self._opening is not None:
-            self._begin(self._opening, user_follows=True)
+        self._begin(user_follows=True)
         self._speaking = False
         self._slots.append(spelled)
 
-    def _begin(self, opening: list[str], *, user_follows: bool) -> None:
-        self._system, self._slots = self._opening_messages(opening, self._decisions, user_follows=user_follows)
-        self._opening = None
+    def _begin(self, *, user_follows: bool) -> None:
+        if (opening := self._opening) is not None:
+            self._system, self._slots = self._opening_messages(opening, self._decisions, user_follows=user_follows)
+            self._opening = None
 
     def _opening_messages(
         self, texts: list[str], decisions: Decisions, *, user_follows: bool
