@@ -9,7 +9,7 @@ from pathlib import Path
 from godex_py.config import Trace
 from godex_py.protocol.secrets import Secrets
 from godex_py.trace.file import TraceFile
-from godex_py.trace.packing import Packer, Rows
+from godex_py.trace.packing import Packer
 from godex_py.trace.record import Record
 
 _LARGEST_LOG_BYTES = 64_000_000
@@ -48,8 +48,7 @@ class Writer:
             # A lock will go; damage will not.
             self.is_locked_out = bool(records) and getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
             if not self.is_locked_out:
-                rows = _rows(Packer(self._known_keys, b"", capture_payload=False), records)
-                return sum(len(values) for table, values in rows.items() if table != "settings")
+                return self._row_count(records)
         return 0
 
     def close(self) -> None:
@@ -80,14 +79,14 @@ class Writer:
         file.commit()
         return file
 
+    def _row_count(self, records: list[Record]) -> int:
+        packer = Packer(self._known_keys, b"", capture_payload=False)
+        for record in records:
+            packer.pack(record)
+        return sum(len(rows) for table, rows in packer.take_rows().items() if table != "settings")
+
     def _warn(self, error: Exception) -> None:
         if time.monotonic() > self._warning_due:
             self._warning_due = time.monotonic() + _WARNING_SECONDS
             message = "The trace %s cannot be written: %s. Requests go on; /health counts lost rows."
             logging.getLogger("godex").warning(message, self._path, error)
-
-
-def _rows(packer: Packer, records: list[Record]) -> Rows:
-    for record in records:
-        packer.pack(record)
-    return packer.take_rows()
