@@ -49,6 +49,7 @@ class Session(Struct):
     backend: Literal["sqlite", "memory", "postgres"] = "sqlite"
     url: str | None = None  # of PostgreSQL
     retention_days: Positive = 30
+    max_size_mb: Positive = 2048
     max_memory_mb: Positive = 256
 
 

@@ -1,7 +1,6 @@
-"""A cache that is bounded by the size of what it holds."""
+"""A cache that is bounded by the size of what it holds, and kept apart for each API key."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
@@ -9,27 +8,39 @@ V = TypeVar("V")
 
 
 class BoundedCache(Generic[K, V]):
-    """Past the budget, the least recently stored go first."""
+    """A least-recently-used map with a budget in bytes.
+
+    Every entry has an owner, the name of an API key, and only that owner can find it. Most keys here are fast
+    digests or ids that clients choose, so without that one client could read or replace another's entry.
+    """
 
     def __init__(self, budget: int) -> None:
-        self._room = budget
-        self._entries: OrderedDict[K, tuple[V, int]] = OrderedDict()
+        self._budget = budget
+        self._used = 0
+        self._entries: OrderedDict[tuple[str, K], tuple[V, int]] = OrderedDict()
 
-    def __getitem__(self, key: K) -> V:
-        return self._entries[key][0]
-
-    def newest_first(self) -> Iterator[K]:
-        return reversed(self._entries)
-
-    def pop(self, key: K) -> V | None:
-        if (entry := self._entries.pop(key, None)) is None:
+    def get(self, owner: str, key: K) -> V | None:
+        if (entry := self._entries.get((owner, key))) is None:
             return None
-        self._room += entry[1]
+        self._entries.move_to_end((owner, key))
         return entry[0]
 
-    def put(self, key: K, value: V, size: int) -> None:
-        self.pop(key)
-        self._entries[key] = value, size
-        self._room -= size
-        while self._room < 0:
-            self._room += self._entries.popitem(last=False)[1][1]
+    def newest_first(self, owner: str) -> list[K]:
+        return [key for its_owner, key in reversed(self._entries) if its_owner == owner]
+
+    def pop(self, owner: str, key: K) -> V | None:
+        if (entry := self._entries.pop((owner, key), None)) is None:
+            return None
+        self._used -= entry[1]
+        return entry[0]
+
+    def put(self, owner: str, key: K, value: V, size: int) -> None:
+        """Store the value, unless it alone is past the budget: that would only push out everything else."""
+        self.pop(owner, key)
+        if size > self._budget:
+            return
+        self._entries[owner, key] = value, size
+        self._used += size
+        while self._used > self._budget:
+            _, (_, freed) = self._entries.popitem(last=False)
+            self._used -= freed

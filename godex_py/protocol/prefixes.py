@@ -29,14 +29,14 @@ class PrefixCache(Generic[T]):
     def __init__(self, budget_bytes: int) -> None:
         self._values: BoundedCache[bytes, T] = BoundedCache(budget_bytes)
 
-    def take(self, prints: bytes) -> tuple[int, T | None]:
+    def take(self, owner: str, prints: bytes) -> tuple[int, T | None]:
         """Remove the value of the longest known prefix, and return it after that prefix's item count."""
         count = len(prints) // DIGEST_SIZE
         view = memoryview(prints)
         for length in range(count, max(count - _LOOK_BACK, 0), -1):
-            if (value := self._values.pop(digest(view[: length * DIGEST_SIZE]))) is not None:
+            if (value := self._values.pop(owner, digest(view[: length * DIGEST_SIZE]))) is not None:
                 return length, value
         return 0, None
 
-    def put(self, prints: bytes, value: T, size: int) -> None:
-        self._values.put(digest(prints), value, size)
+    def put(self, owner: str, prints: bytes, value: T, size: int) -> None:
+        self._values.put(owner, digest(prints), value, size)

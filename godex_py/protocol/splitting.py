@@ -79,7 +79,7 @@ class Splitter:
     def _resumed(self, body: bytes) -> Document | None:
         view = memoryview(body)
         key = self._likely_opening(body)
-        if key is None or (known := self._openings[key]).digest != digest(view[: known.end]):
+        if key is None or not (known := self._openings.get("", key)) or known.digest != digest(view[: known.end]):
             return None
         shortened = b"".join([view[: known.start], _STAND_IN, view[known.end :]])
         try:
@@ -90,7 +90,7 @@ class Splitter:
             return None
         items = known.items.extended(item.copy() for item in listed[1:])  # or each would keep its body alive
         if end := _end_of(shortened, listed[-1], known.start + sum(map(len, listed))):
-            self._openings.pop(key)
+            self._openings.pop("", key)
             end += len(body) - len(shortened)
             self._keep(body, known.start, end, items, known.rest_bytes)
         return Document(fields, items)
@@ -107,14 +107,14 @@ class Splitter:
 
     def _likely_opening(self, body: bytes) -> tuple[int, bytes] | None:
         if len(body) > _SHORTEST_OPENING:
-            for end, ending in self._openings.newest_first():
+            for end, ending in self._openings.newest_first(""):
                 if body.endswith(ending, 0, end):
                     return end, ending
         return None
 
     def _keep(self, body: bytes, start: int, end: int, items: ItemList, rest_bytes: int) -> None:
         opening = _Opening(start, end, digest(memoryview(body)[:end]), items, rest_bytes)
-        self._openings.put((end, body[end - _SAMPLE : end]), opening, items.held_bytes + rest_bytes)
+        self._openings.put("", (end, body[end - _SAMPLE : end]), opening, items.held_bytes + rest_bytes)
 
 
 def _end_of(body: bytes, item: Raw, at_least: int) -> int | None:

@@ -53,11 +53,11 @@ class Translator:
         self._tools: PrefixCache[Raw] = PrefixCache(_CACHE_BYTES // 6)
 
     def remember_tools(self, thread: str, tools: Raw) -> None:
-        self._tools.put(fingerprint([thread.encode()]), tools.copy(), len(tools) + 200)
+        self._tools.put("", fingerprint([thread.encode()]), tools.copy(), len(tools) + 200)
 
     def tools_of(self, thread: str) -> Raw | None:
         """The tools of the thread's last ordinary turn, if this process served it."""
-        if tools := self._tools.take(fingerprint([thread.encode()]))[1]:
+        if tools := self._tools.take("", fingerprint([thread.encode()]))[1]:
             self.remember_tools(thread, tools)  # the summary may be asked for again
         return tools
 
@@ -68,7 +68,7 @@ class Translator:
         )
         prints = context + request.items.prints
         # Taken out while it is extended, so that a failure halfway leaves nothing behind.
-        known, thread = self._threads.take(prints)
+        known, thread = self._threads.take("", prints)
         if thread is None:
             check_depth(given.tools, self._max_depth - 1, "tools")
             thread = self._start(request, target)
@@ -76,7 +76,7 @@ class Translator:
             thread.history.add(item)
         plan = make_plan(request, thread.history, target.model, client, decisions, strict=self._strict)
         size = request.items.held_bytes + 3 * len(thread.echo) + _OVERHEAD_BYTES
-        self._threads.put(prints, thread, size)
+        self._threads.put("", prints, thread, size)
         return Translation(target, plan, thread.echo)
 
     def _start(self, request: Request, target: Target) -> _Thread:

@@ -11,7 +11,6 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from godex_py.codex.profile import client_profile, thread_id
-from godex_py.config import Server
 from godex_py.protocol import sse
 from godex_py.protocol.client import ClientProfile
 from godex_py.protocol.faults import Fault
@@ -38,9 +37,9 @@ class Dialect:
 
     last_frame = sse.DONE
 
-    def __init__(self, record: Record, limits: Server) -> None:
+    def __init__(self, record: Record, gateway: Gateway) -> None:
         self._record = record
-        self._limits = limits
+        self._gateway = gateway
         self.frames: Callable[[list[Events]], bytes] = sse.frames
 
     @staticmethod
@@ -68,7 +67,7 @@ class CreateResponse:
         client = self._dialect.client(request.headers)
         record = gateway.recorder.begin(client.name, key_name(request))
         record.front, record.thread = self._front, thread_id(request.headers)
-        dialect = self._dialect(record, gateway.config.server)
+        dialect = self._dialect(record, gateway)
         stream = _EventStream(send, record, dialect)
         turn = Turn(gateway, client, record, stream.write)
         reply: Response | None = None

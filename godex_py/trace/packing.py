@@ -101,7 +101,7 @@ class Packer:
 
     def _link(self, pieces: Sequence[Raw]) -> str:
         prints = pieces.prints if isinstance(pieces, ItemList) else fingerprint(pieces)
-        stored, link = self._links.take(prints)
+        stored, link = self._links.take("", prints)
         # The last pieces get a link of their own, as a cache mark or a one-time instruction is gone by the next turn.
         for end in (len(pieces) - _VOLATILE_PIECES, len(pieces)) if link is None or stored < len(pieces) else ():
             if end > stored:
@@ -112,9 +112,9 @@ class Packer:
                 self._piece_bytes += sum(map(len, texts))
                 parent, link, stored = link, digest(prints[: end * DIGEST_SIZE]).hex(), end
                 self._rows["links"].append((link, parent, _encode(names).decode()))
-                self._links.put(prints[: end * DIGEST_SIZE], link, 1)
+                self._links.put("", prints[: end * DIGEST_SIZE], link, 1)
         assert link
-        self._links.put(prints, link, 1)
+        self._links.put("", prints, link, 1)
         return link
 
     def _batch(self, record: Record, batch: Batch) -> tuple[Any, ...]:

@@ -75,9 +75,14 @@ class Record:
         return self.attempts[0].at_ms - self.received_ms + self.total_ms - ended
 
     @property
+    def owner(self) -> str:
+        """The name of the request's API key, by which all shared state is kept apart. Empty if there are no keys."""
+        return self.key_name or ""
+
+    @property
     def own_thread(self) -> str | None:
         """Clients choose their threads' ids, so what is remembered of one is kept apart for each key."""
-        return self.thread and f"{self.key_name or ''}/{self.thread}"
+        return self.thread and f"{self.owner}/{self.thread}"
 
     @property
     def usage(self) -> Usage | None:

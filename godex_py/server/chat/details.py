@@ -39,13 +39,13 @@ def write_details(layout: list[Step]) -> list[dict[str, Any]]:
 def remember(layout: list[Step], owner: str, call_ids: list[Any]) -> None:
     """Most clients rebuild a message from its content and calls alone, and a tool loop needs its signatures."""
     data = msgspec.json.encode(layout)
-    _remembered.put(_key(owner, call_ids), data, len(data) + 200)
+    _remembered.put(owner, _key(owner, call_ids), data, len(data) + 200)
 
 
 def recalled(owner: str, call_ids: list[Any]) -> list[Step]:
-    if (data := _remembered.take(key := _key(owner, call_ids))[1]) is None:
+    if (data := _remembered.take(owner, key := _key(owner, call_ids))[1]) is None:
         return []
-    _remembered.put(key, data, len(data) + 200)
+    _remembered.put(owner, key, data, len(data) + 200)
     return _LAYOUT.decode(data)
 
 

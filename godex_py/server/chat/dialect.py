@@ -6,10 +6,10 @@ from msgspec import Raw
 from msgspec.structs import replace
 from starlette.datastructures import Headers
 
-from godex_py.config import Server
 from godex_py.protocol.client import SDK, ClientProfile, http_error
 from godex_py.protocol.faults import Fault, Kind
 from godex_py.protocol.request import Request
+from godex_py.responses.gateway import Gateway
 from godex_py.server.chat.chunks import ChunkWriter
 from godex_py.server.chat.completion import Manner, completion
 from godex_py.server.chat.request import read_request, responses_request
@@ -31,8 +31,8 @@ _LEGACY_NAMES = {"tools": "functions", "tool_choice": "function_call"}
 class ChatDialect(Dialect):
     last_frame = b""  # `[DONE]` comes with the finish reason, so that a failed stream has none
 
-    def __init__(self, record: Record, limits: Server) -> None:
-        super().__init__(record, limits)
+    def __init__(self, record: Record, gateway: Gateway) -> None:
+        super().__init__(record, gateway)
         self._manner = Manner(record)
         self.frames = ChunkWriter(self._manner, self._stream_error).frames
 
@@ -41,12 +41,12 @@ class ChatDialect(Dialect):
         return _CLIENT
 
     def request(self, body: bytes) -> Request:
-        request = read_request(body, self._record, self._limits)
+        request = read_request(body, self._record, self._gateway.config.server)
         options, manner = request.options, self._manner
         manner.legacy_calls = options.wants_legacy_calls
         manner.json_only = bool(options.response_format and options.response_format.type != "text")
         manner.include_usage = bool(options.stream_options and options.stream_options.include_usage)
-        return responses_request(request, self._record, self._limits.max_depth)
+        return responses_request(request, self._record, self._gateway.config.server.max_depth)
 
     def reply(self, response: Raw) -> Any:
         return completion(response, self._manner)

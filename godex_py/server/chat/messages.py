@@ -27,11 +27,11 @@ _transcripts: "PrefixCache[_Transcript]" = PrefixCache(_CACHE_BYTES)
 
 def as_items(messages: ItemList, decisions: Decisions, max_depth: int, owner: str = "") -> ItemList:
     """Only the messages that are new since the thread's last request are read."""
-    prints = digest(f"{max_depth} {owner}".encode()) + messages.prints
-    known, transcript = _transcripts.take(prints)
+    prints = digest(b"%d" % max_depth) + messages.prints
+    known, transcript = _transcripts.take(owner, prints)
     transcript = transcript or _Transcript(max_depth, owner)
     transcript.add(messages, max(known - 1, 0))
-    _transcripts.put(prints, transcript, messages.held_bytes + 1000)
+    _transcripts.put(owner, prints, transcript, messages.held_bytes + 1000)
     decisions.merge(transcript.decisions)
     return transcript.items
 
