@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from anyio.abc import Process
 from msgspec import Meta, Struct
 
 from godex_py.config import Positive
+from godex_py.executables import BATCH_SUFFIXES, find_executable
 
 # What a program needs to start, to find its login and to reach its vendor. No key and no base URL.
 _INHERITED = re.compile(
@@ -169,7 +169,7 @@ class Site:
         return printed.decode(errors="replace")
 
     async def _start(self, command: Command, stdin: IO[bytes], stderr: IO[bytes]) -> Process:
-        is_batch_file = self._executable.lower().endswith((".cmd", ".bat"))
+        is_batch_file = self._executable.lower().endswith(BATCH_SUFFIXES)
         if is_batch_file and (special := _SPECIAL_IN_BATCH_FILES.search("".join(command.arguments))):
             raise ProgramError("program_missing", f"{self._executable} is a batch file, and cannot take {special[0]!r}")
         try:
@@ -196,9 +196,8 @@ def site_for(name: str, options: Options, own_variables: Sequence[str]) -> Itera
 
 
 def find_program(program: str) -> str:
-    found = shutil.which(os.path.expanduser(program))  # noqa: PTH111, since Path would drop a leading "./"
-    is_name = Path(program).name == program
-    # Windows looks in the working directory first, where a cloned repository could have put a namesake.
-    if not found or (is_name and not Path(found).is_absolute()):
+    found = find_executable(program)
+    if found is None:
+        is_name = Path(program).name == program
         raise ProgramError("program_missing", f"{program} is {'not on PATH' if is_name else 'no executable file'}")
-    return str(Path(found).absolute())
+    return str(found)
