@@ -18,14 +18,20 @@ class Secrets:
         real = {key for key in keys if len(key) >= _SHORTEST}
         in_json = {key.replace("\\", "\\\\").replace('"', '\\"') for key in real}
         spellings = real | in_json | {key.replace("/", "\\/") for key in in_json}
-        self._keys = sorted(spellings, key=len, reverse=True)  # longest first, in case one holds another
+        self._keys = tuple(sorted(real))
+        self._spellings = tuple(sorted(spellings, key=len, reverse=True))  # longest first, in case one holds another
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The values that count as secrets, as they were given."""
+        return self._keys
 
     def mask(self, text: str) -> str:
-        for key in self._keys:
+        for key in self._spellings:
             text = text.replace(key, MASK)
         return text
 
     def mask_bytes(self, data: bytes) -> bytes:
-        for key in self._keys:
+        for key in self._spellings:
             data = data.replace(key.encode(), MASK.encode())
         return data
