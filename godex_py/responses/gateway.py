@@ -51,11 +51,11 @@ class Gateway:
         self.router = Router(config, self.providers)
         provider_keys = [key for provider in self.providers.values() for key in provider.keys]
         self.tally = tally or Tally(config.server)
-        self.sessions = make_store(config, home)
         self.secrets = Secrets([*provider_keys, *config.server.api_keys.values()])
         # For what a client gets to see. Masking the others' tokens there would confirm a guess at one.
         tokens = [(None, ""), *config.server.api_keys.items()]
         self.secrets_of = {name: Secrets([*provider_keys, token]) for name, token in tokens}
+        self.sessions = make_store(config, home, self.secrets_of)
         self.searcher = self._searcher(config.web_search.provider)
         self.splitter = request_splitter(_OPENINGS_BYTES)
         self.translator = Translator(

@@ -1,15 +1,17 @@
 """Picks the store that the settings name."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from godex_py.checking import ConfigError
 from godex_py.config import Config
+from godex_py.protocol.secrets import Secrets
 from godex_py.session.memory import MemoryStore
 from godex_py.session.sqlite import SqliteStore
 from godex_py.session.store import Store
 
 
-def make_store(config: Config, home: Path) -> Store:
+def make_store(config: Config, home: Path, secrets_of: Mapping[str | None, Secrets]) -> Store:
     settings = config.session
     if settings.backend == "sqlite":
         return SqliteStore(home / "sessions.db")
