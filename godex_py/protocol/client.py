@@ -42,6 +42,8 @@ class ClientProfile(Struct, frozen=True):
     closes_items_on_failure: bool = True
     # It reads usage as the size of its context, so it must get the last call's and not the sum.
     usage_is_context_size: bool = False
+    # It can take another model's name in a reply for a sign that its account was flagged, so it gets its own back.
+    wants_own_model_name: bool = False
     # It runs any number of calls and reports bad arguments to the model itself, so a retry would only lose work.
     checks_own_calls: bool = False
     # How often it tries a request by itself. If it does, the gateway repeats nothing.

@@ -110,6 +110,7 @@ class Endpoint(Struct):
 
 class Descriptor(Struct):
     default_model: str | None = None
+    own_models: str | None = None  # a pattern for how this vendor's model names begin; None for a host of any model
     endpoints: dict[str, Endpoint] = {}  # the first is the default
     plan_keys: tuple[str, ...] = ()  # how the keys of a subscription begin, where they differ from metered ones
     models: dict[str, dict[str, Any]] = {}
@@ -126,6 +127,10 @@ class Descriptor(Struct):
     @property
     def is_program(self) -> bool:
         return self.api in PROGRAMS
+
+    def owns(self, model_id: str) -> bool:
+        """Whether the id is named like this vendor's own models, listed or not."""
+        return self.own_models is not None and re.match(self.own_models, model_id, re.IGNORECASE) is not None
 
 
 @cache

@@ -43,9 +43,17 @@ class Caller(msgspec.Struct):
         contents = (item.get("encrypted_content") for item in self.writer.output)
         return [content for content in contents if isinstance(content, str) and not is_ours(content)]
 
+    def name_model(self, asked: str | None, target: Target) -> None:
+        """Set the model that the response names: the one that answers, if that is not the one asked for."""
+        if asked and (self.client.wants_own_model_name or self.gateway.router.stands_for(asked, target)):
+            self.writer.settings["model"] = asked
+        else:
+            self.writer.settings["model"] = target.name
+
     def translate(self, request: Request, target: Target) -> Translation:
         record = self.record
         record.provider, record.upstream_model = target.provider.name, target.model_id
+        self.name_model(request.parameters.model, target)
         decisions = Decisions()
         try:
             translation = self.gateway.translator.translate(request, target, self.client, decisions)

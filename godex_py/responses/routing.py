@@ -5,15 +5,17 @@ from collections.abc import Mapping
 from godex_py.checking import ConfigError, nearest
 from godex_py.config import Config
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.faults import Fault, refusal
-from godex_py.providers.descriptor import SPECS, VENDORS
-from godex_py.providers.registry import key_variables, main_key_variables
+from godex_py.providers.registry import main_key_variables
 from godex_py.providers.target import Provider, Target
+from godex_py.responses.misrouting import check_model, check_provider, no_route
 
 CLIENT_DEFAULTS = ("gpt-", "codex-")  # what Codex asks for until its user chooses a model
+_OPEN_WEIGHTS = "gpt-oss"  # begins like those, but users choose it, and mostly run it on their own machines
 
 
 class Router:
+    """Applies the routing rules of docs/configuration.md, in their order."""
+
     def __init__(self, config: Config, providers: Mapping[str, Provider]) -> None:
         self.providers = providers
         name = config.default_provider or next(iter(providers), None)
@@ -21,6 +23,7 @@ class Router:
             raise ConfigError("default_provider", f"{name} is not configured; {nearest(name, providers)}")
         self.default = providers[name] if name else None
         self._by_rank = [self.default, *providers.values()] if self.default else []
+        self._openai = next((each for each in self._by_rank if "openai" in (each.name, each.spec)), None)
         self.aliases = {alias: self._chain(alias, names) for alias, names in config.models.aliases.items()}
         for provider in self._by_rank:
             for alias, model_id in provider.aliases.items():
@@ -35,25 +38,29 @@ class Router:
         if chain := self.aliases.get("*"):
             decisions.degraded("model", f"{name or 'no model'} is served by {chain[0].name}, through the * alias")
             return chain
-        vendor, slash, _ = (name or "").partition("/")
-        # Without the slash, a name such as qwen is a model's.
-        if vendor in (SPECS if slash else VENDORS) and vendor not in self.providers:
-            by_key = f"Set {key_variables(vendor)[0]}, or list" if vendor in VENDORS else "List"
-            fix = f"{by_key} it under providers{' if the config has any' * (vendor in VENDORS)}, and restart."
-            if slash and self.default:
-                fix += f" If {self.default.name} has a model of this name, write {self.default.name}/ before it."
-            raise _no_route("provider_not_configured", f"The provider {vendor} is not configured. {fix}")
+        check_provider(name or "", self.providers, self.default)
         if self.default is None:
             fix = f"Set one of {main_key_variables()} and restart."
-            raise _no_route("provider_not_configured", f"No provider is configured. {fix}")
-        if name and not name.startswith(CLIENT_DEFAULTS):
+            raise no_route("provider_not_configured", f"No provider is configured. {fix}")
+        if name and not _is_codex_name(name):
+            check_model(name, self.providers, self.default, self.aliases)
             return [Target(self.default, name)]
+        if name and self._openai:
+            return [Target(self._openai, name)]
         if self.default.default_model is None:
             fix = f"Name a model, or set providers.{self.default.name}.default_model."
-            raise _no_route("model_not_found", f"The provider {self.default.name} has no default model. {fix}")
+            raise no_route("model_not_found", f"The provider {self.default.name} has no default model. {fix}")
         target = Target(self.default, self.default.default_model)
         decisions.degraded("model", f"{name or 'no model'} is served by the default model, {target.name}")
         return [target]
+
+    def stands_for(self, name: str, target: Target) -> bool:
+        """Whether the target is what this name means, and no substitute or fallback for it."""
+        if name in self.aliases:
+            return target is self.aliases[name][0]
+        if named := self._named(name):
+            return named.name == target.name
+        return name == target.model_id
 
     def listing(self) -> dict[str, Target]:
         """Every name worth offering, with what it selects."""
@@ -65,9 +72,9 @@ class Router:
         prefix, _, model_id = name.partition("/")
         if model_id and prefix in self.providers:
             return _target(self.providers[prefix], model_id)
-        targets = (_target(each, name) for each in self._by_rank if name in each.models or name in each.aliases)
+        targets = (_target(each, name) for each in self._by_rank if _lists(each, name))
         # Codex asks for its built-in names unbidden, and a program that only chats would cost it every tool.
-        is_unbidden = name.startswith(CLIENT_DEFAULTS)
+        is_unbidden = _is_codex_name(name)
         return next((t for t in targets if t.model.takes_tools or t.provider is self.default or not is_unbidden), None)
 
     def _chain(self, alias: str, names: str | list[str]) -> list[Target]:
@@ -86,5 +93,9 @@ def _target(provider: Provider, name: str) -> Target:
     return Target(provider, name if name in provider.models else provider.aliases.get(name, name))
 
 
-def _no_route(code: str, message: str) -> Fault:
-    return refusal("routing", code, message, param="model")
+def _lists(provider: Provider, name: str) -> bool:
+    return name in provider.models or name in provider.aliases or name == provider.default_model
+
+
+def _is_codex_name(name: str) -> bool:
+    return name.startswith(CLIENT_DEFAULTS) and not name.startswith(_OPEN_WEIGHTS)

@@ -126,7 +126,7 @@ class Turn:
     async def _answer(self, request: Request, front: Front) -> Ending:
         record = self._record
         targets = self._gateway.router.route(request.parameters.model, record.decisions)
-        self._writer.settings["model"] = request.parameters.model or targets[0].name
+        self._caller.name_model(request.parameters.model, targets[0])
         if request.parameters.generate is False and front != "compact":  # a warm-up: its input is only remembered
             return Ending("finished")
         job: Job = answer

@@ -5,6 +5,8 @@ from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.faults import Fault
 from godex_py.providers.registry import load_providers
 from godex_py.responses.routing import Router
+from tests.support.items import chunk
+from tests.support.offline import make_gateway, play, streamed
 
 KEYS = {"DEEPSEEK_API_KEY": "k", "ZHIPU_API_KEY": "k"}
 
@@ -13,6 +15,14 @@ def route(name, keys=KEYS, **aliases):
     config, decisions = Config(models=Models(aliases)), Decisions()
     targets = Router(config, load_providers(config, keys)).route(name, decisions)
     return " ".join(target.name for target in targets), len(decisions)
+
+
+def configured(*specs, **entries):
+    """Routes names under these providers, of which the first is the default."""
+    providers = {spec: {"credentials": {"api_key": "k"}} for spec in specs} | entries
+    config = Config(providers=providers, models=Models({"private": f"{[*providers][-1]}/some-model"}))
+    router = Router(config, load_providers(config, {}))
+    return lambda name: router.route(name, Decisions())[0].name
 
 
 @pytest.mark.parametrize(
@@ -48,7 +58,7 @@ def test_short_names_of_a_backend_are_aliases_below_those_of_the_config():
 
 
 def test_a_model_may_be_named_like_a_host():
-    assert route("qwen") == ("deepseek/qwen", 0)
+    assert configured("ollama")("qwen") == "ollama/qwen"
     with pytest.raises(Fault, match="write deepseek/ before it"):
         route("qwen/qwen3-coder")
 
@@ -65,3 +75,74 @@ def test_the_star_alias_takes_every_name_that_no_provider_lists():
 def test_a_missing_provider_comes_with_the_way_to_configure_it(name, keys, advice):
     with pytest.raises(Fault, match=advice):
         route(name, keys)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("MiniMax-M3", "is a model of minimax, which is not configured. Set MINIMAX_API_KEY"),
+        ("minimax-m9", "is a model of minimax"),
+        ("kimi-k3", "is a model of moonshot, which is not configured. List it under providers"),
+        ("moonshotai/kimi-k3", "is a model of moonshot"),
+        ("claude-opus-9", "is a model of anthropic"),
+        ("o4-mini", "is a model of openai"),
+        ("GPT-5.5", "is a model of openai"),
+        ("qwen3:8b", "is a model of qwen"),
+        ("glm5.3", "Did you mean glm-5.3?"),
+        ("GLM-5.3 ", "Did you mean glm-5.3?"),
+        ("gml-5.3", "Did you mean glm-5.3?"),
+        ("glm-9-air", "write zhipu/glm-9-air"),
+        ("z-ai/glm-5.3", "write zhipu/glm-5.3"),
+        ("zhipuu/new-model", "write zhipu/ and then its id"),
+        ("zhipu", "write zhipu/ and then its id"),
+        ("privat", "Did you mean private?"),
+    ],
+)
+def test_a_name_that_is_meant_for_another_vendor_is_an_error(name, words):
+    with pytest.raises(Fault) as refused:
+        configured("deepseek", "zhipu")(name)
+    assert words in refused.value.message
+
+
+@pytest.mark.parametrize(
+    ("specs", "name", "expected"),
+    [
+        (["deepseek", "zhipu"], "deepseek-v9", "deepseek/deepseek-v9"),
+        (["deepseek", "zhipu"], "in-house-tune", "deepseek/in-house-tune"),
+        (["deepseek", "zhipu"], "deepseek/kimi-k3", "deepseek/kimi-k3"),
+        (["ollama", "zhipu"], "glm-4:9b", "ollama/glm-4:9b"),
+        (["openrouter"], "moonshotai/kimi-k3", "openrouter/moonshotai/kimi-k3"),
+        (["deepseek", "openai"], "gpt-6-luna", "openai/gpt-6-luna"),
+        (["openai", "deepseek"], "gpt-6-luna", "openai/gpt-6-luna"),
+        (["deepseek", "openai"], None, "deepseek/deepseek-v4-pro"),
+        (["ollama", "openai"], "gpt-oss:20b", "ollama/gpt-oss:20b"),
+    ],
+)
+def test_an_unlisted_name_goes_as_it_is_to_the_provider_that_is_meant(specs, name, expected):
+    assert configured(*specs)(name) == expected
+
+
+def test_a_default_model_counts_as_listed():
+    relay = {"spec": "deepseek", "credentials": {"api_key": "k"}, "default_model": "kimi-k3"}
+    assert configured(relay=relay)("kimi-k3") == "relay/kimi-k3"
+
+
+@pytest.mark.parametrize(
+    ("asked", "named"),
+    [
+        ("gpt-6-luna", "deepseek/deepseek-v4-pro"),
+        ("glm-5.3", "glm-5.3"),
+        ("deepseek-v9", "deepseek-v9"),
+        ("fast", "fast"),
+    ],
+)
+def test_a_reply_names_the_model_that_answered_if_the_name_was_swapped(asked, named):
+    gateway = make_gateway(models=Models({"fast": "deepseek-flash"}))
+    played = play(chunk("stop", content="Hi."), model=asked, gateway=gateway)
+    assert {event["response"]["model"] for event in played.events if "response" in event} == {named}
+
+
+def test_a_reply_names_the_fallback_that_answered():
+    gateway = make_gateway(models=Models({"coder": ["deepseek-flash", "glm-5.3"]}))
+    answers = [streamed(b"Busy.", status=503), streamed(chunk("stop", content="Hi."))]
+    assert play(answers=answers, model="coder", gateway=gateway).response["model"] == "zhipu/glm-5.3"

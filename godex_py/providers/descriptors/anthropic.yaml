@@ -1,6 +1,7 @@
 # From the vendor's SDK types and from other clients, December 2026. Not checked against the live service.
 api: anthropic
 default_model: claude-sonnet-5-6
+own_models: claude
 endpoints:
   default: {base_url: "https://api.anthropic.com", key_variables: [ANTHROPIC_API_KEY]}
 

@@ -1,6 +1,7 @@
 # Claude Code 2.1.358, run against a simulator. The program turns a short name into its newest model of that kind.
 api: claude
 default_model: sonnet
+own_models: claude|opus|sonnet|haiku|fable
 aliases: {opus: opus, sonnet: sonnet, haiku: haiku, fable: fable}
 
 inputs: [text, image]

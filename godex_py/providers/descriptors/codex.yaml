@@ -1,6 +1,7 @@
 # From `codex debug models --bundled`, version 0.173.0.
 api: codex
 default_model: gpt-6.2-sol
+own_models: gpt|codex
 
 inputs: [text, image]
 efforts: &to_xhigh {low: {effort: low}, medium: {effort: medium}, high: {effort: high}, xhigh: {effort: xhigh}}

@@ -1,5 +1,6 @@
 # From the vendor's API reference of November 2026 and from user reports. Not checked against the live service.
 default_model: deepseek-v4-pro
+own_models: deepseek
 endpoints:
   default:
     base_url: https://api.deepseek.com

@@ -1,6 +1,7 @@
 # From the vendor's SDK types and from other clients, December 2026. Not checked against the live service.
 api: gemini
 default_model: gemini-3.8-flash
+own_models: gemini|gemma
 endpoints:
   default:
     base_url: https://generativelanguage.googleapis.com/v1beta

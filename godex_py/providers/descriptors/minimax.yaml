@@ -1,5 +1,6 @@
 # From the vendor's reference of June and December 2026 and from user reports. Not checked against the live service.
 default_model: MiniMax-M3
+own_models: minimax|abab
 endpoints:
   global:
     base_url: https://api.minimax.io/v1

@@ -1,5 +1,6 @@
 # From other clients and from summaries of the vendor's reference, December 2026. Not checked against the live service.
 default_model: kimi-k3.1-pro
+own_models: kimi|moonshot
 endpoints:
   global: {base_url: "https://api.moonshot.ai/v1", key_variables: [MOONSHOT_API_KEY]}
   china: {base_url: "https://api.moonshot.cn/v1"}

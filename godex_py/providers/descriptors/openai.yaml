@@ -1,6 +1,7 @@
 # From the vendor's SDK types and from other clients, December 2026. Not checked against the live service.
 api: responses
 default_model: gpt-5.5
+own_models: 'gpt|chatgpt|codex|o[1-9]\b'
 endpoints:
   default: {base_url: "https://api.openai.com/v1", key_variables: [OPENAI_API_KEY]}
 

@@ -1,5 +1,6 @@
 # Alibaba's DashScope, from its guides and from other clients, December 2026. Not checked against the live service.
 default_model: qwen4-max
+own_models: qwen|qwq|qvq
 endpoints:
   global: {base_url: "https://dashscope-intl.aliyuncs.com/compatible-mode/v1", key_variables: [DASHSCOPE_API_KEY]}
   china: {base_url: "https://dashscope.aliyuncs.com/compatible-mode/v1"}

@@ -1,5 +1,6 @@
 # From the vendor's documentation of May to November 2026 and from user reports. Not checked against the live service.
 default_model: mimo-v2.6-pro
+own_models: mimo
 plan_keys: [tp-, ttp-]
 endpoints:
   default:

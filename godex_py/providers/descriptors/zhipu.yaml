@@ -1,5 +1,6 @@
 # From the vendor's documentation of May to November 2026 and from user reports. Not checked against the live service.
 default_model: glm-5.3
+own_models: glm|chatglm
 search: &search
   path: /api/paas/v4/web_search
   query_field: search_query

@@ -83,6 +83,7 @@ class ChunkWriter:
         return self._chunk({"role": "assistant"})
 
     def _end(self, response: Response) -> list[bytes]:
+        self._heading["model"] = response.model  # a fallback may have answered since the stream began
         message = chat_message(response, self._manner)
         deltas = [{name: value} for name, value in message.items() if name in ("reasoning_details", "function_call")]
         deltas += [{"tool_calls": [{"index": n, **call}]} for n, call in enumerate(message.get("tool_calls", ()))]
