@@ -3,6 +3,9 @@
 A body is a small frame with up to three holes. Each hole is filled by a chain of links, and a link lists the
 pieces (items, messages, tools) that one request added to the one before. The holes are control characters, which
 JSON text never holds unescaped.
+
+Pieces and links are named by the name of an API key and a digest. Collisions of that digest are easy to make, so
+nothing is shared between keys.
 """
 
 from collections import defaultdict
@@ -77,10 +80,10 @@ class Packer:
                 (record.id, mask(d.subject), d.action, mask(d.reason), d.count) for d in record.decisions
             ]
             rows["errors"] += [(record.id, fault.stage, fault.code, self._words(fault)) for fault in record.faults]
-        rows["body_frames"] += [(record.id, b.attempt, b.side, *self._frame(b)) for b in record.bodies]
+        rows["body_frames"] += [(record.id, b.attempt, b.side, *self._frame(record.owner, b)) for b in record.bodies]
         rows["event_batches"] += [self._batch(record, batch) for batch in record.batches]
 
-    def _frame(self, body: Body) -> tuple[str | None, ...]:
+    def _frame(self, owner: str, body: Body) -> tuple[str | None, ...]:
         if not self._capture:
             return None, None, None, None
         if isinstance(body.document, bytes):
@@ -92,39 +95,41 @@ class Packer:
             if len(links) == 3:
                 break
             if isinstance(value, list) and value and isinstance(value[0], Raw):
-                links.append(self._link(value))
+                links.append(self._link(owner, value))
                 frame[name] = Raw(b"[%b]" % hole)
             elif isinstance(value, Raw) and len(value) > WORTH_SHARING:
-                links.append(self._link([value]))
+                links.append(self._link(owner, [value]))
                 frame[name] = Raw(hole)
         return (self._text(_encode(frame)), *links, None, None, None)[:4]
 
-    def _link(self, pieces: Sequence[Raw]) -> str:
+    def _link(self, owner: str, pieces: Sequence[Raw]) -> str:
         prints = pieces.prints if isinstance(pieces, ItemList) else fingerprint(pieces)
-        stored, link = self._links.take("", prints)
+        stored, link = self._links.take(owner, prints)
+        if link and stored < len(pieces):  # another request may go on from the same place
+            self._links.put(owner, prints[: stored * DIGEST_SIZE], link, 1)
         # The last pieces get a link of their own, as a cache mark or a one-time instruction is gone by the next turn.
         for end in (len(pieces) - _VOLATILE_PIECES, len(pieces)) if link is None or stored < len(pieces) else ():
             if end > stored:
                 groups = [*_groups(prints, stored, end)]
-                names = [_name(prints[start * DIGEST_SIZE : stop * DIGEST_SIZE]) for start, stop in groups]
+                names = [_piece_name(owner, prints[start * DIGEST_SIZE : stop * DIGEST_SIZE]) for start, stop in groups]
                 texts = [as_utf8(self._secrets.mask_bytes(b",".join(pieces[start:stop]))) for start, stop in groups]
                 self._rows["pieces"] += zip(names, texts, strict=True)
                 self._piece_bytes += sum(map(len, texts))
-                parent, link, stored = link, digest(prints[: end * DIGEST_SIZE]).hex(), end
+                parent, link, stored = link, _name(owner, digest(prints[: end * DIGEST_SIZE])), end
                 self._rows["links"].append((link, parent, _encode(names).decode()))
-                self._links.put("", prints[: end * DIGEST_SIZE], link, 1)
+                self._links.put(owner, prints[: end * DIGEST_SIZE], link, 1)
         assert link
-        self._links.put("", prints, link, 1)
+        self._links.put(owner, prints, link, 1)
         return link
 
     def _batch(self, record: Record, batch: Batch) -> tuple[Any, ...]:
         batch, mask = batch if self._capture else batch.without_payloads(), self._secrets.mask_bytes
         if batch.echo:
-            self._link([Raw(batch.echo)])  # which stores the piece, unless that has been done
+            self._link(record.owner, [Raw(batch.echo)])  # which stores the piece, unless that has been done
         return (
             *(record.id, batch.attempt, "raw" if batch.kind else "converted", batch.kind, batch.first_seq),
             *(self._capture, mask(batch.packed).replace(b"\0", NUL), *map(mask, batch.ends)),
-            digest(batch.echo).hex() if batch.echo else None,
+            _name(record.owner, digest(batch.echo)) if batch.echo else None,
         )
 
     def _words(self, fault: Fault) -> str:
@@ -147,8 +152,12 @@ def _groups(prints: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
     return pairwise([start, *[index for index, first in enumerate(firsts, start + 1) if first < below], end])
 
 
-def _name(prints: bytes) -> str:
-    return (prints if len(prints) == DIGEST_SIZE else digest(prints)).hex()
+def _name(owner: str, content_digest: bytes) -> str:
+    return f"{owner}/{content_digest.hex()}"
+
+
+def _piece_name(owner: str, prints: bytes) -> str:
+    return _name(owner, prints if len(prints) == DIGEST_SIZE else digest(prints))
 
 
 def _counters(usage: Usage | None) -> tuple[int | None, ...]:
