@@ -1,4 +1,7 @@
-"""Mixed requests, a fifth of them hit by a fault, and then an audit: `python -m bench.soak [REQUESTS [SEED]]`."""
+"""Mixed requests, a fifth of them hit by a fault, and then bursts of large turns, each with an audit.
+
+python -m bench.soak [REQUESTS [SEED]]
+"""
 
 import json
 import random
@@ -13,6 +16,7 @@ import anyio
 import psutil
 from aiohttp import web
 
+from bench import bursts
 from bench.rig import Rig, running_rig
 from tests.support.events import TERMINAL
 from tests.support.items import call, chunk, function, out, piece, thought, usage, user
@@ -144,9 +148,7 @@ class Soak(Rig):
         wanted = Counter((str(order.number), order.expected) for order in self.orders)
         self.problems += [f"the trace lacks {row}" for row in wanted - Counter(rows)]
         self.problems += [f"the trace has an extra {row}" for row in Counter(rows) - wanted]
-        async with self.http.get(self.gateway.url.replace("/v1", "/health")) as health:
-            if lost := (await health.json())["trace"]["lost_rows"]:
-                self.problems.append(f"the trace lost {lost} rows")
+        self.problems += await bursts.missing_from_trace(self)
         if self.answering:
             self.problems.append(f"{self.answering} upstream replies are still open")
         if "Traceback" in self.gateway.output():
@@ -174,8 +176,9 @@ async def main(count=FULL_RUN, seed=1):
         faults = sum(order.fault is not None for order in soak.orders)
         print(f"{count} requests, {faults} with a fault, {AT_ONCE} at a time, in {time.monotonic() - start:.0f} s")
         await soak.audit()
-    print("\n".join(soak.problems[:20]) or "No problems.")
-    return bool(soak.problems)
+    problems = soak.problems + await bursts.run(bursts.ALL if count >= FULL_RUN else bursts.QUICK)
+    print("\n".join(problems[:20]) or "No problems.")
+    return bool(problems)
 
 
 if __name__ == "__main__":

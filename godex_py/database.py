@@ -55,6 +55,11 @@ def _set_pragmas(db: sqlite3.Connection) -> None:
     db.executescript(_PRAGMAS)
 
 
+def primary_code(error: Exception) -> int:
+    """SQLite's result code without its extended part, such as `SQLITE_IOERR`. Zero for any other error."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
 def one_number(db: sqlite3.Connection, query: str) -> int:
     ((number,),) = db.execute(query).fetchall()
     return int(number)

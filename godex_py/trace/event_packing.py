@@ -48,6 +48,7 @@ class Lane:
     """Events that are numbered together: a request's converted ones, or the raw ones of one attempt."""
 
     def __init__(self, started: float, reserve: Callable[[int], bool]) -> None:
+        self.has_gap = False  # events were dropped for lack of room
         self._started = started
         self._reserve = reserve  # whether the recorder has room for so many more bytes
         self._batches: list[Batch] = []
@@ -100,6 +101,7 @@ class Lane:
         if self._reserve(len(self._packed) + _RESERVED_AT_ONCE - self._next_check):
             self._next_check = len(self._packed) + _RESERVED_AT_ONCE
         else:
+            self.has_gap = True
             self._open()
 
     def _open(self) -> None:

@@ -1,5 +1,6 @@
 """The trace file: opening and upgrading it, adding rows, and keeping it within its caps."""
 
+import os
 import sqlite3
 import time
 from datetime import UTC, datetime, timedelta
@@ -7,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from godex_py.config import Trace
-from godex_py.database import one_number, open_database
+from godex_py.database import one_number, open_database, primary_code
 from godex_py.protocol.jsontext import as_text
 from godex_py.trace.packing import Rows
 from godex_py.trace.schema import MIGRATIONS, as_stored
@@ -42,26 +43,39 @@ _SWEEP = [
 ]
 
 
+class _LogPinnedError(sqlite3.OperationalError):
+    """The write-ahead log is large, and cannot be emptied while a reader needs it."""
+
+
+def is_lock(error: Exception) -> bool:
+    """Whether another program is in the way, so that the same write can succeed later."""
+    return isinstance(error, _LogPinnedError) or primary_code(error) == sqlite3.SQLITE_BUSY
+
+
 class TraceFile:
     """All of it blocks."""
 
     def __init__(self, path: Path, lock_seconds: float = 2) -> None:
         self._path = path
         self._db = open_database(path, MIGRATIONS, lock_seconds=lock_seconds)
+        self._opened = path.stat()
 
     def close(self) -> None:
         self._db.close()
 
     @property
     def is_gone(self) -> bool:
-        """The user has deleted it, and what is written now would be lost."""
-        return not self._path.exists()
+        """The file has been deleted or replaced, and what is written now would be lost."""
+        try:
+            return not os.path.samestat(self._opened, self._path.stat())
+        except FileNotFoundError:
+            return True
 
     def empty_log(self, *, above: float) -> None:
         """A reader in the middle of a query pins the write-ahead log, which would then grow without bound."""
         log = self._path.with_name(f"{self._path.name}-wal")
         if log.exists() and log.stat().st_size > above and self._checkpoint_fails():
-            raise sqlite3.OperationalError("another program is holding a read of it open")
+            raise _LogPinnedError("another program is holding a read of it open")
 
     def _checkpoint_fails(self, pause: float = 0) -> bool:
         ((busy, _, _),) = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()

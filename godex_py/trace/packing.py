@@ -22,6 +22,7 @@ from godex_py.protocol.itemlist import ItemList
 from godex_py.protocol.prefixes import DIGEST_SIZE, PrefixCache, digest, fingerprint
 from godex_py.protocol.secrets import Secrets
 from godex_py.trace.event_packing import NUL, WORTH_SHARING, Batch, as_utf8
+from godex_py.trace.losses import loss_decision
 from godex_py.trace.record import Body, Record
 from godex_py.trace.schema import as_stored
 
@@ -76,9 +77,8 @@ class Packer:
             for a in record.attempts
         ]
         if record.status != "in_progress":
-            rows["decisions"] += [
-                (record.id, mask(d.subject), d.action, mask(d.reason), d.count) for d in record.decisions
-            ]
+            decisions = [*map(loss_decision, record.gaps[:1]), *record.decisions]
+            rows["decisions"] += [(record.id, mask(d.subject), d.action, mask(d.reason), d.count) for d in decisions]
             rows["errors"] += [(record.id, fault.stage, fault.code, self._words(fault)) for fault in record.faults]
         rows["body_frames"] += [(record.id, b.attempt, b.side, *self._frame(record.owner, b)) for b in record.bodies]
         rows["event_batches"] += [self._batch(record, batch) for batch in record.batches]

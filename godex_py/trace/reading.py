@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from godex_py.protocol.jsontext import as_text
+from godex_py.trace.losses import loss_decision
 from godex_py.trace.schema import MIGRATIONS, as_stored
 
 Row = dict[str, Any]
@@ -140,6 +141,7 @@ class Reader:
         return request | {
             "incomplete_reason": details.get("reason"),
             "silent_since": self._last_sign_of_life(request) if status == "in_progress" else None,
+            "trace_loss": self.loss(request_id),
             "errors": self.errors(request_id),
             "decisions": self.decisions(request_id),
             "attempts": self.attempts(request_id),
@@ -158,6 +160,13 @@ class Reader:
 
     def decisions(self, request_id: str) -> list[Row]:
         return self.rows("SELECT subject, action, reason, count FROM decisions WHERE request_id = ?", (request_id,))
+
+    def loss(self, request_id: str) -> str | None:
+        """What the trace says it has lost of a request, if anything."""
+        query = "SELECT reason FROM decisions WHERE request_id = ? AND subject = ? AND reason LIKE ? || '%'"
+        loss = loss_decision("")
+        found = self.rows(query, (request_id, loss.subject, loss.reason))
+        return found[0]["reason"] if found else None
 
     def errors(self, request_id: str) -> list[Row]:
         return self.rows("SELECT stage, code, message FROM errors WHERE request_id = ?", (request_id,))

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 
@@ -15,6 +15,7 @@ from godex_py.protocol.deltas import Usage
 from godex_py.protocol.faults import Fault
 from godex_py.protocol.moulds import Events
 from godex_py.trace.event_packing import Batch, Lane, as_utf8
+from godex_py.trace.losses import NO_ROOM
 
 Front = Literal["http", "websocket", "compact", "chat"]
 Purpose = Literal["answer", "correction", "summary", "search"]
@@ -28,6 +29,7 @@ class Body(Struct):
     attempt: int | None
     side: str  # client, upstream, or restored: the client's request with all that the gateway remembered for it
     document: dict[str, Any] | bytes  # bytes if it could not be read as a request
+    size: int  # in bytes, less what the gateway keeps in memory anyway
 
 
 class Record:
@@ -58,6 +60,7 @@ class Record:
         self.is_continued = False  # a part of it has been handed over
         self.bodies: list[Body] = []
         self.batches: list[Batch] = []  # only in a copy that has been handed over
+        self.gaps: list[str] = []  # why bodies or events were lost; all copies share this list
 
     @property
     def token(self) -> str:
@@ -98,9 +101,18 @@ class Record:
         costs = [attempt.cost_usd for attempt in self.attempts if attempt.usage]
         return sum(filter(None, costs)) if costs and None not in costs else None
 
+    @property
+    def payload_bytes(self) -> int:
+        size = sum(body.size for body in self.bodies)
+        return size + sum(len(batch.packed) + len(batch.echo) for batch in self.batches)
+
+    @property
+    def row_count(self) -> int:
+        return 1 + len(self.attempts) + len(self.decisions) + len(self.faults) + len(self.bodies) + len(self.batches)
+
     def body(self, side: str, document: dict[str, Any] | bytes, size: int) -> None:
         if self._reserve(size):
-            self.bodies.append(Body(len(self.attempts) or None, side, document))
+            self.bodies.append(Body(len(self.attempts) or None, side, document, size))
 
     def attempt(self, purpose: Purpose, provider: str, model: str | None, url: str) -> "Attempt":
         number, raw = len(self.attempts) + 1, Lane(self._clock, self._reserve)
@@ -109,12 +121,26 @@ class Record:
         self.attempts.append(Attempt(number, purpose, provider, model, url, self.elapsed_ms, raw))
         return self.attempts[-1]
 
-    def hand_over(self) -> "Record":
+    def hand_over(self) -> Self:
         """A copy that another thread can read, which takes the bodies and events so far with it."""
+        lanes = [*(attempt.raw for attempt in self.attempts), self.converted]
         taken = copy.copy(self)
-        taken.batches = [*(batch for attempt in self.attempts for batch in attempt.raw.take()), *self.converted.take()]
+        taken.batches = [batch for lane in lanes for batch in lane.take()]
         taken.attempts, self.bodies, self.is_continued = self.attempts.copy(), [], True
+        if not self.gaps and any(lane.has_gap for lane in lanes):
+            self.gaps.append(NO_ROOM)
+        if self.status != "in_progress":  # the echo can be large, and from now on only the batches need it
+            taken.echo = b""
+            self.converted.label(None)
         return taken
+
+    def drop_payload(self, cause: str) -> int:
+        """Give up the bodies and events of a copy, and return how many rows those were."""
+        rows = len(self.bodies) + len(self.batches)
+        if rows:
+            self.bodies, self.batches = [], []
+            self.gaps.append(cause)
+        return rows
 
     def finish(self, status: Status) -> None:
         if self.status == "in_progress":

@@ -83,6 +83,8 @@ class Recording(Struct, kw_only=True):
 def from_trace(reader: Reader, name: str) -> Recording:
     row = reader.request(name)
     request_id = row["id"]
+    if loss := reader.loss(request_id):
+        raise _incomplete(request_id, loss)
     if (request := reader.whole_request(request_id)) is None:
         why = "it was refused before its body was read, or trace.capture_payload was off"
         raise TraceError(f"The trace has no body for {request_id}: {why}.")
@@ -100,6 +102,9 @@ def from_trace(reader: Reader, name: str) -> Recording:
             events=[event["payload"] for event in raw],
         )
 
+    calls = [*map(call, reader.attempts(request_id))]
+    if any(each.body is None for each in calls):  # the first release did not mark its losses
+        raise _incomplete(request_id, "a body that went upstream is not in the trace")
     (settings,) = reader.rows("SELECT text FROM settings WHERE id = ?", (row["settings"],))
     return Recording(
         id=request_id,
@@ -109,9 +114,13 @@ def from_trace(reader: Reader, name: str) -> Recording:
         outcome=Outcome(status=row["status"], errors=reader.errors(request_id), decisions=reader.decisions(request_id)),
         settings=parsed(settings["text"]),
         request=request,
-        calls=[*map(call, reader.attempts(request_id))],
+        calls=calls,
         events=[event["payload"] for event in events if event["side"] == "converted"],
     )
+
+
+def _incomplete(request_id: str, why: str) -> TraceError:
+    return TraceError(f"The trace of {request_id} is incomplete, so it cannot be replayed or exported ({why}).")
 
 
 def from_json(content: bytes) -> Recording:

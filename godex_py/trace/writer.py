@@ -3,23 +3,33 @@
 import logging
 import sqlite3
 import time
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec import Struct, field
+
 from godex_py.config import Trace
 from godex_py.protocol.secrets import Secrets
-from godex_py.trace.file import TraceFile
+from godex_py.trace.file import TraceFile, is_lock
 from godex_py.trace.packing import Packer
 from godex_py.trace.record import Record
 
 _LARGEST_LOG_BYTES = 64_000_000
 _WARNING_SECONDS = 3600
 _CAP_CHECK_SECONDS = 3600
+_ROW_BYTES = 2000  # of a request in the file, without its payload
+
+
+class WriteResult(Struct):
+    done: int = 0  # so many of the first records are written or lost; the others should come again
+    lost_rows: Counter[str] = field(default_factory=Counter)  # by cause
+    failure: str | None = None  # why the file takes not even a request's row, unless it is only locked
 
 
 class Writer:
     def __init__(self, path: Path, settings: Trace, known_keys: Secrets, gateway_settings: bytes) -> None:
-        self.is_locked_out = False  # the last records were neither written nor lost, and should come again
         self._path = path
         self._settings = settings
         self._known_keys = known_keys
@@ -33,23 +43,14 @@ class Writer:
     def has_chores(self) -> bool:
         return time.monotonic() > self._caps_due or self._bytes_since_caps > self._settings.max_size_mb * 1e6 / 20
 
-    def write(self, records: list[Record], size: int) -> int:
-        """Return how many rows are lost."""
-        self.is_locked_out = False
-        try:
-            file = self._commit(records)
-            records, self._bytes_since_caps = [], self._bytes_since_caps + size
-            if self.has_chores:
-                self._caps_due, self._bytes_since_caps = time.monotonic() + _CAP_CHECK_SECONDS, 0
-                file.enforce_caps(self._settings)
-        except Exception as error:
-            self._warn(error)
-            self.close()
-            # A lock will go; damage will not.
-            self.is_locked_out = bool(records) and getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
-            if not self.is_locked_out:
-                return self._row_count(records)
-        return 0
+    def write(self, records: Sequence[Record]) -> WriteResult:
+        error = self._try_to_commit(records)
+        if error is None:
+            self._do_chores()
+            return WriteResult(done=len(records))
+        if is_lock(error):
+            return WriteResult()
+        return self._write_singly(records)
 
     def close(self) -> None:
         file, self._file, self._packer = self._file, None, None
@@ -57,7 +58,31 @@ class Writer:
             with suppress(Exception):
                 file.close()
 
-    def _commit(self, records: list[Record]) -> TraceFile:
+    def _write_singly(self, records: Sequence[Record]) -> WriteResult:
+        """Save what can be saved of a batch that failed: one record that does not fit must not cost the others."""
+        result = WriteResult()
+        for record in records:
+            error = self._try_to_commit([record])
+            if error and not is_lock(error) and (rows := record.drop_payload(_cause(error))):
+                result.lost_rows[_cause(error)] += rows
+                error = self._try_to_commit([record])
+            if error and _is_about_the_file(error):
+                result.failure = None if is_lock(error) else _cause(error)
+                break
+            if error:
+                result.lost_rows[_cause(error)] += record.row_count
+            result.done += 1
+        return result
+
+    def _try_to_commit(self, records: Sequence[Record]) -> Exception | None:
+        try:
+            self._commit(records)
+        except Exception as error:
+            self._give_up(error)
+            return error.with_traceback(None)  # which would keep the records alive
+        return None
+
+    def _commit(self, records: Sequence[Record]) -> None:
         if self._file and self._file.is_gone:
             self.close()
         file = self._file = self._file or TraceFile(self._path)
@@ -66,7 +91,7 @@ class Writer:
         if self._packer is None or self._packer[0] != sweeps:
             capture = self._settings.capture_payload
             self._packer = sweeps, Packer(self._known_keys, self._gateway_settings, capture_payload=capture)
-        if sweeps and (running := [record.id for record in records if record.is_continued]):
+        if running := [record.id for record in records if record.is_continued]:
             # The rest of a request that was erased while it ran must not bring it back.
             kept = file.known(running) | {record.id for record in records if not record.is_continued}
             records = [record for record in records if record.id in kept]
@@ -77,16 +102,30 @@ class Writer:
                 file.insert(pieces)
         file.insert(packer.take_rows())
         file.commit()
-        return file
+        self._bytes_since_caps += sum(_ROW_BYTES + record.payload_bytes for record in records)
 
-    def _row_count(self, records: list[Record]) -> int:
-        packer = Packer(self._known_keys, b"", capture_payload=False)
-        for record in records:
-            packer.pack(record)
-        return sum(len(rows) for table, rows in packer.take_rows().items() if table != "settings")
+    def _do_chores(self) -> None:
+        if self._file and self.has_chores:
+            self._caps_due, self._bytes_since_caps = time.monotonic() + _CAP_CHECK_SECONDS, 0
+            try:
+                self._file.enforce_caps(self._settings)
+            except Exception as error:
+                self._give_up(error)
 
-    def _warn(self, error: Exception) -> None:
+    def _give_up(self, error: Exception) -> None:
+        """Close the file, which undoes the transaction, and warn."""
+        self.close()
         if time.monotonic() > self._warning_due:
             self._warning_due = time.monotonic() + _WARNING_SECONDS
-            message = "The trace %s cannot be written: %s. Requests go on; /health counts lost rows."
-            logging.getLogger("godex").warning(message, self._path, error)
+            message = "The trace %s cannot be written: %s. Requests go on; `godex doctor` says what to do."
+            logging.getLogger("godex").warning(message, self._path, _cause(error))
+
+
+def _is_about_the_file(error: Exception) -> bool:
+    """And not about the record that was being written. Damage is a plain `DatabaseError`."""
+    return isinstance(error, sqlite3.OperationalError | OSError) or type(error) is sqlite3.DatabaseError
+
+
+def _cause(error: Exception) -> str:
+    """The text of an error about a record is left out, as it may quote the record."""
+    return str(error) if _is_about_the_file(error) else f"a record could not be stored ({type(error).__name__})"

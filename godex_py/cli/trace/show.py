@@ -73,6 +73,8 @@ def _print_outcome(report: Row) -> None:
     if report["silent_since"]:
         since = local_time(report["silent_since"])
         print(f"  Nothing has been recorded since {since}. The request is waiting, or its gateway was killed.")
+    if report["trace_loss"]:
+        print(printable(f"  Its trace is incomplete: {report['trace_loss']}."))
     for error in report["errors"]:
         print(printable(f"  At stage {error['stage']}, {error['code']}: {error['message']}"))
     for repeat in report["repeated_calls"]:
