@@ -1,17 +1,45 @@
 """Makes a recording fit to be shared."""
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 from msgspec.structs import replace
 
 from godex_py.checking import checked
 from godex_py.config import Config
 from godex_py.protocol.client import ClientProfile
+from godex_py.protocol.envelope import is_ours, opened, text_digest
+from godex_py.protocol.secrets import MASK
 from godex_py.providers.errors import error_patterns
 from godex_py.providers.registry import load_providers
 from godex_py.responses.replay import replay
-from godex_py.trace.filler import Filler
-from godex_py.trace.recording import Outcome, Recording
+from godex_py.trace.filler import Filler, thought_of
+from godex_py.trace.key_masking import KeyMasker
+from godex_py.trace.recording import Outcome, Recording, from_json
+
+
+def without_keys(recording: Recording, keys: Iterable[str]) -> Recording:
+    """The recording with these keys masked, whether they stand whole, escaped or in the pieces of a stream."""
+    masker = KeyMasker(keys)
+    calls = [replace(call, events=masker.stream(call.events)) for call in recording.calls]
+    file = replace(recording, calls=calls, events=masker.stream(recording.events)).as_file()
+    masked = from_json(masker.text(file.decode()).encode())
+    match masked.request:
+        case {"input": list(items)}:
+            for item in items:
+                _seal_again(item)
+    return masked
+
+
+def _seal_again(item: Any) -> None:
+    """Make the seals of masked reasoning match it, or a replay would take it for edited and drop its signature."""
+    match item:
+        case {"encrypted_content": str(content)} if is_ours(content) and MASK in thought_of(item):
+            envelope = opened(content)
+            for seal in envelope.seals:
+                seal.digest = seal.digest and text_digest(thought_of(item))
+                item["encrypted_content"] = envelope.sealed()
 
 
 async def with_filler(recording: Recording, client: ClientProfile) -> Recording:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from godex_py.protocol.envelope import is_ours
+from godex_py.protocol.secrets import MASK
 from godex_py.trace.differences import Difference, differences
 from godex_py.trace.reading import parsed
 from godex_py.trace.recording import Recording
@@ -16,6 +18,8 @@ _SHOWN = 8  # differences in each part; the first usually causes the rest
 
 def compare(recorded: Recording, replayed: Recording) -> list[Difference]:
     old, new = _comparable(recorded), _comparable(replayed)
+    if any(MASK in event for event in recorded.events):
+        old["events"], new["events"] = _without_cuts(old["events"]), _without_cuts(new["events"])
     if recorded.front == "chat":  # that front's own decisions came before the request that is replayed
         old["decisions"] = {name: count for name, count in old["decisions"].items() if name in new["decisions"]}
     if recorded.outcome.is_broken_off:  # so only its beginning can be compared
@@ -33,6 +37,29 @@ def _comparable(recording: Recording) -> dict[str, Any]:
         "upstream": [{"target": call.target, "body": call.body} for call in recording.calls],
         "events": [*_timeless(recording.events)],
     }
+
+
+def _without_cuts(events: list[Any]) -> list[Any]:
+    """With each run of deltas joined into one, since masking a key changes where a text is cut."""
+    joined: list[Any] = []
+    for event in map(_without_envelopes, events):
+        delta = event.get("delta")
+        if delta == "":
+            continue
+        if isinstance(delta, str) and joined and joined[-1] | {"delta": delta} == event:
+            joined[-1]["delta"] += delta
+        else:
+            joined.append(event)
+    return joined
+
+
+def _without_envelopes(value: Any) -> Any:
+    """Their digests and lengths are those of the text before it was masked."""
+    if isinstance(value, dict):
+        return {name: _without_envelopes(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [*map(_without_envelopes, value)]
+    return None if isinstance(value, str) and is_ours(value) else value
 
 
 def _timeless(events: list[str]) -> Iterator[Any]:

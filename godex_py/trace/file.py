@@ -10,6 +10,7 @@ from pathlib import Path
 from godex_py.config import Trace
 from godex_py.database import one_number, open_database, primary_code
 from godex_py.protocol.jsontext import as_text
+from godex_py.trace.event_packing import ECHO, Batch
 from godex_py.trace.packing import Rows
 from godex_py.trace.schema import MIGRATIONS, as_stored
 
@@ -98,6 +99,19 @@ class TraceFile:
                 values = every[start : start + _ROWS_AT_ONCE]
                 places = _PLACES.get(table) or f"({','.join('?' * len(values[0]))})"
                 self._db.execute(statement.format(",".join([places] * len(values))), [*chain.from_iterable(values)])
+
+    def batches(self, request_id: str) -> dict[int, Batch]:
+        """A request's stored events by row number, in their order. The marker of the echo is left in its place."""
+        query = """
+            SELECT rowid, attempt, kind, first_seq, events, head1, tail1, head2, tail2
+            FROM event_batches WHERE request_id = ? ORDER BY first_seq"""
+        return {
+            row: Batch(attempt, kind, first_seq, packed, tuple(ends), ECHO)
+            for row, attempt, kind, first_seq, packed, *ends in self._db.execute(query, (request_id,))
+        }
+
+    def replace_events(self, row: int, packed: bytes) -> None:
+        self._db.execute("UPDATE event_batches SET events = ? WHERE rowid = ?", (packed, row))
 
     def commit(self) -> None:
         self._db.commit()

@@ -89,10 +89,8 @@ class Filler:
         envelope.summary = envelope.summary and self.text(envelope.summary)
         if search := envelope.search:
             search.arguments, search.result = self.text(search.arguments), self.text(search.result)
-        parts = item["summary"] if isinstance(item.get("summary"), list) else []
-        thought = "\n\n".join(str(part.get("text")) for part in parts if isinstance(part, dict))
         for seal in envelope.seals:
-            seal.value, seal.digest = self.text(seal.value), seal.digest and text_digest(thought)
+            seal.value, seal.digest = self.text(seal.value), seal.digest and text_digest(thought_of(item))
         return envelope.sealed()
 
     def events(self, events: list[str], *, is_error: bool) -> list[str]:
@@ -138,6 +136,12 @@ class Filler:
             case int() | float() if not isinstance(value, bool):
                 return parsed(self.text(str(value)))
         return value
+
+
+def thought_of(item: dict[str, Any]) -> str:
+    """The text of a reasoning item, as its seals have signed it."""
+    parts = item["summary"] if isinstance(item.get("summary"), list) else []
+    return "\n\n".join(str(part.get("text")) for part in parts if isinstance(part, dict))
 
 
 def _is_error_message(path: KeyPath, *, is_error: bool) -> bool:

@@ -15,6 +15,7 @@ from godex_py.protocol.secrets import Secrets
 from godex_py.trace.file import TraceFile, is_lock
 from godex_py.trace.packing import Packer
 from godex_py.trace.record import Record
+from godex_py.trace.streamed_keys import mask_streamed_keys, may_have_streamed_a_key
 
 _LARGEST_LOG_BYTES = 64_000_000
 _WARNING_SECONDS = 3600
@@ -101,6 +102,9 @@ class Writer:
             if pieces := packer.take_pieces():
                 file.insert(pieces)
         file.insert(packer.take_rows())
+        for record in records:
+            if self._settings.capture_payload and may_have_streamed_a_key(record, self._known_keys):
+                mask_streamed_keys(file, record.id, self._known_keys)
         file.commit()
         self._bytes_since_caps += sum(_ROW_BYTES + record.payload_bytes for record in records)
 

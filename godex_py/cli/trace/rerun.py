@@ -4,12 +4,14 @@ import logging
 import os
 import re
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
 import msgspec
 
 from godex_py.cli.main import CommandError
+from godex_py.cli.settings import load_gateway
 from godex_py.cli.terminal import print_json, print_table, printable
 from godex_py.cli.trace.another_model import ask_another_model
 from godex_py.cli.trace.common import explained, opened_trace
@@ -17,11 +19,11 @@ from godex_py.codex.profile import PROFILES
 from godex_py.files import private_file
 from godex_py.protocol.client import SDK
 from godex_py.protocol.secrets import Secrets
-from godex_py.responses.export import with_filler
+from godex_py.responses.export import with_filler, without_keys
 from godex_py.responses.replay import replay as replay_offline
 from godex_py.trace.comparison import compare
 from godex_py.trace.reading import parsed
-from godex_py.trace.recording import Recording, from_file, from_json, from_trace
+from godex_py.trace.recording import Recording, from_file, from_trace
 
 _KEY_VARIABLE = re.compile(r"_(KEY|TOKEN|SECRET|PASSWORD)$")
 
@@ -32,9 +34,11 @@ def replay(arguments: Namespace) -> None:
     if arguments.model:
         ask_another_model(recorded, client, arguments)
         return
+    keys = _known_keys(arguments)
+    recorded = without_keys(recorded, keys)
     with explained():
         replayed = anyio.run(replay_offline, recorded, client)
-    found = compare(from_json(_masked_file(recorded)), from_json(_masked_file(replayed)))
+    found = compare(recorded, without_keys(replayed, keys))
     if arguments.json:
         print_json({"id": recorded.id, "same": not found, "differences": msgspec.to_builtins(found)})
     elif found:
@@ -50,11 +54,11 @@ def replay(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    recording = _recording(arguments.id)
+    recording = without_keys(_recording(arguments.id), _known_keys(arguments))
     if not arguments.with_content:
         with explained():
             recording = anyio.run(with_filler, recording, PROFILES.get(recording.client, SDK))
-    content = _masked_file(recording)
+    content = recording.as_file()
     if arguments.output == "-":
         print_json(parsed(content.decode()))
         return
@@ -69,10 +73,15 @@ def export(arguments: Namespace) -> None:
         print("With filler the request does not go quite as it did. If that matters, use --with-content.")
 
 
-def _masked_file(recording: Recording) -> bytes:
-    """The trace has masked the gateway's keys where they stood whole. A prompt may hold others."""
-    keys = Secrets(value for name, value in os.environ.items() if _KEY_VARIABLE.search(name))
-    return keys.mask_bytes(recording.as_file())
+def _known_keys(arguments: Namespace) -> tuple[str, ...]:
+    """The keys in the environment and in today's config.
+
+    The gateway has masked its own, but not in the events of a request that has not ended. A prompt may hold others.
+    """
+    keys = [value for name, value in os.environ.items() if _KEY_VARIABLE.search(name)]
+    with suppress(CommandError):  # these commands need no config
+        keys += load_gateway(arguments).secrets.keys
+    return Secrets(keys).keys
 
 
 def _recording(name: str) -> Recording:
