@@ -26,6 +26,11 @@ class Secrets:
         """The values that count as secrets, as they were given."""
         return self._keys
 
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """Those values and their forms within a JSON string, longest first."""
+        return self._spellings
+
     def mask(self, text: str) -> str:
         for key in self._spellings:
             text = text.replace(key, MASK)

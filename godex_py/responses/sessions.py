@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+import anyio
 import msgspec
 from msgspec import Raw
 
@@ -12,8 +13,10 @@ from godex_py.protocol.items import label_of
 from godex_py.protocol.jsontext import UNREADABLE
 from godex_py.protocol.request import Request
 from godex_py.protocol.secrets import Secrets
+from godex_py.session.ids import item_ids
+from godex_py.session.offload import offload_if_large
 from godex_py.session.recent import RecentHistories
-from godex_py.session.snapshots import item_ids, missing_parent, resolve_references, restore_chain
+from godex_py.session.snapshots import missing_parent, resolve_references, restore_chain
 from godex_py.session.store import Snapshot, Store
 from godex_py.trace.record import Record
 
@@ -22,7 +25,6 @@ class Session:
     """`recent` belongs to a connection that remembers its own unstored responses."""
 
     def __init__(self, store: Store, secrets: Secrets, record: Record, recent: RecentHistories | None) -> None:
-        self._mask = secrets.mask_bytes
         self._store = store
         self._owner = record.key_name or ""
         self._record = record
@@ -35,8 +37,6 @@ class Session:
         """The request with its whole history as items. A parent's instructions and tools are not inherited."""
         given, record = request.parameters, self._record
         continued, self._stored = given.previous_response_id, given.store is not False
-        if self._stored:
-            await self._store.check()
         own = await resolve_references(self._store, self._owner, request.items)
         has_references = own is not request.items
         earlier = self._recent.get(continued) if self._recent else None
@@ -50,8 +50,11 @@ class Session:
             record.thread = record.thread or record.response_id
         # Copies, or each turn's few items would keep its whole request alive.
         items = earlier.extended(item.copy() for item in own) if earlier else own
+        kept = own if self._stored and self._stored_parent else items
+        if self._stored:
+            await self._store.check_room(self._owner, kept)
         if self._stored or self._recent:
-            self._input = own if self._stored and self._stored_parent else items
+            self._input = kept
         restored = request.with_items(items)
         if earlier is not None or has_references:
             record.body("restored", restored.restored_document(), 8 * len(items))  # the items are held anyway
@@ -67,18 +70,23 @@ class Session:
             if self._recent and status in ("completed", "incomplete"):
                 self._recent.put(response_id, own.extended(spoken))
             return
-        snapshot = Snapshot(
-            id=response_id,
-            parent=self._stored_parent,
-            created_at=int(self._record.started_at.timestamp()),
-            status=status,
-            input=self._mask(msgspec.json.encode(own)),
-            output=self._mask(msgspec.json.encode(spoken)),
-            item_ids=item_ids(own + spoken, self._record.token),
-            response=self._mask(bytes(response)),
-            owner=self._owner,
-        )
-        if not await self._store.save(snapshot):
+
+        def take_snapshot() -> Snapshot:
+            return Snapshot(
+                id=response_id,
+                parent=self._stored_parent,
+                created_at=int(self._record.started_at.timestamp()),
+                status=status,
+                input=msgspec.json.encode(own),
+                output=msgspec.json.encode(spoken),
+                item_ids=item_ids(own + spoken, self._record.token),
+                response=bytes(response),
+                owner=self._owner,
+            )
+
+        with anyio.CancelScope(shield=True):  # a client that leaves now knows the id, and may go on from it
+            is_saved = await self._store.save(await offload_if_large(own.size, take_snapshot))
+        if not is_saved:
             raise missing_parent(f"Previous response {self._stored_parent} was deleted while this one was being made.")
 
     def start_anew(self, items: list[Raw]) -> None:

@@ -1,20 +1,20 @@
 """Picks the store that the settings name."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from godex_py.checking import ConfigError
 from godex_py.config import Config
-from godex_py.protocol.secrets import Secrets
+from godex_py.session.base import SecretsByKeyName
 from godex_py.session.memory import MemoryStore
 from godex_py.session.sqlite import SqliteStore
 from godex_py.session.store import Store
 
 
-def make_store(config: Config, home: Path, secrets_of: Mapping[str | None, Secrets]) -> Store:
+def make_store(config: Config, home: Path, secrets_of: SecretsByKeyName) -> Store:
     settings = config.session
+    max_bytes = settings.max_size_mb * 1e6
     if settings.backend == "sqlite":
-        return SqliteStore(home / "sessions.db")
+        return SqliteStore(home / "sessions.db", max_bytes, secrets_of)
     if settings.backend == "memory":
         if config.server.workers > 1:
             raise ConfigError("session.backend", "several workers cannot share memory; use sqlite or postgres")
@@ -24,4 +24,4 @@ def make_store(config: Config, home: Path, secrets_of: Mapping[str | None, Secre
     except ImportError:
         fix = 'install it in the checkout with: pip install ".[postgres]"'
         raise ConfigError("session.backend", f"postgres needs the extra of that name; {fix}") from None
-    return PostgresStore(settings.url or "")
+    return PostgresStore(settings.url or "", max_bytes, secrets_of)

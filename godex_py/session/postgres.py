@@ -1,57 +1,90 @@
 """Sessions in PostgreSQL, shared by several machines. Nothing is connected until a session is needed."""
 
 import logging
-from typing import Any, Self
+import math
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import anyio
-import msgspec
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
+from xxhash import xxh3_128_digest
 
 from godex_py.checking import ConfigError
-from godex_py.protocol.prefixes import digest
 from godex_py.protocol.secrets import MASK
-from godex_py.session.store import Link, Snapshot, snapshot_from, store_fault
+from godex_py.session.base import ChainRow, RowStore, SecretsByKeyName, batches, missing_pieces
+from godex_py.session.pieces import DIGEST_SIZE, Piece
+from godex_py.session.postgres_schema import ERASING, EXPIRING, migrate
+from godex_py.session.rows import Row, columns_of, row_from
+from godex_py.session.store import store_fault, store_full
 
-# Steps are only ever appended: a released one never changes.
-MIGRATIONS = [
-    """
-    CREATE TABLE godex_responses (
-        id text PRIMARY KEY, parent text, created_at bigint NOT NULL, status text NOT NULL,
-        input bytea NOT NULL, output bytea NOT NULL, item_ids bytea NOT NULL, response bytea NOT NULL,
-        owner text NOT NULL, item_digests bytea[] NOT NULL, position bigint GENERATED ALWAYS AS IDENTITY
-    );
-    CREATE INDEX ON godex_responses (created_at) INCLUDE (parent);
-    CREATE INDEX ON godex_responses USING gin (item_digests) WITH (fastupdate = off)""",
-]
-_MIGRATING, _EXPIRING = 0x60DE_0001, 0x60DE_0002  # advisory locks
+T = TypeVar("T")
+
 _CONNECTIONS = 10
 _CONNECT_SECONDS = 3
 _STATEMENT_SECONDS = 15
+_UPKEEP_SECONDS = 600  # for migrating and expiring, which read whole tables
+_PIECES_AT_ONCE = 500
+_ERASED_AT_ONCE = 200
 
+_USED_BYTES = "SELECT sum(bytes)::bigint FROM godex_size"
+# The server ends a transaction whose node has vanished, or its lock would stop the other nodes.
+_LIMIT_IDLING = f"set_config('idle_in_transaction_session_timeout', '{_STATEMENT_SECONDS}s', true)"
+_BEGIN_SAVING = f"SELECT ({_USED_BYTES}), {_LIMIT_IDLING}, pg_advisory_xact_lock_shared({ERASING})"
+_BEGIN_ERASING = f"SELECT {_LIMIT_IDLING}, pg_advisory_xact_lock({ERASING})"
 # Repeating it is harmless, as it must be when a connection breaks at the commit.
 _SAVE = """
     INSERT INTO godex_responses
+        (id, parent, created_at, status, input, output_items, item_ids, response, owner, item_digests, shared, pieces)
     SELECT %(id)s, %(parent)s::text, %(created_at)s, %(status)s, %(input)b, %(output)b, %(item_ids)b, %(response)b,
-        %(owner)s, %(item_digests)b::bytea[]
+        %(owner)s, %(item_digests)b::bytea[], %(shared)b, %(pieces)b::bytea[]
     WHERE %(parent)s::text IS NULL
         OR EXISTS (SELECT FROM godex_responses WHERE id = %(parent)s AND owner = %(owner)s FOR KEY SHARE)
-    ON CONFLICT (id) DO UPDATE SET status = excluded.status RETURNING 1"""
-_GET = "SELECT id, parent, created_at, status, input, output, item_ids, response FROM godex_responses WHERE owner = %s"
+    ON CONFLICT (id) DO UPDATE SET status = excluded.status RETURNING position"""
+# The children of each piece come joined, since an array cannot hold arrays of different lengths.
+_SAVE_PIECES = f"""
+    INSERT INTO godex_pieces
+    SELECT digest, %s, item_key, (
+        SELECT array_agg(substring(children FROM start FOR {DIGEST_SIZE}) ORDER BY start)
+        FROM generate_series(1, length(children), {DIGEST_SIZE}) AS start
+    ), text
+    FROM unnest(%b::bytea[], %b::bytea[], %b::bytea[], %b::bytea[]) AS new(digest, item_key, children, text)
+    ON CONFLICT DO NOTHING"""
+_ROWS = """
+    SELECT id, parent, created_at, status, input, output_items, item_ids, response, owner, shared, position
+    FROM godex_responses WHERE id = ANY (%s) AND owner = %s"""
+_PIECES = "SELECT digest, text, children, item_key FROM godex_pieces WHERE digest = ANY (%b)"
+_EARLIEST_LEAVES = """
+    SELECT DISTINCT ON (item_key) item_key, position, text FROM godex_pieces WHERE item_key = ANY (%b)
+    ORDER BY item_key, position"""
+_EARLIEST_HOLDERS = """
+    SELECT holder.id FROM unnest(%b::bytea[]) AS wanted, LATERAL (
+        SELECT id FROM godex_responses WHERE item_digests @> ARRAY[wanted] AND owner = %s ORDER BY position LIMIT 1
+    ) AS holder"""
 # UNION ends a cycle. The subquery keeps each step to one lookup, where a join might scan the table each time.
 _ANCESTRY = """
     WITH RECURSIVE chain(id) AS (
         SELECT %s::text UNION SELECT (SELECT parent FROM godex_responses WHERE id = chain.id) FROM chain
     )
-    SELECT id, parent, status, input, output FROM godex_responses
+    SELECT id, parent, status, input, output_items, shared FROM godex_responses
     WHERE id = ANY (ARRAY(SELECT id FROM chain LIMIT %s)) AND owner = %s"""
+# Children come before their parents.
 _EXPIRED = """
-    FROM godex_responses WHERE id = ANY (ARRAY(
+    SELECT id FROM godex_responses WHERE id = ANY (ARRAY(
         WITH RECURSIVE needed(id) AS (
             SELECT parent FROM godex_responses WHERE created_at >= %(before)s
             UNION SELECT (SELECT parent FROM godex_responses WHERE id = needed.id) FROM needed
         ) SELECT id FROM godex_responses WHERE created_at < %(before)s EXCEPT SELECT id FROM needed
+    )) ORDER BY position DESC"""
+# It spares those that have been continued since they were chosen, and their ancestors.
+_ERASE_EXPIRED = """
+    DELETE FROM godex_responses WHERE id = ANY (ARRAY(
+        WITH RECURSIVE needed(id) AS (
+            SELECT parent FROM godex_responses WHERE parent = ANY (%(ids)s) AND id <> ALL (%(ids)s)
+            UNION SELECT (SELECT parent FROM godex_responses WHERE id = needed.id) FROM needed WHERE id = ANY (%(ids)s)
+        ) SELECT unnest(%(ids)s::text[]) EXCEPT SELECT id FROM needed
     ))"""
 
 
@@ -68,11 +101,14 @@ class _Connection(psycopg.AsyncConnection[Any]):
             cls.last_failure = _first_line(error)
             raise
         cls.last_failure = None
+        # Whatever the server's default, a statement must see what was committed while it waited for a lock.
+        await connection.set_isolation_level(psycopg.IsolationLevel.READ_COMMITTED)
         return connection
 
 
-class PostgresStore:
-    def __init__(self, url: str) -> None:
+class PostgresStore(RowStore):
+    def __init__(self, url: str, max_bytes: float = math.inf, secrets_of: SecretsByKeyName | None = None) -> None:
+        super().__init__(max_bytes, secrets_of)
         try:
             conninfo_to_dict(url)
         except psycopg.Error:  # its message would quote the password
@@ -93,90 +129,133 @@ class PostgresStore:
             reconnect_timeout=1,  # then the next request tries again, which heals sooner than a growing pause
             open=False,
         )
-        self._is_migrated = self._is_well = False
-
-    async def check(self) -> None:
-        if not self._is_well:
-            await self._rows("SELECT", ())
-
-    async def save(self, snapshot: Snapshot) -> bool:
-        # Digests, because an index cannot hold every id that a client can send.
-        ids = {
-            "item_ids": msgspec.json.encode(snapshot.item_ids),
-            "item_digests": [digest(i.encode()) for i in snapshot.item_ids],
-        }
-        return bool(await self._rows(_SAVE, msgspec.structs.asdict(snapshot) | ids))
-
-    async def get(self, owner: str, response_id: str) -> Snapshot | None:
-        return await self._snapshot("id = %s", owner, _storable(response_id))
-
-    async def holder(self, owner: str, item_id: str) -> Snapshot | None:
-        return await self._snapshot("item_digests @> %b ORDER BY position LIMIT 1", owner, [digest(item_id.encode())])
-
-    async def ancestry(self, owner: str, response_id: str, limit: int) -> dict[str, Link]:
-        return {row[0]: Link(*row[1:]) for row in await self._rows(_ANCESTRY, (_storable(response_id), limit, owner))}
+        self._is_migrated = False
 
     async def delete(self, owner: str, response_id: str) -> bool:
-        erase = "DELETE FROM godex_responses WHERE id = %s AND owner = %s RETURNING 1"
-        return bool(await self._rows(erase, (_storable(response_id), owner)))
+        async def erase(db: _Connection) -> bool:
+            async with db.transaction():
+                await db.execute(_BEGIN_ERASING)
+                statement = "DELETE FROM godex_responses WHERE id = %s AND owner = %s RETURNING 1"
+                return bool(await _fetch(db, statement, (_storable(response_id), owner)))
+
+        return await self._run(erase)
 
     async def expire(self, before: float) -> None:
+        """A few at a time, so that saves never wait long."""
         values = {"before": int(before)}
-        if not await self._rows("SELECT 1 FROM godex_responses WHERE created_at < %(before)s LIMIT 1", values):
+        if not await self._select("SELECT 1 FROM godex_responses WHERE created_at < %(before)s LIMIT 1", values):
             return
-        async with self._pool.connection() as db, db.transaction():
-            got_the_lock = await db.execute("SELECT WHERE pg_try_advisory_xact_lock(%s)", (_EXPIRING,))
-            if await got_the_lock.fetchall():
-                # Locking first waits for any child that is being saved, which the second statement then sees.
-                await db.execute(f"SELECT count(*) FROM (SELECT {_EXPIRED} FOR UPDATE) AS locked", values)
-                await db.execute(f"DELETE {_EXPIRED}", values)
+        expired = await self._run(lambda db: _fetch(db, _EXPIRED, values), _UPKEEP_SECONDS)
+        for batch in batches([response_id for (response_id,) in expired], _ERASED_AT_ONCE):
+            if not await self._run(partial(_erase_expired, list(batch))):
+                return
 
     async def close(self) -> None:
         await self._pool.close(timeout=1)
 
-    async def _snapshot(self, condition: str, owner: str, key: Any) -> Snapshot | None:
-        rows = await self._rows(f"{_GET} AND {condition}", (owner, key))
-        return snapshot_from(rows[0], owner) if rows else None
+    async def _used_bytes(self) -> float:
+        [(used,)] = await self._select(_USED_BYTES, ())
+        return int(used)
 
-    async def _rows(self, statement: str, values: Any) -> list[Any]:
+    async def _insert(self, row: Row, pieces: Mapping[bytes, Piece]) -> bool:
+        indexed = {"item_digests": _id_digests(row.item_ids), "pieces": row.roots or None}
+
+        async def insert(db: _Connection) -> bool:
+            async with db.transaction():
+                [(used, _, _)] = await _fetch(db, _BEGIN_SAVING, ())
+                if used >= self._max_bytes:
+                    raise store_full()
+                inserted = await _fetch(db, _SAVE, columns_of(row) | indexed)
+                if inserted:
+                    await _save_pieces(db, row.roots, pieces, position=inserted[0][0])
+                return bool(inserted)
+
+        return await self._run(insert)
+
+    async def _rows(self, owner: str, response_ids: Sequence[str]) -> list[Row]:
+        rows = await self._select(_ROWS, ([_storable(response_id) for response_id in response_ids], owner))
+        return [row_from(columns) for columns in rows]
+
+    async def _chain_rows(self, owner: str, response_id: str, limit: int) -> list[ChainRow]:
+        return await self._select(_ANCESTRY, (_storable(response_id), limit, owner))
+
+    async def _pieces(self, digests: Sequence[bytes]) -> dict[bytes, Piece]:
+        rows = await self._select(_PIECES, (list(digests),))
+        return {digest: Piece(text, tuple(children or ()), item_key) for digest, text, children, item_key in rows}
+
+    async def _existing(self, digests: Sequence[bytes]) -> list[bytes]:
+        return await self._run(lambda db: _existing_in(db, digests))
+
+    async def _earliest_leaves(self, item_keys: Sequence[bytes]) -> list[tuple[bytes, int, bytes]]:
+        return await self._select(_EARLIEST_LEAVES, (list(item_keys),))
+
+    async def _earliest_holders(self, owner: str, ids: Sequence[str]) -> list[str]:
+        return [response_id for (response_id,) in await self._select(_EARLIEST_HOLDERS, (_id_digests(ids), owner))]
+
+    async def _select(self, statement: str, values: Any) -> list[Any]:
+        return await self._run(lambda db: _fetch(db, statement, values))
+
+    async def _run(self, work: Callable[[_Connection], Awaitable[T]], seconds: float = _STATEMENT_SECONDS) -> T:
+        """Do the work on a connection of the pool, and once more if that connection turns out to be dead."""
         try:
-            with anyio.fail_after(_STATEMENT_SECONDS):
-                await self._pool.open()
+            await self._pool.open()
+            if not self._is_migrated:
+                with anyio.fail_after(_UPKEEP_SECONDS):
+                    await self._run_once(migrate)
+                self._is_migrated = True
+            with anyio.fail_after(seconds):
                 try:
-                    return await self._run(statement, values)
+                    return await self._run_once(work)
                 except PoolTimeout:
                     raise
                 except psycopg.OperationalError:
                     await self._pool.drain()  # after a restart of the server, every kept connection is dead
-                    return await self._run(statement, values)
+                    return await self._run_once(work)
         except (PoolTimeout, TimeoutError):
-            self._is_well = False
             why = _Connection.last_failure or "it is busy or frozen"
             raise store_fault(f"PostgreSQL does not answer ({why})") from None
         except psycopg.Error as error:
-            self._is_well = False
             raise store_fault(f"PostgreSQL: {_first_line(error)}") from None
 
-    async def _run(self, statement: str, values: Any) -> list[Any]:
+    async def _run_once(self, work: Callable[[_Connection], Awaitable[T]]) -> T:
         async with self._pool.connection() as db:
-            if not self._is_migrated:
-                await _migrate(db)
-                self._is_migrated = True
-            rows = await (await db.execute(statement, values, binary=True)).fetchall()
-        self._is_well = True
-        return rows
+            return await work(db)
 
 
-async def _migrate(db: _Connection) -> None:
+async def _fetch(db: _Connection, statement: str, values: Any) -> list[Any]:
+    return await (await db.execute(statement, values, binary=True)).fetchall()
+
+
+async def _existing_in(db: _Connection, digests: Sequence[bytes]) -> list[bytes]:
+    rows = await _fetch(db, "SELECT digest FROM godex_pieces WHERE digest = ANY (%b)", (list(digests),))
+    return [digest for (digest,) in rows]
+
+
+async def _save_pieces(db: _Connection, roots: list[bytes], pieces: Mapping[bytes, Piece], position: int) -> None:
+    missing = await missing_pieces(roots, pieces, partial(_existing_in, db))
+    # Sorted, so that two saves which add the same pieces cannot wait for each other.
+    for digests in batches(sorted(missing), _PIECES_AT_ONCE):
+        new = [pieces[digest] for digest in digests]
+        item_keys = [piece.item_key for piece in new]
+        children = [b"".join(piece.children) for piece in new]
+        await db.execute(_SAVE_PIECES, (position, list(digests), item_keys, children, [piece.text for piece in new]))
+
+
+async def _erase_expired(ids: list[str], db: _Connection) -> bool:
+    """False if another node is at this work, and will finish it."""
     async with db.transaction():
-        await db.execute("SELECT pg_advisory_xact_lock(%s)", (_MIGRATING,))  # several nodes may start at once
-        await db.execute("CREATE TABLE IF NOT EXISTS godex_format (version integer PRIMARY KEY)")
-        [(version,)] = await (await db.execute("SELECT coalesce(max(version), 0) FROM godex_format")).fetchall()
-        if version > len(MIGRATIONS):
-            raise psycopg.DataError(f"the tables have format {version}, from a newer godex-py; upgrade this node")
-        for number, step in enumerate(MIGRATIONS[version:], version + 1):
-            await db.execute(step)
-            await db.execute("INSERT INTO godex_format VALUES (%s)", (number,))
+        if not await _fetch(db, "SELECT WHERE pg_try_advisory_xact_lock(%s)", (EXPIRING,)):
+            return False
+        await db.execute(_BEGIN_ERASING)
+        # A node of format 1 saves without that lock, but locks the parent's row.
+        await db.execute("SELECT FROM godex_responses WHERE id = ANY (%s) FOR UPDATE", (ids,))
+        await db.execute(_ERASE_EXPIRED, {"ids": ids})
+        return True
+
+
+def _id_digests(ids: Sequence[str]) -> list[bytes]:
+    """An index cannot hold every id that a client can send. The ids themselves are compared once a row is found."""
+    return [xxh3_128_digest(item_id.encode()) for item_id in ids]
 
 
 def without_password(url: str) -> str:

@@ -1,6 +1,6 @@
 """From responses to snapshots and back: the history behind an id, an item by its id, a page of input."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -9,9 +9,12 @@ from godex_py.protocol.faults import Fault, Kind, refusal
 from godex_py.protocol.itemlist import LONGEST_REFERENCE, ItemList
 from godex_py.protocol.items import as_object, as_resource, item_type, label_of
 from godex_py.protocol.jsontext import UNREADABLE, decode_elements
+from godex_py.session.ids import item_ids as item_ids
+from godex_py.session.offload import offload_if_large
 from godex_py.session.store import Snapshot, Store, store_fault
 
 MAX_DEPTH = 10_000
+MAX_REFERENCED_MB = 256
 
 
 class Chain(Struct):
@@ -55,14 +58,26 @@ def _broken(code: str, message: str) -> Fault:
 
 async def resolve_references(store: Store, owner: str, items: ItemList) -> ItemList:
     """The same list, if there are none."""
-    found: dict[int, Raw] = {}
-    for position, item_id in _references(items) if items.may_refer else ():
-        if (holder := await store.holder(owner, item_id)) is None:
+    if not items.may_refer:
+        return items
+    references = await offload_if_large(items.size, lambda: dict(_references(items)))
+    if not references:
+        return items
+    try:
+        found = await store.find_items(owner, set(references.values()))
+    except UNREADABLE as error:
+        raise store_fault(f"a response that holds a referenced item is damaged ({error})") from None
+    resolved = list(items)
+    for position, item_id in references.items():
+        if item_id not in found:
             message = f"Item {item_id} was not found: it was never stored, was deleted or has expired."
             raise refusal("session", "item_not_found", message, param=f"input[{position}].id", status=404)
-        held = decode_elements(holder.input) + decode_elements(holder.output)
-        found[position] = held[holder.item_ids.index(item_id)].copy()
-    return ItemList(found.get(position, item) for position, item in enumerate(items)) if found else items
+        resolved[position] = Raw(found[item_id])
+    size = sum(len(found[item_id]) for item_id in references.values())
+    if size > MAX_REFERENCED_MB * 2**20:  # a small request can name one large item many times
+        message = f"The referenced items come to more than {MAX_REFERENCED_MB} MB. Refer to fewer."
+        raise refusal("session", "references_too_large", message, param="input", status=413)
+    return await offload_if_large(size, lambda: ItemList(resolved))
 
 
 def _references(items: list[Raw]) -> Iterator[tuple[int, str]]:
@@ -71,15 +86,6 @@ def _references(items: list[Raw]) -> Iterator[tuple[int, str]]:
             label = label_of(item)
             if label.id and label.type in (None, "item_reference") and item_type(as_object(item)) == "item_reference":
                 yield position, label.id
-
-
-def item_ids(items: Sequence[Raw], token: str) -> list[str]:
-    """An id for each item: its own, unless it has none or shares it."""
-    ids: dict[str, None] = {}
-    for position, label in enumerate(map(label_of, items)):
-        minted = f"{'item' if label.type not in (None, 'message') else 'msg'}_{token}i{position:x}"
-        ids[label.id if label.id and label.id not in ids else minted] = None
-    return list(ids)
 
 
 def input_page(snapshot: Snapshot, *, after: str | None, limit: int, newest_first: bool) -> dict[str, Any]:

@@ -1,17 +1,25 @@
-"""Sessions in a SQLite file. Every change is one statement, so requests can share the connection."""
+"""Sessions in a SQLite file. Reads have a connection of their own, so that they never wait for a commit."""
 
+import math
 import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import aiosqlite
 import anyio
-import msgspec
 
-from godex_py.database import open_database
-from godex_py.protocol.jsontext import as_text
-from godex_py.session.store import Link, Snapshot, snapshot_from, store_fault
+from godex_py.database import one_number, open_database
+from godex_py.session.base import ChainRow, RowStore, SecretsByKeyName, batches
+from godex_py.session.group_commit import GroupCommitter
+from godex_py.session.pieces import DIGEST_SIZE, Piece
+from godex_py.session.rows import Row, columns_of, decode_shared, row_from
+from godex_py.session.store import store_fault, store_full
+
+T = TypeVar("T")
 
 # Steps are only ever appended: a released one never changes.
 MIGRATIONS = [
@@ -32,95 +40,217 @@ MIGRATIONS = [
             INSERT INTO items SELECT value, new.id FROM json_each(new.item_ids);
         END""",
     ],
+    [
+        # Every read of format 1 names this column. So an older process fails, and cannot take a row for the whole.
+        "ALTER TABLE responses RENAME COLUMN output TO output_items",
+        "ALTER TABLE responses ADD COLUMN shared TEXT",
+        # `holders` counts the references from rows and branches. `position` is the rowid of the first such row.
+        """CREATE TABLE pieces (
+            digest BLOB PRIMARY KEY, holders INTEGER NOT NULL, position INTEGER NOT NULL, item_key BLOB,
+            children BLOB NOT NULL, text BLOB NOT NULL
+        )""",
+        "CREATE INDEX pieces_by_item ON pieces (item_key, position) WHERE item_key NOT NULL",
+        # What deleted rows held, until it is released. A trigger notes it, whichever program deletes them.
+        "CREATE TABLE unreleased (shared TEXT NOT NULL)",
+        """CREATE TRIGGER note_unreleased AFTER DELETE ON responses WHEN old.shared != '{}' BEGIN
+            INSERT INTO unreleased VALUES (old.shared);
+        END""",
+    ],
 ]
 _SAVE = """
-    INSERT INTO responses SELECT :id, :parent, :created_at, :status,
-        CAST(:input AS TEXT), CAST(:output AS TEXT), :item_ids, CAST(:response AS TEXT), :owner
+    INSERT INTO responses SELECT :id, :parent, :created_at, :status, CAST(:input AS TEXT), CAST(:output AS TEXT),
+        CAST(:item_ids AS TEXT), CAST(:response AS TEXT), :owner, CAST(:shared AS TEXT)
     WHERE :parent IS NULL OR EXISTS (SELECT 1 FROM responses WHERE id = :parent AND owner = :owner)
-    RETURNING 1"""
-_GET = """
-    SELECT responses.id, parent, created_at, status, CAST(input AS BLOB), CAST(output AS BLOB), item_ids,
-        CAST(response AS BLOB)
-    FROM responses"""
-_BY_ID = f"{_GET} WHERE id = ? AND owner = ?"
-_HOLDER = f"""
-    {_GET} JOIN items ON response_id = responses.id WHERE items.id = ? AND owner = ? ORDER BY items.rowid LIMIT 1"""
+    RETURNING rowid"""
+# In these statements, {} stands for a list of keys.
+_ROWS = """
+    SELECT id, parent, created_at, status, CAST(input AS BLOB), CAST(output_items AS BLOB), item_ids,
+        CAST(response AS BLOB), owner, shared, rowid
+    FROM responses WHERE id IN ({}) AND owner = ?"""
+_PIECES = "SELECT digest, text, children, item_key FROM pieces WHERE digest IN ({})"
+_EXISTING = "SELECT digest FROM pieces WHERE digest IN ({})"
+# Beside min(), SQLite takes the other columns from the row that has the minimum.
+_EARLIEST_LEAVES = "SELECT item_key, min(position), text FROM pieces WHERE item_key IN ({}) GROUP BY item_key"
+_EARLIEST_HOLDERS = """
+    SELECT response_id, min(items.rowid) FROM items JOIN responses ON response_id = responses.id
+    WHERE items.id IN ({}) AND owner = ? GROUP BY items.id"""
 # UNION ends a cycle, since it drops the id that comes round again.
 _ANCESTRY = """
     WITH RECURSIVE chain(id) AS (SELECT ? UNION SELECT parent FROM responses JOIN chain USING (id) LIMIT ?)
-    SELECT id, parent, status, CAST(input AS BLOB), CAST(output AS BLOB) FROM chain JOIN responses USING (id)
-    WHERE owner = ?"""
+    SELECT id, parent, status, CAST(input AS BLOB), CAST(output_items AS BLOB), shared
+    FROM chain JOIN responses USING (id) WHERE owner = ?"""
+# The pages in use, less those of an empty file: one for the schema, and one for each table and index.
+_USED_BYTES = """
+    SELECT (page_count - freelist_count - 1 - (SELECT count(*) FROM sqlite_master WHERE rootpage)) * page_size
+    FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
 _OLD = "SELECT id FROM responses WHERE created_at < ? ORDER BY rowid DESC"  # children before their parents
 _ERASE_LEAF = "DELETE FROM responses WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM responses WHERE parent = ?1)"
-# Waiting for a reader would hold the write lock, and so stop every other worker.
-_EMPTY_LOG = "PRAGMA busy_timeout = 50; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000"
 _ERASED_AT_ONCE = 200
+_LOCK_SECONDS = 5
+_TRIES_TO_EMPTY_THE_LOG = 10
 
 
-class SqliteStore:
+class SqliteStore(RowStore):
     """The file is made by the first save, so a client that stores nothing leaves none."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, max_bytes: float = math.inf, secrets_of: SecretsByKeyName | None = None) -> None:
+        super().__init__(max_bytes, secrets_of)
         self._path = path
-        self._db: aiosqlite.Connection | None = None
+        self._reader: aiosqlite.Connection | None = None
+        self._writer: GroupCommitter | None = None
         self._opening = anyio.Lock()
 
-    async def check(self) -> None:
-        pass
-
-    async def save(self, snapshot: Snapshot) -> bool:
-        values = msgspec.structs.asdict(snapshot) | {"item_ids": as_text(snapshot.item_ids)}
-        return bool(await self._rows(_SAVE, values, create=True))
-
-    async def get(self, owner: str, response_id: str) -> Snapshot | None:
-        return await self._snapshot(_BY_ID, response_id, owner)
-
-    async def holder(self, owner: str, item_id: str) -> Snapshot | None:
-        return await self._snapshot(_HOLDER, item_id, owner)
-
-    async def ancestry(self, owner: str, response_id: str, limit: int) -> dict[str, Link]:
-        return {row[0]: Link(*row[1:]) for row in await self._rows(_ANCESTRY, (response_id, limit, owner))}
-
     async def delete(self, owner: str, response_id: str) -> bool:
-        erase = "DELETE FROM responses WHERE id = ? AND owner = ? RETURNING 1"
-        if (deleted := bool(await self._rows(erase, (response_id, owner)))) and self._db:
-            await self._db.executescript(_EMPTY_LOG)  # or the log would still hold the text
-        return deleted
+        if not await self._select("SELECT 1 FROM responses WHERE id = ? AND owner = ?", (response_id, owner)):
+            return False
+        deleted = await self._commit(partial(_erase, "DELETE FROM responses WHERE id = ?", [(response_id,)]))
+        await self._empty_log()
+        return deleted > 0
 
     async def expire(self, before: float) -> None:
         """A few at a time, so that other workers never wait long."""
-        old = await self._rows(_OLD, (before,))
-        for start in range(0, len(old), _ERASED_AT_ONCE):
-            assert self._db
-            await self._db.executemany(_ERASE_LEAF, old[start : start + _ERASED_AT_ONCE])
-            await self._db.executescript("PRAGMA incremental_vacuum")
+        old = await self._select(_OLD, (before,))
+        if not (old or await self._select("SELECT 1 FROM unreleased LIMIT 1", ())):
+            return
+        for batch in list(batches(old, _ERASED_AT_ONCE)) or [[]]:
+            await self._commit(partial(_erase, _ERASE_LEAF, batch))
+            await self._between_commits(_shrink_file)
             await anyio.sleep(0.01)
+        await self._empty_log()
 
     async def close(self) -> None:
-        if self._db:
-            await self._db.close()
-            self._db = None
+        if self._reader:
+            await self._reader.close()
+        if self._writer:
+            await self._writer.close()
+        self._reader = self._writer = None
 
-    async def _snapshot(self, query: str, key: str, owner: str) -> Snapshot | None:
-        rows = await self._rows(query, (key, owner))
-        return snapshot_from(rows[0], owner) if rows else None
+    async def _used_bytes(self) -> float:
+        rows = await self._select(_USED_BYTES, ())
+        return rows[0][0] if rows else 0
 
-    async def _rows(self, statement: str, values: Any, *, create: bool = False) -> list[Any]:
-        try:
-            if not (self._db or create or self._path.exists()):
+    async def _insert(self, row: Row, pieces: Mapping[bytes, Piece]) -> bool:
+        def insert(db: sqlite3.Connection) -> bool:
+            if one_number(db, _USED_BYTES) >= self._max_bytes:
+                raise store_full()
+            inserted = db.execute(_SAVE, columns_of(row)).fetchall()
+            if inserted:
+                _hold(db, row.roots, pieces, position=inserted[0][0])
+            return bool(inserted)
+
+        return await self._commit(insert)
+
+    async def _rows(self, owner: str, response_ids: Sequence[str]) -> list[Row]:
+        return [row_from(columns) for columns in await self._select_by(_ROWS, response_ids, owner)]
+
+    async def _chain_rows(self, owner: str, response_id: str, limit: int) -> list[ChainRow]:
+        return await self._select(_ANCESTRY, (response_id, limit, owner))
+
+    async def _pieces(self, digests: Sequence[bytes]) -> dict[bytes, Piece]:
+        rows = await self._select_by(_PIECES, digests)
+        return {digest: Piece(text, _split(children), item_key) for digest, text, children, item_key in rows}
+
+    async def _existing(self, digests: Sequence[bytes]) -> list[bytes]:
+        return [digest for (digest,) in await self._select_by(_EXISTING, digests)]
+
+    async def _earliest_leaves(self, item_keys: Sequence[bytes]) -> list[tuple[bytes, int, bytes]]:
+        return await self._select_by(_EARLIEST_LEAVES, item_keys)
+
+    async def _earliest_holders(self, owner: str, ids: Sequence[str]) -> list[str]:
+        return [response_id for response_id, _ in await self._select_by(_EARLIEST_HOLDERS, ids, owner)]
+
+    async def _select_by(self, statement: str, keys: Sequence[Any], *more: Any) -> list[Any]:
+        return await self._select(statement.format(",".join("?" * len(keys))), (*keys, *more))
+
+    async def _select(self, statement: str, values: Sequence[Any]) -> list[Any]:
+        with self._as_store_fault():
+            if not (self._reader or self._path.exists()):
                 return []
-            db = self._db or await self._open()
+            db = self._reader or await self._open_reader()
             return list(await db.execute_fetchall(statement, values))
+
+    async def _commit(self, change: Callable[[sqlite3.Connection], T]) -> T:
+        with self._as_store_fault():
+            return await self._open_writer().commit(change)
+
+    async def _between_commits(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        with self._as_store_fault():
+            return await self._open_writer().between_commits(work)
+
+    async def _empty_log(self) -> None:
+        """The write-ahead log still holds the text that was erased. It can only be emptied while nobody reads."""
+        await self._between_commits(_shrink_file)
+        for _ in range(_TRIES_TO_EMPTY_THE_LOG):
+            if await self._between_commits(_try_to_empty_log):
+                return
+
+    @contextmanager
+    def _as_store_fault(self) -> Iterator[None]:
+        try:
+            yield
         except (sqlite3.Error, OSError) as error:
             raise store_fault(f"{self._path.name}: {error}") from None
 
-    async def _open(self) -> aiosqlite.Connection:
+    def _connect(self) -> sqlite3.Connection:
+        db = open_database(self._path, MIGRATIONS, lock_seconds=_LOCK_SECONDS)
+        db.executescript("PRAGMA secure_delete = ON; PRAGMA cache_size = -16000")
+        return db
+
+    def _open_writer(self) -> GroupCommitter:
+        if self._writer is None:
+            self._writer = GroupCommitter(self._connect)
+        return self._writer
+
+    async def _open_reader(self) -> aiosqlite.Connection:
         async with self._opening:
             # Shielded: a client that leaves now would otherwise abandon a connection that holds the lock.
             with anyio.CancelScope(shield=True):
-                if self._db is None:
-                    opening = partial(open_database, self._path, MIGRATIONS, lock_seconds=5)
-                    self._db = await aiosqlite.Connection(opening, iter_chunk_size=64)
-                    await self._db.executescript("PRAGMA secure_delete = ON; PRAGMA cache_size = -32000")
-        assert self._db
-        return self._db
+                if self._reader is None:
+                    self._reader = await aiosqlite.Connection(self._connect, iter_chunk_size=64)
+        assert self._reader
+        return self._reader
+
+
+def _hold(db: sqlite3.Connection, digests: Sequence[bytes], pieces: Mapping[bytes, Piece], position: int) -> None:
+    """Count one more holder of each piece. A new one is stored, and holds its children in turn."""
+    for digest, count in Counter(digests).items():
+        if not db.execute("UPDATE pieces SET holders = holders + ? WHERE digest = ?", (count, digest)).rowcount:
+            piece = pieces[digest]
+            values = (digest, count, position, piece.item_key, b"".join(piece.children), piece.text)
+            db.execute("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", values)
+            _hold(db, piece.children, pieces, position)
+
+
+def _release(db: sqlite3.Connection, digests: Sequence[bytes]) -> None:
+    """Count one holder less of each piece. One that has none left is erased, and releases its children in turn."""
+    release = "UPDATE pieces SET holders = holders - ? WHERE digest = ? RETURNING holders, children"
+    for digest, count in Counter(digests).items():
+        for holders, children in db.execute(release, (count, digest)).fetchall():
+            if holders == 0:
+                db.execute("DELETE FROM pieces WHERE digest = ?", (digest,))
+                _release(db, _split(children))
+
+
+def _erase(statement: str, ids: Sequence[tuple[str]], db: sqlite3.Connection) -> int:
+    """Delete rows and the pieces that only they held, and return the number of rows."""
+    deleted = db.executemany(statement, ids).rowcount
+    unreleased = db.execute("DELETE FROM unreleased RETURNING shared").fetchall()
+    _release(db, [digest for (shared,) in unreleased for digest in decode_shared(shared).values()])
+    return deleted
+
+
+def _shrink_file(db: sqlite3.Connection) -> None:
+    db.executescript("PRAGMA incremental_vacuum")
+
+
+def _try_to_empty_log(db: sqlite3.Connection) -> bool:
+    db.execute("PRAGMA busy_timeout = 50")  # it waits with the write lock held, which stops every other worker
+    try:
+        [(is_busy, _, _)] = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {_LOCK_SECONDS * 1000}")
+    return not is_busy
+
+
+def _split(children: bytes) -> tuple[bytes, ...]:
+    return tuple(children[start : start + DIGEST_SIZE] for start in range(0, len(children), DIGEST_SIZE))

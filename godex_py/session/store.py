@@ -1,12 +1,12 @@
 """What a session store keeps and does. Each response holds its own items only, as the API shapes them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Collection, Mapping
+from typing import Protocol
 
-import msgspec
 from msgspec import Struct
 
-from godex_py.protocol.faults import Fault, Kind
+from godex_py.protocol.faults import Fault, Kind, refusal
+from godex_py.protocol.itemlist import ItemList
 
 
 class Snapshot(Struct, frozen=True):
@@ -34,15 +34,18 @@ class Store(Protocol):
     """To anyone but its owner, a snapshot does not exist. Every method raises `store_fault` if the storage fails."""
 
     async def check(self) -> None:
-        """Fail now if a save is likely to, before an answer has been paid for."""
+        """Fail if the storage cannot be reached."""
+
+    async def check_room(self, owner: str, items: ItemList) -> None:
+        """Fail now if saving a response with this input is likely to, before an answer has been paid for."""
 
     async def save(self, snapshot: Snapshot) -> bool:
         """Commit it, unless its parent is gone."""
 
     async def get(self, owner: str, response_id: str) -> Snapshot | None: ...
 
-    async def holder(self, owner: str, item_id: str) -> Snapshot | None:
-        """The first snapshot with that item. A client may send it again, edited, under the same id."""
+    async def find_items(self, owner: str, wanted: Collection[str]) -> dict[str, bytes]:
+        """Items by id, each as it was first stored. A client may send one again, edited, under the same id."""
 
     async def ancestry(self, owner: str, response_id: str, limit: int) -> Mapping[str, Link]:
         """The response and its ancestors, as far as they exist and up to `limit` of them, by id."""
@@ -55,13 +58,14 @@ class Store(Protocol):
     async def close(self) -> None: ...
 
 
-def snapshot_from(row: Sequence[Any], owner: str) -> Snapshot:
-    """A database's row has the fields in their order, with the item ids as JSON."""
-    response_id, parent, created_at, status, given, output, item_ids, response = row
-    ids = msgspec.json.decode(item_ids)
-    return Snapshot(response_id, parent, created_at, status, given, output, ids, response, owner)
-
-
 def store_fault(cause: str) -> Fault:
     message = f"The session store failed: {cause}. Try again, or send store:false and the whole history."
     return Fault(Kind.UNAVAILABLE, "session", "session_store_error", message, status=503, retry_after=1)
+
+
+def store_full() -> Fault:
+    message = (
+        "The session store has reached session.max_size_mb, so this response cannot be stored. Send store:false, "
+        "delete stored responses, raise that setting or lower session.retention_days."
+    )
+    return refusal("session", "session_store_full", message, status=507)

@@ -50,9 +50,11 @@ async def kept(store, names):
 
 async def test_a_snapshot_comes_back_whole_until_it_is_deleted(store):
     await fill(store, snapshot("a"))
-    assert await store.get("", "a") == await store.holder("", "a-out") == snapshot("a")
+    assert await store.get("", "a") == snapshot("a")
+    assert await store.find_items("", {"a-out"}) == {"a-out": b'"a out"'}
     assert [await store.delete("", "a"), await store.delete("", "a")] == [True, False]
-    assert [await store.get("", "a"), await store.holder("", "a-out")] == [None, None]
+    assert await store.get("", "a") is None
+    assert await store.find_items("", {"a-out"}) == {}
 
 
 async def test_forks_share_their_past_only(store):
@@ -111,20 +113,19 @@ async def test_retention_spares_the_ancestors_of_live_responses(store):
 
 async def test_to_another_key_a_response_does_not_exist(store):
     await fill(store, replace(snapshot("a"), owner="ann"), replace(snapshot("b"), owner="bob", item_ids=["a-in", "x"]))
-    assert [await store.get("bob", "a"), await store.holder("bob", "a-out"), await store.delete("bob", "a")] == [
-        None,
-        None,
-        False,
-    ]
+    assert await store.get("bob", "a") is None
+    assert await store.find_items("bob", {"a-out"}) == {}
+    assert not await store.delete("bob", "a")
     assert await store.ancestry("bob", "a", 9) == {}
     assert not await store.save(replace(snapshot("c", "a"), owner="bob"))
-    assert [(await store.holder(owner, "a-in")).id for owner in ("ann", "bob")] == ["a", "b"]
+    assert await store.find_items("ann", {"a-in"}) == {"a-in": '"a 问"'.encode()}
+    assert await store.find_items("bob", {"a-in"}) == {"a-in": '"b 问"'.encode()}
 
 
 async def test_any_text_can_be_an_id(store):
     odd = ["\1", "长" * 9000]
     await fill(store, replace(snapshot("a"), item_ids=odd))
-    assert [(await store.holder("", item_id)).item_ids for item_id in odd] == [odd, odd]
+    assert (await store.find_items("", odd)).keys() == set(odd)
     assert [await store.get("", "a\0"), await store.ancestry("", "a\0", 9)] == [None, {}]
 
 
