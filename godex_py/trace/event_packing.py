@@ -14,6 +14,7 @@ from godex_py.protocol.moulds import NO_MOULD, Events, Mould
 NUL, SEPARATOR, ECHO, HEAD1, TAIL1, HEAD2, TAIL2 = (bytes([code]) for code in range(0xF9, 0x100))
 _MARKERS = (Mould(HEAD1, TAIL1), Mould(HEAD2, TAIL2))  # two, as a reply is typically reasoning and then text
 _STAMP = SEPARATOR + b"%.1f "
+_TYPE_START = b'{"type":"'
 WORTH_SHARING = 200  # bytes
 _RESERVED_AT_ONCE = 32_000  # bytes
 
@@ -36,11 +37,14 @@ class Batch(Struct, gc=False):
         for entry in text.split(SEPARATOR):
             yield entry.partition(b" ")[::2]
 
-    def without_payloads(self) -> "Batch":
-        """A converted event names its type first, and that much of it stays."""
+    def without_payloads(self, kept_type: Callable[[bytes], bytes]) -> "Batch":
+        """A converted event names its type first. Only that stays of it, as `kept_type` gives it."""
         entries = []
         for at_ms, event in self.events():
-            entries.append(b"%b %b" % (at_ms, b"" if self.kind else event[: event.index(b'"', 9) + 1]))
+            opening = b""
+            if not self.kind:
+                opening = _TYPE_START + kept_type(event[len(_TYPE_START) : event.index(b'"', len(_TYPE_START))]) + b'"'
+            entries.append(b"%b %b" % (at_ms, opening))
         return Batch(self.attempt, self.kind, self.first_seq, SEPARATOR.join(entries), (b"",) * 4, b"")
 
 

@@ -17,7 +17,6 @@ import msgspec
 from msgspec import Raw
 
 from godex_py.protocol.deltas import Usage
-from godex_py.protocol.faults import Fault
 from godex_py.protocol.itemlist import ItemList
 from godex_py.protocol.prefixes import DIGEST_SIZE, PrefixCache, digest, fingerprint
 from godex_py.protocol.secrets import Secrets
@@ -25,6 +24,7 @@ from godex_py.trace.event_packing import NUL, WORTH_SHARING, Batch, as_utf8
 from godex_py.trace.losses import loss_decision
 from godex_py.trace.record import Body, Record
 from godex_py.trace.schema import as_stored
+from godex_py.trace.texts import ContentFreeTexts, KeptTexts, kept_event_type
 
 Rows = dict[str, list[tuple[Any, ...]]]  # by table
 
@@ -61,25 +61,32 @@ class Packer:
 
     def pack(self, record: Record) -> None:
         rows, mask = self._rows, self._masked
+        texts = KeptTexts(record, self._secrets) if self._capture else ContentFreeTexts(record, self._secrets)
         rows["requests"].append((
             *(record.id, record.response_id, mask(record.thread)),
             as_stored(record.started_at),
-            *(record.client, mask(record.model), record.provider, mask(record.upstream_model), record.status),
+            *(record.client, texts.model(), record.provider, mask(record.upstream_model), record.status),
             *(_rounded(record.first_token_ms), _rounded(record.total_ms), *_counters(record.usage), record.cost_usd),
             *(record.front, record.key_name, self._settings_id),
         ))  # fmt: skip
         rows["attempts"] += [
             (
                 *(record.id, a.number, a.purpose, a.provider, mask(a.upstream_model), mask(a.url), _rounded(a.at_ms)),
-                *(a.http_status, mask(a.finish_reason), *_counters(a.usage), a.cost_usd, a.miss_price),
-                *((a.fault.code, self._words(a.fault), a.fault.retry_after) if a.fault else (None, None, None)),
+                *(
+                    a.http_status,
+                    a.finish_reason and texts.name(a.finish_reason),
+                    *_counters(a.usage),
+                    a.cost_usd,
+                    a.miss_price,
+                ),
+                *((*texts.fault(a.fault), a.fault.retry_after) if a.fault else (None, None, None)),
             )
             for a in record.attempts
         ]
         if record.status != "in_progress":
-            decisions = [*map(loss_decision, record.gaps[:1]), *record.decisions]
-            rows["decisions"] += [(record.id, mask(d.subject), d.action, mask(d.reason), d.count) for d in decisions]
-            rows["errors"] += [(record.id, fault.stage, fault.code, self._words(fault)) for fault in record.faults]
+            decisions = [*map(loss_decision, record.gaps[:1]), *texts.decisions()]
+            rows["decisions"] += [(record.id, d.subject, d.action, d.reason, d.count) for d in decisions]
+            rows["errors"] += [(record.id, fault.stage, *texts.fault(fault)) for fault in record.faults]
         rows["body_frames"] += [(record.id, b.attempt, b.side, *self._frame(record.owner, b)) for b in record.bodies]
         rows["event_batches"] += [self._batch(record, batch) for batch in record.batches]
 
@@ -123,7 +130,7 @@ class Packer:
         return link
 
     def _batch(self, record: Record, batch: Batch) -> tuple[Any, ...]:
-        batch, mask = batch if self._capture else batch.without_payloads(), self._secrets.mask_bytes
+        batch, mask = batch if self._capture else batch.without_payloads(kept_event_type), self._secrets.mask_bytes
         if batch.echo:
             self._link(record.owner, [Raw(batch.echo)])  # which stores the piece, unless that has been done
         return (
@@ -131,9 +138,6 @@ class Packer:
             *(self._capture, mask(batch.packed).replace(b"\0", NUL), *map(mask, batch.ends)),
             _name(record.owner, digest(batch.echo)) if batch.echo else None,
         )
-
-    def _words(self, fault: Fault) -> str:
-        return self._secrets.mask(fault.message if self._capture else fault.message.replace(fault.quoted, ""))
 
     def _text(self, data: bytes | Raw) -> str:
         return self._secrets.mask_bytes(bytes(data)).decode(errors="backslashreplace")
