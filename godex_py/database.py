@@ -15,6 +15,9 @@ _PRAGMAS = """
     PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16000000;
     PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON
 """
+_IN_PLACE_PRAGMAS = """
+    PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = MEMORY; PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON
+"""
 
 
 def open_database(path: Path, migrations: Sequence[Sequence[str]], *, lock_seconds: float) -> sqlite3.Connection:
@@ -43,6 +46,27 @@ def open_database(path: Path, migrations: Sequence[Sequence[str]], *, lock_secon
         db.close()
         raise
     return db
+
+
+def open_in_place(path: Path, *, lock_seconds: float) -> sqlite3.Connection:
+    """Open an existing database so that changing it takes no room on the disk. Nobody else may have it open.
+
+    The journal is kept in memory, so a crash in the middle of a change can damage the file. The next `open_database`
+    brings the write-ahead log back.
+    """
+    db = sqlite3.connect(path, isolation_level=None, timeout=lock_seconds)
+    try:
+        db.executescript(_IN_PLACE_PRAGMAS)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def database_files(path: Path) -> tuple[Path, Path, Path]:
+    """The database itself, its write-ahead log, and the index of that log."""
+    path = path.resolve()
+    return path, path.with_name(f"{path.name}-wal"), path.with_name(f"{path.name}-shm")
 
 
 def _set_pragmas(db: sqlite3.Connection) -> None:

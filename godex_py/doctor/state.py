@@ -3,10 +3,12 @@
 import os
 import shlex
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from godex_py.database import database_files, primary_code
 from godex_py.doctor.findings import Finding, ok, problem, warning
 from godex_py.protocol.faults import Fault
 from godex_py.responses.gateway import Gateway
@@ -14,6 +16,11 @@ from godex_py.session import sqlite as sessions
 from godex_py.trace import schema as trace
 
 _NEWEST_FORMATS = {"trace.db": len(trace.MIGRATIONS), "sessions.db": len(sessions.MIGRATIONS)}
+_PROBE_BYTES = 1_000_000  # about what a turn needs, with the write-ahead log
+_FIXES_FOR_DAMAGE = {
+    "trace.db": "`godex trace prune --all` replaces it by an empty one.",
+    "sessions.db": "Stop the gateway and move the file away; a new one is made.",
+}
 _ELSEWHERE = "Set GODEX_HOME to a folder that you can write."
 
 
@@ -45,21 +52,42 @@ def _faults(home: Path) -> Iterator[Finding]:
     for path in (home, home / "godex.yaml", *(home / name for name in _NEWEST_FORMATS)):
         if os.name == "posix" and path.exists() and path.stat().st_mode & 0o077:
             yield warning("state", f"{path} is open to other users", f"chmod go= {shlex.quote(str(path))}")
+    if obstacle := _why_nothing_fits(home):
+        fix = "Free space on its disk. `godex trace prune --all` gives back that of the trace."
+        yield problem("state", f"the trace and sessions cannot be written in {home}: {obstacle}", fix)
+        return  # without room, a sound database fails to open too
     for name, newest in _NEWEST_FORMATS.items():
         if (home / name).exists():
             yield from _database_faults(home / name, newest)
 
 
-def _database_faults(path: Path, newest: int) -> Iterator[Finding]:
-    if not os.access(path, os.R_OK | os.W_OK):
-        yield problem("state", f"{path} cannot be written", "Make yourself its owner, with the right to write.")
-        return
+def _why_nothing_fits(home: Path) -> str | None:
+    """Found by writing, since a quota or a lack of inodes does not show in the disk's free space."""
     try:
-        with closing(sqlite3.connect(path)) as database:
-            database.execute("SELECT count(*) FROM sqlite_master")
+        with tempfile.TemporaryFile(dir=home) as probe:
+            probe.write(os.urandom(_PROBE_BYTES))
+            probe.flush()
+    except OSError as error:
+        return error.strerror
+    return None
+
+
+def _database_faults(path: Path, newest: int) -> Iterator[Finding]:
+    for file in database_files(path):
+        if file.exists() and not os.access(file, os.R_OK | os.W_OK):
+            yield problem("state", f"{file} cannot be written", "Make yourself its owner, with the right to write.")
+            return
+    try:
+        with closing(sqlite3.connect(path, isolation_level=None, timeout=3)) as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()
+            if version > newest:
+                yield problem("state", f"{path} is from a newer godex-py", "Upgrade godex-py, or move the file away.")
+            elif database.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+                yield problem("state", f"{path} is damaged", _FIXES_FOR_DAMAGE[path.name])
+            else:
+                database.execute("BEGIN IMMEDIATE")  # closing undoes it
     except sqlite3.Error as error:
-        yield problem("state", f"{path}: {error}", "Stop the gateway and move the file away; a new one is made.")
-        return
-    if version > newest:
-        yield problem("state", f"{path} is from a newer godex-py", "Upgrade godex-py, or move the file away.")
+        if primary_code(error) == sqlite3.SQLITE_BUSY:
+            yield warning("state", f"{path} is locked", "Close the program that is changing it, such as sqlite3.")
+        else:
+            yield problem("state", f"{path}: {error}", _FIXES_FOR_DAMAGE[path.name])

@@ -8,10 +8,11 @@ from itertools import chain
 from pathlib import Path
 
 from godex_py.config import Trace
-from godex_py.database import one_number, open_database, primary_code
+from godex_py.database import database_files, one_number, open_database, open_in_place, primary_code
 from godex_py.protocol.jsontext import as_text
 from godex_py.trace.event_packing import ECHO, Batch
 from godex_py.trace.packing import Rows
+from godex_py.trace.reading import Reader
 from godex_py.trace.schema import MIGRATIONS, as_stored
 
 _ROWS_AT_ONCE = 1500  # SQLite takes 32,766 parameters
@@ -56,13 +57,21 @@ def is_lock(error: Exception) -> bool:
 class TraceFile:
     """All of it blocks."""
 
-    def __init__(self, path: Path, lock_seconds: float = 2) -> None:
+    def __init__(self, path: Path, lock_seconds: float = 2, *, in_place: bool = False) -> None:
+        """`in_place` is for deleting on a full disk; see `open_in_place`."""
         self._path = path
-        self._db = open_database(path, MIGRATIONS, lock_seconds=lock_seconds)
+        _, self._log, _ = database_files(path)
+        if in_place:
+            self._db = open_in_place(path, lock_seconds=lock_seconds)
+        else:
+            self._db = open_database(path, MIGRATIONS, lock_seconds=lock_seconds)
         self._opened = path.stat()
 
     def close(self) -> None:
         self._db.close()
+
+    def reader(self) -> Reader:
+        return Reader(self._db)
 
     @property
     def is_gone(self) -> bool:
@@ -74,8 +83,7 @@ class TraceFile:
 
     def empty_log(self, *, above: float) -> None:
         """A reader in the middle of a query pins the write-ahead log, which would then grow without bound."""
-        log = self._path.with_name(f"{self._path.name}-wal")
-        if log.exists() and log.stat().st_size > above and self._checkpoint_fails():
+        if self._log.exists() and self._log.stat().st_size > above and self._checkpoint_fails():
             raise _LogPinnedError("another program is holding a read of it open")
 
     def _checkpoint_fails(self, pause: float = 0) -> bool:
@@ -118,21 +126,25 @@ class TraceFile:
 
     def enforce_caps(self, caps: Trace) -> None:
         age = timedelta(days=min(caps.max_age_days, 36_500))
-        self._delete("started_at < ?", as_stored(datetime.now(UTC) - age))
+        if self._delete("started_at < ?", as_stored(datetime.now(UTC) - age)):
+            self._shrink()
         oldest_tenth = (
             "id IN (SELECT id FROM requests ORDER BY started_at LIMIT (SELECT count(*) / 10 + 1 FROM requests))"
         )
         size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         while one_number(self._db, size) > caps.max_size_mb * 1e6 and self._delete(oldest_tenth):
-            pass
+            self._shrink()
 
-    def erase(self, *, before: str | None = None, thread: str | None = None) -> int:
-        """Delete the requests that meet the given conditions, and leave none of their bytes in the file."""
-        deleted = self._delete("(?1 IS NULL OR started_at < ?1) AND (?2 IS NULL OR thread = ?2)", before, thread)
+    def delete(self, *, before: str | None, thread: str | None) -> int:
+        """Delete the requests that meet the given conditions, and return how many they were."""
+        return self._delete("(?1 IS NULL OR started_at < ?1) AND (?2 IS NULL OR thread = ?2)", before, thread)
+
+    def rewrite(self) -> None:
+        """Leave no byte of what was deleted in the file or its log."""
+        self._shrink()
         self._db.execute("VACUUM")  # deleted text lingers in half-empty pages
         if all(self._checkpoint_fails(pause=0.2) for _ in range(5)):  # a busy gateway is in the way only for moments
             self.empty_log(above=0)
-        return deleted
 
     def _delete(self, condition: str, *parameters: str | None) -> int:
         self.begin()
@@ -140,6 +152,7 @@ class TraceFile:
         for statement in _SWEEP if deleted else ():
             self._db.execute(statement)
         self._db.commit()
-        if deleted:
-            self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
         return deleted
+
+    def _shrink(self) -> None:
+        self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")

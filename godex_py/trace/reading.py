@@ -47,6 +47,10 @@ class TraceError(Exception):
     """A question that the trace cannot answer, and why."""
 
 
+def no_trace(path: Path) -> TraceError:
+    return TraceError(f"There is no trace at {path} yet. It appears when a gateway starts; check GODEX_HOME.")
+
+
 class Filter(Struct, kw_only=True):
     failed: bool = False
     model: str | None = None  # as the client named it, as it went upstream, or its provider
@@ -83,7 +87,7 @@ def _like(text: str) -> str:
 def reading(path: Path) -> Iterator["Reader"]:
     """One view of the file, while a gateway goes on writing. It pins the log, so wait for nothing inside the block."""
     if not path.exists():
-        raise TraceError(f"There is no trace at {path} yet. It appears when a gateway starts; check GODEX_HOME.")
+        raise no_trace(path)
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
             db.execute("BEGIN")
