@@ -16,6 +16,8 @@ from godex_py.protocol.request import Request
 
 _STOP = Wording(400, "invalid_prompt", http_code="invalid_prompt", in_stream=True)
 _COMPACTION = re.compile(rb'request_kind\\?": ?\\?"compaction')  # in JSON, or in JSON within a JSON string
+# An editor that embeds Codex puts its own name in `originator` and `User-Agent`. Codex sends these all the same.
+_OWN_HEADERS = ("x-codex-turn-metadata", "x-codex-window-id", "x-codex-beta-features")
 
 
 def _asks_for_summary(request: Request) -> bool:
@@ -44,9 +46,13 @@ CODEX = ClientProfile(
 PROFILES = {profile.name: profile for profile in (SDK, CODEX)}
 
 
-def client_profile(headers: Mapping[str, str], *, for_one_request: bool = False) -> ClientProfile:
+def _is_codex(headers: Mapping[str, str]) -> bool:
     names = (headers.get("originator", ""), headers.get("user-agent", ""))
-    if not any(name.lower().startswith("codex") for name in names):
+    return any(name.lower().startswith("codex") for name in names) or any(name in headers for name in _OWN_HEADERS)
+
+
+def client_profile(headers: Mapping[str, str], *, for_one_request: bool = False) -> ClientProfile:
+    if not _is_codex(headers):
         return SDK
     # Older versions say it only in a header, and that of a WebSocket describes just its first request.
     if for_one_request and _COMPACTION.search(headers.get("x-codex-turn-metadata", "").encode()):
