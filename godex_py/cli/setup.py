@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from godex_py.cli.codex import no_provider, one_line_errors
+from godex_py.cli.codex import mismatch_error, no_provider, one_line_errors, serve_command
 from godex_py.cli.main import CommandError
-from godex_py.cli.settings import load_gateway
+from godex_py.cli.settings import settings
 from godex_py.cli.terminal import printable
 from godex_py.codex.catalog import catalog
 from godex_py.codex.installation import codex_home, codex_version, find_codex, is_logged_in
-from godex_py.codex.running import client_token, gateway_url, gateway_version, proxy_in_the_way, served_catalog
+from godex_py.codex.running import find_running_gateway, gateway_url, proxy_in_the_way
 from godex_py.codex.setup import BACKUP, CATALOG, CONFIG, Change, plan_setup, plan_undo
-from godex_py.config import Server
+from godex_py.config import Server, home
+from godex_py.responses.gateway import Gateway
 
 _LOGIN = "`echo godex | codex login --with-api-key`"
 
@@ -29,20 +30,26 @@ def setup(arguments: Namespace) -> None:
 
 
 def _set_up(arguments: Namespace) -> None:
-    gateway, codex = load_gateway(arguments), find_codex()
-    server = gateway.config.server
-    if server.port == 0:
-        raise CommandError("server.port is 0, and Codex needs an address that stays the same; choose a port")
-    url = gateway_url(server)
-    is_running = gateway_version(url) is not None
-    if not (gateway.providers or is_running):
-        raise no_provider()
-    entries = catalog(gateway.router) if gateway.providers else served_catalog(url, client_token(server))
+    with settings(arguments) as config:
+        server = config.server
+        if server.port == 0:
+            raise CommandError("server.port is 0, and Codex needs an address that stays the same; choose a port")
+        running = find_running_gateway(config)
+        if running and running.comparison.is_same:
+            entries = running.entries
+        else:
+            gateway = Gateway(config, home())
+            if running:  # Codex would send its prompts there, and not where this config says
+                raise mismatch_error(running, arguments)
+            if not gateway.providers:
+                raise no_provider()
+            entries = catalog(gateway.router)
+    url, codex = gateway_url(server), find_codex()
     change = plan_setup(codex_home(), url, entries, codex_version(codex) if codex else None)
     if _carry_out(change, arguments, if_empty="Codex is already set up."):
         print("Done. Restart Codex, its app or the IDE. `godex setup --undo` takes this back.")
-    if not is_running:
-        print("Codex needs the gateway running: start `godex serve`.")
+    if not running:
+        print(printable(f"Codex needs the gateway running: start {serve_command(arguments)}."))
     for line in _advice(server, url, codex):
         print(printable(line))
 

@@ -57,6 +57,25 @@ def serves(entries: Sequence[Entry], name: str) -> bool:
     return is_offered or _of_provider(entries, name) is not None
 
 
+def providers_for(entries: Sequence[Entry], name: str) -> list[str]:
+    """The providers to which a request for this name may go: the first choice, and then its fallbacks."""
+    entry = _routing_entry(entries, name)
+    targets = [entry["routes_to"], *entry.get("falls_back_to", [])] if entry else []
+    return [target.partition("/")[0] for target in targets]
+
+
+def passes_on(entries: Sequence[Entry], name: str) -> bool:
+    """Whether an unlisted name goes upstream as it is, and no other model takes its place."""
+    entry = _routing_entry(entries, name)
+    return entry is not None and entry["routes_to"].partition("/")[2] == entry["slug"]
+
+
+def _routing_entry(entries: Sequence[Entry], name: str) -> Entry | None:
+    """The entry that is routed as this name is."""
+    catch_all = next((prefix for prefix in CLIENT_DEFAULTS if name.startswith(prefix)), _ANY_OTHER_NAME)
+    return _by_slug(entries, name) or _of_provider(entries, name) or _by_slug(entries, catch_all)
+
+
 def model_in_place_of(configured: str | None, entries: Sequence[Entry]) -> str | None:
     """The default model, if Codex's settings name one from elsewhere."""
     if entries[0]["visibility"] == "list":
@@ -124,10 +143,12 @@ def _entry(slug: str, chain: Sequence[Target], priority: int, *, is_offered: boo
     is_assumed = window not in (target.model.context_window for target in chain)
     caveats = (" (assumed)" if is_assumed else "") + ("" if model.takes_tools else "; chat only, no tools")
     efforts = [effort for effort in get_args(Effort) if effort in model.efforts]
+    fallbacks = {"falls_back_to": [target.name for target in chain[1:]]} if len(chain) > 1 else {}
     return {
         "slug": slug,
         "display_name": "default" if slug == _ANY_OTHER_NAME else slug,
         "routes_to": chain[0].name,  # ours; Codex ignores it
+        **fallbacks,  # likewise
         "description": f"{', then '.join(t.name for t in chain)}; {window:,} tokens{caveats}",
         "priority": priority,
         "visibility": "list" if is_offered else "hide",

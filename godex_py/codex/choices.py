@@ -19,6 +19,8 @@ class Choices(Struct):
     asked_model: str | None  # on the command line
     configured_model: str | None
     has_token_command: bool  # in the user's own entry for our provider
+    folder: Path  # where Codex is to work
+    overrides: list[str]  # the values of its -c options
 
 
 def read_choices(arguments: Sequence[str], home: Path) -> Choices:
@@ -32,11 +34,14 @@ def read_choices(arguments: Sequence[str], home: Path) -> Choices:
     own = [_values(home / "config.toml")]
     if given.profile:
         own.append(_values(home / f"{given.profile}.config.toml"))
-    model = _last([*own, *_project_layers(Path(given.cd or ".").resolve(), own)], "model")
+    folder = Path(given.cd or ".").resolve()
+    model = _last([*own, *_project_layers(folder, own)], "model")
     return Choices(
         asked_model=given.model or overrides.get("model", "").strip(" \"'") or None,
         configured_model=model if isinstance(model, str) else None,
         has_token_command=_last(own, "model_providers", PROVIDER, "auth") is not None,
+        folder=folder,
+        overrides=given.config,
     )
 
 

@@ -15,7 +15,9 @@ from urllib.parse import urlsplit
 
 from godex_py.codex.catalog import Entry, catalog_file, including, model_in_place_of, replacement_note
 from godex_py.codex.choices import read_choices
-from godex_py.codex.installation import PROVIDER, CodexError, codex_home, codex_version, command_line
+from godex_py.codex.installation import PROVIDER, CodexError, codex_environment, codex_home, codex_version, command_line
+from godex_py.codex.resuming import find_thread, parse_resumption
+from godex_py.codex.thread_model import check_thread_model
 from godex_py.files import write_atomically
 
 _TOKEN_VARIABLE = "GODEX_CLIENT_KEY"
@@ -35,25 +37,36 @@ def launch(
     chosen = read_choices(arguments, codex_home())
     # Codex merges this with any entry of the same id in its settings, where a key can be replaced but not removed.
     provider = {"name": PROVIDER, "base_url": url, "wire_api": "responses", "requires_openai_auth": False}
-    environ = {**os.environ, **_proxy_exceptions(url)}
+    environ = codex_environment(codex) | _proxy_exceptions(url)
     if not chosen.has_token_command:  # Codex refuses to have both
         provider["env_key"] = _TOKEN_VARIABLE
         environ[_TOKEN_VARIABLE] = token or "none"
     overrides = {f"model_providers.{PROVIDER}.{key}": value for key, value in provider.items()}
     overrides["model_provider"] = PROVIDER
     overrides["openai_base_url"] = url  # a resumed thread keeps the provider that it began with
-    if not chosen.asked_model and (model := model_in_place_of(chosen.configured_model, entries)):
+    version = codex_version(codex)
+
+    def options(models: Sequence[Entry]) -> list[str]:
+        catalog = {"model_catalog_json": str(_saved(catalog_file(models, version), home))}
+        return [word for key, value in (overrides | catalog).items() for word in ("-c", f"{key}={_quoted(value)}")]
+
+    model = chosen.asked_model
+    if not model and (resumption := parse_resumption(arguments)):
+        thread = find_thread(resumption, chosen, codex, options(entries), environ)
+        arguments = resumption.arguments_for(thread)
+        if thread and (model := thread.last_model()):
+            check_thread_model(thread.id, model, entries, home / "trace.db")
+            overrides["model"] = model
+            if thread.reasoning_effort:
+                overrides["model_reasoning_effort"] = thread.reasoning_effort
+    if not model and (model := model_in_place_of(chosen.configured_model, entries)):
         overrides["model"] = model
         tell(replacement_note(chosen.configured_model, model))
-    else:
-        entries = including(entries, chosen.asked_model or chosen.configured_model)
-    overrides["model_catalog_json"] = str(_saved(catalog_file(entries, codex_version(codex)), home))
     # Ours come first, because the last value of a key wins.
-    options = [word for key, value in overrides.items() for word in ("-c", f"{key}={_quoted(value)}")]
-    become(codex, [*options, *arguments], environ)
+    become(codex, [*options(including(entries, model or chosen.configured_model)), *arguments], environ)
 
 
-def become(codex: Path, arguments: Sequence[str], environ: Mapping[str, str] = os.environ) -> NoReturn:
+def become(codex: Path, arguments: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
     """Codex takes this process's place, so signals, job control and the exit code are its own."""
     command = command_line(codex, arguments)
     try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from godex_py.codex.catalog import Entry
 from godex_py.codex.installation import CodexError
-from godex_py.codex.running import served_catalog
+from godex_py.codex.running import model_list
 from godex_py.files import private_file
 
 _LOG_BYTES = 5_000_000
@@ -37,7 +37,7 @@ class PrivateGateway:
         self.url = self._process.stdout.readline().decode().strip()
 
     def catalog(self, token: str | None) -> list[Entry]:
-        try:
-            return served_catalog(self.url, token)
-        except CodexError:
-            raise CodexError(f"the gateway did not start; see {self._log}") from None
+        entries = model_list(self.url, token).models
+        if not entries:
+            raise CodexError(f"the gateway did not start; see {self._log}")
+        return entries

@@ -1,19 +1,44 @@
 """Finds a gateway that is already running, and whether Codex can reach it."""
 
+import os
 import urllib.request
+from collections.abc import Mapping
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
+import msgspec
+from msgspec import Struct
 
 from godex_py.codex.catalog import Entry
-from godex_py.codex.installation import CodexError
-from godex_py.config import Server, local_url
+from godex_py.codex.gateway_settings import Comparison, RoutingSettings, chooses_nothing, compare
+from godex_py.config import Config, Server, local_url
 
 _PROBE_SECONDS = 3
 _START_SECONDS = 60  # a gateway listens before it is ready to answer
+
+
+class RunningGateway(Struct):
+    """The gateway that answers on a config's port."""
+
+    url: str
+    entries: list[Entry]
+    comparison: Comparison
+    problem: str | None = None  # why it gives us no models
+
+    def mismatch(self) -> str:
+        """For a message: why it cannot stand in for the config."""
+        return f"the gateway at {self.url} {self.problem or 'has other settings'}"
+
+
+class ModelList(Struct):
+    """What a gateway answers to `GET /v1/models`."""
+
+    models: list[Entry] = []
+    settings: RoutingSettings | None = None
+    error: Any = None
 
 
 def gateway_url(server: Server) -> str:
@@ -32,15 +57,26 @@ def gateway_version(url: str) -> str | None:
     return None
 
 
-def served_catalog(url: str, token: str | None) -> list[Entry]:
-    match _get(f"{url}/models?client_version=0", token, _START_SECONDS):
-        case {"models": [_, *_] as entries}:
-            return list(entries)
-        case {"error": _}:
-            problem = "refuses the first of server.api_keys" if token else "needs a key, and server.api_keys has none"
-        case _:
-            problem = "offers no models"
-    raise CodexError(f"the gateway at {url} {problem}; restart it with the current settings, or stop it")
+def find_running_gateway(config: Config, environ: Mapping[str, str] = os.environ) -> RunningGateway | None:
+    url, token = gateway_url(config.server), client_token(config.server)
+    if gateway_version(url) is None:
+        return None
+    served = model_list(url, token)
+    if served.error:
+        problem = "refuses the first of server.api_keys" if token else "needs a key, and server.api_keys has none"
+        return RunningGateway(url, [], Comparison(), problem)
+    if not served.models:
+        return RunningGateway(url, [], Comparison(), "offers no models")
+    if chooses_nothing(config, environ):
+        return RunningGateway(url, served.models, Comparison(is_same=True))
+    return RunningGateway(url, served.models, compare(served.settings, config, environ))
+
+
+def model_list(url: str, token: str | None) -> ModelList:
+    try:
+        return msgspec.convert(_get(f"{url}/models?client_version=0", token, _START_SECONDS), ModelList)
+    except msgspec.ValidationError:
+        return ModelList()
 
 
 def proxy_in_the_way(url: str) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 from godex_py.codex.catalog import catalog, model_in_place_of
 from godex_py.codex.installation import CodexError, codex_home, codex_version, find_codex
 from godex_py.codex.obstacles import lost_catalog, obstacles
-from godex_py.codex.running import gateway_url
+from godex_py.codex.running import find_running_gateway, gateway_url
 from godex_py.codex.settings_file import SettingsFile
 from godex_py.codex.setup import CONFIG, setup_state
 from godex_py.doctor.findings import Finding, ok, problem, skipped, warning
@@ -35,7 +35,7 @@ def check_codex(gateway: Gateway | None, environ: Mapping[str, str]) -> Iterator
         found += [*_default_model(gateway, values), *_unknown_windows(gateway)]
     yield from found
     if all(each.level != "problem" for each in found):
-        yield _set_up(gateway, home, version)
+        yield _set_up(gateway, home, version, environ)
 
 
 def _installation(codex: Path | None, version: tuple[int, ...] | None) -> Finding:
@@ -72,7 +72,9 @@ def _unknown_windows(gateway: Gateway) -> Iterator[Finding]:
             yield warning("models", message, f"Set {setting} to the server's own, so that Codex compacts in time.")
 
 
-def _set_up(gateway: Gateway | None, home: Path, version: tuple[int, ...] | None) -> Finding:
+def _set_up(
+    gateway: Gateway | None, home: Path, version: tuple[int, ...] | None, environ: Mapping[str, str]
+) -> Finding:
     if gateway is None or not gateway.providers:
         return skipped("set-up", "it can be compared only with a config that has providers")
     try:
@@ -81,9 +83,12 @@ def _set_up(gateway: Gateway | None, home: Path, version: tuple[int, ...] | None
         return problem("set-up", str(error), "Mend that, then run `godex setup` again.")
     except OSError as error:
         return problem("set-up", f"{error.filename}: {error.strerror}", "Check CODEX_HOME and who may read it.")
+    if state == "absent":
+        return ok("set-up", "none; `godex codex` needs none, and `godex setup` covers the app and the IDE")
+    running = find_running_gateway(gateway.config, environ)
+    if running and not running.comparison.is_same:
+        return problem("set-up", f"Codex uses this address, but {running.mismatch()}", "Restart it with this config.")
     if state == "stale":
         message = f"the address or the models in {home} are not those of this config"
         return warning("set-up", message, "Run `godex setup` again, or `godex setup --undo`.")
-    if state == "absent":
-        return ok("set-up", "none; `godex codex` needs none, and `godex setup` covers the app and the IDE")
     return ok("set-up", f"{home} points at this gateway, which must be running: `godex serve`")

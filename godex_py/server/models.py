@@ -5,6 +5,7 @@ from typing import Any
 from starlette.requests import Request
 
 from godex_py.codex.catalog import catalog
+from godex_py.codex.gateway_settings import routing_settings
 from godex_py.responses.routing import Router
 from godex_py.server.inventory import Inventory
 
@@ -18,4 +19,5 @@ def model_list(router: Router, inventory: Inventory, request: Request) -> dict[s
         {"id": name, "object": "model", "created": 0, "owned_by": target.provider.name}
         for name, target in inventory.listing().items()
     ]
-    return {"object": "list", "data": listed, "providers": inventory.statuses(), "models": catalog(router)}
+    document = {"object": "list", "data": listed, "providers": inventory.statuses(), "models": catalog(router)}
+    return document | {"settings": routing_settings(router)}  # by which `godex codex` knows if it can use this gateway

@@ -1,0 +1,42 @@
+"""Checks that a resumed thread's model still leads to the provider that the thread was on."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from godex_py.codex.catalog import Entry, passes_on, providers_for, serves
+from godex_py.codex.installation import CodexError
+from godex_py.providers.descriptor import SPECS, load_descriptor
+from godex_py.trace.reading import TraceError, reading
+
+_LAST_PROVIDER = """
+    SELECT provider FROM requests WHERE thread = ? AND model = ? AND provider NOT NULL
+    ORDER BY started_at DESC LIMIT 1"""
+
+
+def check_thread_model(thread_id: str, model: str, entries: Sequence[Entry], trace_path: Path) -> None:
+    """Codex remembers only a name. The trace, if it still has the thread, says where that name led."""
+    earlier, present = _traced_provider(trace_path, thread_id, model), providers_for(entries, model)
+    if earlier in present:
+        return
+    fix = "Use the config that it ran with, or choose a model with -m."
+    if not _is_served(entries, model):
+        raise CodexError(f"this thread ran on {model}, which the gateway does not serve now. {fix}")
+    if earlier:
+        raise CodexError(f"this thread ran on {model} at {earlier}, but that name now leads to {present[0]}. {fix}")
+
+
+def _is_served(entries: Sequence[Entry], model: str) -> bool:
+    """An unlisted name counts if it goes upstream as it is, and does not seem to belong to another provider."""
+    if serves(entries, model):
+        return True
+    if "/" in model or not passes_on(entries, model):
+        return False
+    return not any(model in load_descriptor(spec).models for spec in SPECS)
+
+
+def _traced_provider(trace_path: Path, thread_id: str, model: str) -> str | None:
+    with suppress(TraceError), reading(trace_path) as trace:
+        for row in trace.rows(_LAST_PROVIDER, (thread_id, model)):
+            return str(row["provider"])
+    return None

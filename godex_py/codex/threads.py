@@ -1,0 +1,63 @@
+"""Looks up Codex's saved threads, as its `resume` and `fork` commands do."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from godex_py.codex.app_server import AppServer
+
+INTERACTIVE_SOURCES = ("cli", "vscode")
+USER_SOURCES = (*INTERACTIVE_SOURCES, "exec", "appServer", "unknown")  # all but sub-agents
+
+
+class Thread(Struct, rename="camel"):
+    id: str
+    cwd: str
+    name: str | None = None
+    preview: str = ""  # its first prompt, which is also its title until it has a name
+    path: str | None = None  # of its file, in JSON Lines
+    model: str | None = None
+    reasoning_effort: str | None = None
+
+    def last_model(self) -> str | None:
+        """The model of its last turn. An older Codex reports none, but has it in the thread's file."""
+        if self.model or not self.path:
+            return self.model
+        model = None
+        with Path(self.path).open("rb") as lines:
+            for line in lines:
+                if b'"turn_context"' in line:
+                    with suppress(ValueError, KeyError):
+                        model = json.loads(line)["payload"]["model"]
+        return model
+
+
+def read_thread(server: AppServer, thread_id: str) -> Thread:
+    return msgspec.convert(server.call("thread/read", threadId=thread_id)["thread"], Thread)
+
+
+def last_thread(server: AppServer, folder: Path | None, sources: Sequence[str]) -> Thread | None:
+    """The latest of the current provider's threads. With no folder, those of every folder count."""
+    return next(_latest_first(server, folder, sourceKinds=sources), None)
+
+
+def named_thread(server: AppServer, folder: Path | None, name: str) -> Thread | None:
+    found = _latest_first(server, folder, sourceKinds=USER_SOURCES, modelProviders=[], searchTerm=name)
+    return next((thread for thread in found if name in (thread.name, thread.preview)), None)
+
+
+def _latest_first(server: AppServer, folder: Path | None, **filters: Any) -> Iterator[Thread]:
+    cursor = None
+    while True:
+        page = server.call("thread/list", sortKey="updated_at", cursor=cursor, **filters)
+        for thread in msgspec.convert(page["data"], list[Thread]):
+            if folder is None or Path(thread.cwd).resolve() == folder:
+                yield thread
+        cursor = page.get("nextCursor")
+        if cursor is None:
+            return

@@ -1,0 +1,170 @@
+"""A gateway that is already running is used only where it sends prompts as this command's config would."""
+
+import json
+from contextlib import ExitStack
+
+import httpx
+import pytest
+import yaml
+
+from tests.support.process import Gateway
+from tests.support.simulator import Simulator
+
+EXEC = ("codex", "exec", "--skip-git-repo-check", "Hello?")
+
+
+@pytest.fixture
+def other():
+    with Simulator("zhipu") as simulator:
+        yield simulator
+
+
+@pytest.fixture
+def serve(user, tmp_path):
+    """Starts a gateway with the user's present config, and gives the user its port."""
+    with ExitStack() as stack:
+
+        def start(**variables):
+            variables = {"DEEPSEEK_API_KEY": user.provider.key} | variables
+            gateway = stack.enter_context(Gateway(user.config, tmp_path / "running", variables))
+            user.configure(**user.config | {"server": user.config["server"] | {"port": gateway.port}})
+            return gateway
+
+        yield start
+
+
+def entry(simulator, **fields):
+    return {"endpoint": {"base_url": simulator.url}, "credentials": {"api_key": simulator.key}, **fields}
+
+
+def named_config(user, **sections):
+    path = user.workspace / "local.yaml"
+    path.write_text(yaml.safe_dump(user.config | sections), encoding="utf-8")
+    return str(path)
+
+
+def has_private_gateway(user):
+    return (user.godex_home / "codex-gateway.log").exists()
+
+
+@pytest.mark.parametrize("way", ["option", "variable"])
+def test_a_named_config_is_used(user, serve, other, way):
+    serve()
+    path = named_config(user, providers={"zhipu": entry(other)})
+    if way == "option":
+        user.run("godex", "--config", path, *EXEC)
+    else:
+        user.env["GODEX_CONFIG"] = path
+        user.run("godex", *EXEC)
+    assert user.provider.requests == []
+    assert len(other.requests) == 1
+
+
+def test_a_named_config_that_differs_only_in_its_key_is_used(user, serve):
+    serve()
+    user.provider.key = "sk-of-another-account"
+    path = named_config(user, providers={"deepseek": entry(user.provider)})
+    assert user.run("godex", "--config", path, *EXEC).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "edit", [{"default_provider": "zhipu"}, {"models": {"aliases": {"*": "glm-5.3"}}}], ids=["default", "alias"]
+)
+def test_a_config_that_was_edited_since_is_used(user, serve, other, edit):
+    user.configure(providers={"deepseek": entry(user.provider), "zhipu": entry(other)})
+    running = serve()
+    user.configure(**user.config | edit)
+    ran = user.run("godex", *EXEC)
+    assert f"godex: the gateway at {running.url} has other settings, so this run gets its own" in ran.stderr
+    assert user.provider.requests == []
+    assert len(other.requests) == 1
+
+
+def test_a_provider_that_has_moved_is_called_at_its_new_address(user, serve):
+    serve()
+    with Simulator("deepseek") as moved:
+        user.configure(**user.config | {"providers": {"deepseek": entry(moved)}})
+        user.run("godex", *EXEC)
+        assert len(moved.requests) == 1
+    assert user.provider.requests == []
+
+
+def test_a_gateway_that_refuses_our_token_is_someone_elses(user, serve):
+    user.configure({"api_keys": {"them": "their-secret"}})
+    user.configure({"port": serve().port})
+    assert user.run("godex", *EXEC).returncode == 0
+
+
+def test_a_gateway_with_the_same_settings_is_shared(user, serve):
+    serve()
+    assert user.run("godex", *EXEC).returncode == 0
+    assert not has_private_gateway(user)
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_the_keys_may_be_only_in_the_running_gateways_environment(user, serve, is_named):
+    serve()
+    del user.env["DEEPSEEK_API_KEY"]
+    options = ["--config", named_config(user)] if is_named else []
+    assert user.run("godex", *options, *EXEC).returncode == 0
+    assert not has_private_gateway(user)
+
+
+def test_with_no_providers_and_no_keys_the_running_gateway_is_the_only_choice(user, serve):
+    serve()
+    del user.env["DEEPSEEK_API_KEY"]
+    user.configure(**user.config | {"providers": {}})
+    assert user.run("godex", *EXEC).returncode == 0
+
+
+def test_other_settings_and_no_key_here_is_an_error(user, serve, other):
+    user.configure(providers=user.config["providers"] | {"zhipu": entry(other)})
+    running = serve()
+    del user.env["DEEPSEEK_API_KEY"]
+    user.configure(**user.config | {"default_provider": "zhipu"})
+    ran = user.run("godex", *EXEC)
+    assert ran.stderr.startswith(f"godex: the gateway at {running.url} has other settings than")
+    assert "DEEPSEEK_API_KEY" in ran.stderr
+    assert user.provider.requests == []
+
+
+def test_set_up_does_not_point_codex_at_a_gateway_with_other_settings(user, serve, other):
+    running = serve()
+    ran = user.run("godex", "--config", named_config(user, providers={"zhipu": entry(other)}), "setup")
+    assert ran.returncode == 1
+    assert ran.stderr.startswith(f"godex: the gateway at {running.url} has other settings than")
+    assert "openai_base_url" not in user.codex_config.read_text(encoding="utf-8")
+
+
+def test_set_up_says_which_config_to_serve(user):
+    path = named_config(user)
+    assert f"start `godex --config {path} serve`" in user.run("godex", "--config", path, "setup").stdout
+
+
+def test_doctor_sees_that_codex_is_set_up_for_a_gateway_with_other_settings(user, serve, other):
+    user.configure({"port": serve().port}, providers={"zhipu": entry(other)})
+    (user.codex_home / "godex-setup.json").write_text('{"created_config": false}', encoding="utf-8")
+    findings = json.loads(user.run("godex", "doctor", "--json").stdout)["findings"]
+    (finding,) = [each for each in findings if each["subject"] == "set-up"]
+    assert finding["level"] == "problem"
+    assert "has other settings" in finding["message"]
+
+
+def test_what_a_gateway_tells_of_its_settings_does_not_depend_on_any_secret(user, tmp_path):
+    def told(secret):
+        provider = {
+            "endpoint": {"base_url": f"{user.provider.url}?key={secret}"},
+            "credentials": {"api_key": secret},
+            "headers": {"x-token": secret},
+            "models": {"own": {"headers": {"x-token": secret}, "base_url": f"{user.provider.url}?key={secret}"}},
+        }
+        config = {
+            "server": {"api_keys": {"me": secret}},
+            "providers": {"deepseek": provider},
+            "web_search": {"provider": f"{user.provider.url}?key={secret}"},
+        }
+        with Gateway(config, tmp_path / secret) as gateway:
+            headers = {"authorization": f"Bearer {secret}"}
+            return httpx.get(f"{gateway.url}/models?client_version=0", headers=headers, trust_env=False).json()
+
+    assert told("first-secret")["settings"] == told("second-secret")["settings"]
