@@ -55,9 +55,9 @@ def show(arguments: Namespace) -> None:
 
 
 def _database_address(url: str) -> str:
-    from godex_py.session.postgres import without_password
+    from godex_py.session.postgres_address import without_passwords
 
-    return without_password(url)
+    return without_passwords(url)
 
 
 def _as_understood(overrides: dict[str, Any], model: Model) -> dict[str, Any]:

@@ -8,14 +8,12 @@ from typing import Any, Self, TypeVar
 
 import anyio
 import psycopg
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
 from xxhash import xxh3_128_digest
 
-from godex_py.checking import ConfigError
-from godex_py.protocol.secrets import MASK
 from godex_py.session.base import ChainRow, RowStore, SecretsByKeyName, batches, missing_pieces
 from godex_py.session.pieces import DIGEST_SIZE, Piece
+from godex_py.session.postgres_address import check_address
 from godex_py.session.postgres_schema import ERASING, EXPIRING, migrate
 from godex_py.session.rows import Row, columns_of, row_from
 from godex_py.session.store import store_fault, store_full
@@ -109,10 +107,7 @@ class _Connection(psycopg.AsyncConnection[Any]):
 class PostgresStore(RowStore):
     def __init__(self, url: str, max_bytes: float = math.inf, secrets_of: SecretsByKeyName | None = None) -> None:
         super().__init__(max_bytes, secrets_of)
-        try:
-            conninfo_to_dict(url)
-        except psycopg.Error:  # its message would quote the password
-            raise ConfigError("session.url", "expected an address such as postgresql://user@host/database") from None
+        check_address(url)
         logging.getLogger("psycopg").setLevel(logging.ERROR)  # each failed request says the same, once
         self._pool = AsyncConnectionPool(
             url,
@@ -256,10 +251,6 @@ async def _erase_expired(ids: list[str], db: _Connection) -> bool:
 def _id_digests(ids: Sequence[str]) -> list[bytes]:
     """An index cannot hold every id that a client can send. The ids themselves are compared once a row is found."""
     return [xxh3_128_digest(item_id.encode()) for item_id in ids]
-
-
-def without_password(url: str) -> str:
-    return make_conninfo(url, password=MASK) if conninfo_to_dict(url).get("password") else url
 
 
 def _storable(text: str) -> str:

@@ -1,0 +1,67 @@
+"""No part of the database's password is ever shown, however its address is written."""
+
+import pytest
+
+from tests.support.process import free_port
+from tests.support.served import serving
+
+CONFIG = "session: {backend: postgres, url: '${URL}'}"
+SERVER = f"127.0.0.1:{free_port()}"  # nothing listens there
+MISREAD = [
+    *[f"postgresql://me:HEAD{bare}TAIL@{SERVER}/db" for bare in ("@", "/", "%", " ", "%ff", "@/", "/?", "@?", "@,")],
+    f"postgresql://me:12345/TAIL@{SERVER}/db",
+    f"postgresql://me@corp:HEAD@{SERVER}/db",
+    "postgresql://me:HEAD/db",
+    f"postgresql://{SERVER}?password=HEAD@TAIL",
+    f"postgresql://{SERVER}/db?password=HEAD&TAIL",
+    f"postgresql://{SERVER}/db&password=HEAD",
+    f"postgresql+psycopg://me:HEAD@{SERVER}/db",
+    f"dbname=postgresql://me:HEAD@{SERVER}/db",
+    "host=127.0.0.1 password=HEAD TAIL",
+    "host=127.0.0.1 user= password=HEAD",
+    "host=127.0.0.1;password=HEAD",
+]
+UNDERSTOOD = [
+    *[f"postgresql://me:HEAD{sign}TAIL@{SERVER}/db" for sign in ("?", "#", ":", "%40", "%2F", "%25", "%20")],
+    f"postgresql://me@{SERVER}/db?sslpassword=HEAD",
+    f"postgresql://{SERVER}/db?user=me@corp&password=HEAD@/TAIL",
+    f"host=127.0.0.1 port={SERVER.partition(':')[2]} password='HEAD @/TAIL' sslpassword=HEAD",
+]
+
+
+def assert_no_password(text):
+    assert "HEAD" not in text
+    assert "TAIL" not in text
+
+
+@pytest.mark.parametrize("url", MISREAD, ids=lambda url: url.replace(SERVER, "server"))
+def test_an_address_that_would_be_misread_is_refused_and_not_quoted(godex, url):
+    ran = godex("config", "print", config=CONFIG, URL=url)
+    assert "session.url" in str(ran.error)
+    assert "%40" in ran.error
+    assert_no_password(ran.error + ran.out)
+
+
+@pytest.mark.parametrize("url", UNDERSTOOD, ids=lambda url: url.replace(SERVER.partition(":")[2], "port"))
+def test_any_other_address_is_printed_without_its_passwords(godex, url):
+    printed = godex("config", "print", config=CONFIG, URL=url).out
+    assert "host=127.0.0.1" in printed
+    assert_no_password(printed)
+
+
+@pytest.mark.parametrize("url", [MISREAD[1], UNDERSTOOD[-1]], ids=["misread", "understood"])
+def test_doctor_names_the_setting_and_not_the_password(godex, tmp_path, url):
+    bare_machine = {"PATH": str(tmp_path / "bin"), "CODEX_HOME": str(tmp_path / "codex")}
+    config = f"{CONFIG}\nserver: {{port: {free_port()}}}"
+    report = godex("doctor", config=config, URL=url, PGPASSWORD="TAIL-of-the-variable", **bare_machine).out
+    assert "session.url" in report
+    assert_no_password(report)
+
+
+def test_a_failed_connection_shows_no_password_to_the_client_or_in_the_log_or_the_trace(tmp_path):
+    url = f"postgresql://me:HEAD%40TAIL@{SERVER}/db?sslpassword=HEAD"
+    with serving(tmp_path, session={"backend": "postgres", "url": url}) as served:
+        reply = served.post()
+        [(traced,)] = served.traced(reply, "SELECT message FROM errors WHERE request_id = ?")
+    assert "Connection refused" in reply.text
+    assert_no_password(reply.text + served.gateway.output() + traced)
