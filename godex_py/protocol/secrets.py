@@ -3,19 +3,29 @@
 import re
 from collections.abc import Iterable
 
+from godex_py.protocol.placeholders import is_placeholder
+
 MASK = "[masked]"
-_SHORTEST = 8  # a placeholder such as "none" or "ollama" is no secret, and masking it would maul ordinary text
-_SECRET_NAME = re.compile("auth|key|token|secret|passw|cookie|sig|^code$", re.IGNORECASE)
+_SHORTEST = 8  # a shorter value is no secret, and masking it would hide ordinary text
+_SECRET_NAME = re.compile("auth(?!ors?$)|key|token|secret|passw|cookie|(?<!de)sig|^code$", re.IGNORECASE)
+_DESCRIBING_NAME = re.compile("(mode|type|kind|method|scheme|version|algorithm|format|region)$", re.IGNORECASE)
 
 
 def secret_values(named: Iterable[tuple[str, str]]) -> list[str]:
     """Of headers or query parameters, the values that go by the name of a credential."""
-    return [value.removeprefix("Bearer ") for name, value in named if _SECRET_NAME.search(name)]
+    return [value.removeprefix("Bearer ") for name, value in named if _names_a_credential(name)]
+
+
+def _names_a_credential(name: str) -> bool:
+    """`x-auth-token` does, while `x-auth-mode` only describes one."""
+    return bool(_SECRET_NAME.search(name)) and not _DESCRIBING_NAME.search(name)
 
 
 class Secrets:
+    """The values to mask. Short ones and evident placeholders are left out."""
+
     def __init__(self, keys: Iterable[str] = ()) -> None:
-        real = {key for key in keys if len(key) >= _SHORTEST}
+        real = {key for key in keys if len(key) >= _SHORTEST and not is_placeholder(key)}
         in_json = {key.replace("\\", "\\\\").replace('"', '\\"') for key in real}
         spellings = real | in_json | {key.replace("/", "\\/") for key in in_json}
         self._keys = tuple(sorted(real))
