@@ -1,4 +1,4 @@
-"""Restores chains of 100, 1,000 and 10,000 turns. Time and file size should both be linear.
+"""Stored responses: restoring a chain, the file's growth when a history is resent, and commits under load.
 
 python -m bench.sessions
 """
@@ -24,7 +24,7 @@ async def restore_ms(store, response_id):
     return (time.perf_counter() - start) * 1e3
 
 
-async def main():
+async def chains():
     print("| Turns | Restore ms | Whole request ms, first | Then | File MB |\n|---|---|---|---|---|")
     for turns in (100, 1000, 10_000):
         async with running_rig() as rig:
@@ -46,6 +46,49 @@ async def main():
         print(
             f"| {turns:,} | {restore:.1f} | {cold.total_ms:.1f} | {warm.total_ms:.1f} | {size / 1e6:.1f} |", flush=True
         )
+
+
+async def resent_histories():
+    print("\n| Resent turns | Thread MB | File MB | Last request ms | With `store: false` |\n|---|---|---|---|---|")
+    async with running_rig() as rig:
+        request = {"instructions": prose(1500), "input": []}
+        for turn in range(1, 1201):
+            request["input"].append({"role": "user", "content": f"{turn} {prose(600)}"})
+            request["input"] += json.loads(await rig.post(json.dumps(request).encode()))["output"]
+            if turn in (150, 300, 600, 1200):
+                thread, size = len(json.dumps(request["input"])) / 1e6, file_size(rig.gateway.home) / 1e6
+                stored = await rig.measure([request] * 5)
+                unstored = await rig.measure([request | {"store": False}] * 5)
+                times = f"{stored.total_ms:.1f} | {unstored.total_ms:.1f}"
+                print(f"| {turn:,} | {thread:.2f} | {size:.1f} | {times} |", flush=True)
+
+
+async def requests_a_second(rig, clients, *, store):
+    body, each = json.dumps({"input": "Hello.", "store": store}).encode(), 1280 // clients
+
+    async def client():
+        for _ in range(each):
+            await rig.post(body)
+
+    start = time.perf_counter()
+    async with anyio.create_task_group() as tasks:
+        for _ in range(clients):
+            tasks.start_soon(client)
+    return clients * each / (time.perf_counter() - start)
+
+
+async def commits():
+    print("\n| Clients | Stored requests a second | With `store: false` |\n|---|---|---|")
+    async with running_rig() as rig:
+        for clients in (1, 8, 64):
+            stored, unstored = [await requests_a_second(rig, clients, store=store) for store in (True, False)]
+            print(f"| {clients} | {stored:.0f} | {unstored:.0f} |", flush=True)
+
+
+async def main():
+    await chains()
+    await resent_histories()
+    await commits()
 
 
 def file_size(home):

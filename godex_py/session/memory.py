@@ -5,6 +5,7 @@ import math
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 
+import anyio
 import msgspec
 from msgspec.structs import replace
 
@@ -84,6 +85,7 @@ class MemoryStore(RowStore):
         for row in reversed([*self._rows_by_id.values()]):  # children before their parents
             if row.created_at < before and row.id in self._childless:
                 self._remove(row.id)
+                await anyio.lowlevel.checkpoint()
 
     async def close(self) -> None:
         pass

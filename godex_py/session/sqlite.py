@@ -79,9 +79,9 @@ _ANCESTRY = """
     WITH RECURSIVE chain(id) AS (SELECT ? UNION SELECT parent FROM responses JOIN chain USING (id) LIMIT ?)
     SELECT id, parent, status, CAST(input AS BLOB), CAST(output_items AS BLOB), shared
     FROM chain JOIN responses USING (id) WHERE owner = ?"""
-# The pages in use, less those of an empty file: one for the schema, and one for each table and index.
+# The pages in use, less those of an empty file: the schema, the map of pages, and one for each table and index.
 _USED_BYTES = """
-    SELECT (page_count - freelist_count - 1 - (SELECT count(*) FROM sqlite_master WHERE rootpage)) * page_size
+    SELECT (page_count - freelist_count - 2 - (SELECT count(*) FROM sqlite_master WHERE rootpage)) * page_size
     FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
 _OLD = "SELECT id FROM responses WHERE created_at < ? ORDER BY rowid DESC"  # children before their parents
 _ERASE_LEAF = "DELETE FROM responses WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM responses WHERE parent = ?1)"

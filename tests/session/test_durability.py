@@ -13,7 +13,7 @@ import pytest
 
 from godex_py.session.group_commit import GroupCommitter
 
-# Saves in three phases, and prints a line after each save.
+# Saves one response after another, then many at once. It prints a word after each.
 SAVING = """
 import os, sys, anyio
 from pathlib import Path
