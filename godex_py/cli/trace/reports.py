@@ -8,7 +8,7 @@ from godex_py.cli.terminal import print_json, print_table, printable
 from godex_py.cli.trace.common import clipped, dollars, duration, local_time, number, opened_trace, percent, wanted
 from godex_py.trace.cache import CacheReport, cache_report, recent_threads
 from godex_py.trace.reading import Row
-from godex_py.trace.stats import totals, totals_by
+from godex_py.trace.stats import totals, totals_by, trace_beginning
 
 _HEADING = ("REQUESTS", "FAILED", "IN", "CACHED", "OUT", "HIT RATE", "COST", "FIRST TOKEN", "TOKENS/S", "LACKING")
 
@@ -17,9 +17,12 @@ def stats(arguments: Namespace) -> None:
     with opened_trace() as reader:
         given = wanted(arguments, reader)
         groups, total = totals_by(reader, arguments.by, given), totals(reader, given)
+        begins_at = trace_beginning(reader, given.since)
     if arguments.json:
-        print_json({"by": arguments.by, "groups": groups, "total": total})
+        print_json({"by": arguments.by, "groups": groups, "total": total, "trace_begins_at": begins_at})
         return
+    if begins_at:
+        print(f"The trace begins at {local_time(begins_at)}. Any earlier requests are not in these totals.")
     rows = [(clipped(row[arguments.by], 60) or "(none)", *_figures(row)) for row in groups]
     label = "DAY (UTC)" if arguments.by == "day" else arguments.by.upper()
     print_table([(label, *_HEADING), *rows, ("Total", *_figures(total))])

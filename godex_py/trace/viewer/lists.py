@@ -2,7 +2,7 @@
 
 from godex_py.trace.cache import Break, cache_report
 from godex_py.trace.reading import Filter, Reader, Row
-from godex_py.trace.stats import totals, totals_by
+from godex_py.trace.stats import totals, totals_by, trace_beginning
 from godex_py.trace.viewer.query import Query
 
 _PAGE = 50
@@ -41,7 +41,9 @@ def usage(reader: Reader, query: Query) -> list[Row] | Row:
         days = "SELECT DISTINCT substr(started_at, 1, 10) AS day FROM requests WHERE started_at >= ? ORDER BY 1 DESC"
         rows = reader.rows(days, (query.since or "",))
         return [row | totals(reader, Filter(since=row["day"], before=f"{row['day']}T24")) for row in rows]
-    return totals_by(reader, query.by, wanted) if query.by else totals(reader, wanted)
+    if query.by:
+        return totals_by(reader, query.by, wanted)
+    return totals(reader, wanted) | {"trace_begins_at": trace_beginning(reader, query.since)}
 
 
 def _summary(reader: Reader, name: str | None) -> Row:
