@@ -1,10 +1,12 @@
 """The pages of `godex trace web`, in headless Chromium."""
 
 import json
+import queue
 import re
+import sqlite3
 import threading
-from contextlib import contextmanager
-from datetime import datetime, timedelta
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote
 
@@ -12,9 +14,11 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from godex_py.trace.schema import as_stored
 from tests.support.browser import CHROMIUM, chromium, viewing
 from tests.support.caching import PromptCache
 from tests.support.items import IMAGE, call, chunk, function, out, user
+from tests.support.process import Gateway
 from tests.support.served import serving
 from tests.support.simulator import Call, Failure, Reply, Wire
 
@@ -70,6 +74,16 @@ def tile(page, label):
 
 
 @contextmanager
+def local_server(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@contextmanager
 def counting_server():
     hits = []
 
@@ -78,12 +92,8 @@ def counting_server():
             hits.append(self.path)
             self.send_error(404)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}", hits
-        finally:
-            server.shutdown()
+    with local_server(Handler) as url:
+        yield url, hits
 
 
 def test_a_failure_and_a_cache_break_are_found_by_keyboard(served, viewer, page):
@@ -184,6 +194,118 @@ def test_a_running_request_shows_what_has_come_and_then_its_end(served, viewer, 
         expect(page.locator(".entry.assistant .text")).to_contain_text("So far, so good. More.")
     expect(page.locator("h1")).to_contain_text("cancelled")
     expect(page.locator(".entry.context .text")).to_be_visible()
+
+
+@contextmanager
+def growing_reply(home):
+    """A streamed reply that the test writes itself. Yields its page's address, and a function that sends more text."""
+    texts = queue.Queue()
+    texts.put(LONG)
+
+    class Provider(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_response(200)
+            self.send_header("content-type", "text/event-stream")
+            self.end_headers()
+            for text in iter(texts.get, None):
+                self.wfile.write(chunk(content=text))
+            self.wfile.write(chunk("stop"))
+
+    request = {"model": "any", "input": "hi", "stream": True}
+    with local_server(Provider) as url:
+        config = {"providers": {"own": {"spec": "openai-compatible", "endpoint": {"base_url": url}}}}
+        with (
+            Gateway(config, home) as gateway,
+            httpx.stream("POST", f"{gateway.url}/responses", json=request, trust_env=False, timeout=60) as reply,
+        ):
+            try:
+                yield f"turn?id={reply.headers['x-request-id']}", texts.put
+            finally:
+                texts.put(None)
+            reply.read()
+
+
+def test_a_long_reply_grows_at_its_end(tmp_path, page):
+    text = page.locator(".entry.assistant .inside")
+    with viewing(tmp_path) as viewer:
+        with growing_reply(tmp_path) as (where, send):
+            visit(page, viewer, where)
+            expect(text).to_contain_text("Show all")
+            send("Still going.")
+            expect(text).to_contain_text("Still going.")
+            send("The end.")
+        expect(page.locator("h1")).to_contain_text("completed")
+        expect(text).to_contain_text("The end.")
+
+
+def test_a_reply_that_is_shown_in_full_grows_to_its_end(tmp_path, page):
+    text = page.locator(".entry.assistant .inside")
+    with viewing(tmp_path) as viewer:
+        with growing_reply(tmp_path) as (where, send):
+            visit(page, viewer, where)
+            page.get_by_text("Show all").click()
+            expect(text).to_have_text(LONG)
+            send(LONG * 10)  # past the first portion of a long text
+            expect(text).to_have_text(LONG * 11)
+            send("The end.")
+        expect(page.locator("h1")).to_contain_text("completed")
+        expect(text).to_have_text(LONG * 11 + "The end.")
+
+
+@pytest.mark.parametrize("where", ["requests", "threads"])
+def test_a_list_follows_on_when_the_row_that_was_opened_leaves_it(served, viewer, page, where):
+    ended(served, served.post({"thread-id": f"opened from {where}"}))
+    visit(page, viewer, where)
+    page.locator("tbody a").first.click()
+    expect(page.locator("h1")).to_be_visible()
+    page.go_back()
+    expect(page.locator("tbody a").first).to_be_focused()
+
+    for number in range(50):
+        served.post({"thread-id": f"{where} {number}"})
+    served.deepseek.script(Reply("The newest."))
+    served.post({"thread-id": f"newest in {where}"}, input="The newest.")
+
+    expect(page.locator("tbody tr").first).to_contain_text("The newest.")
+    press(page, "j")
+    expect(page.locator("tbody a").first).to_be_focused()
+
+
+def test_a_page_that_waits_for_selected_text_does_not_say_live(served, viewer, page):
+    ended(served, served.post())
+    visit(page, viewer, "requests")
+    page.locator("tbody tr").first.select_text()
+    request_id = ended(served, served.post())
+    expect(page.locator("#follow")).to_have_text("Waiting")
+    page.evaluate("getSelection().removeAllRanges()")
+    expect(page.locator("#follow")).to_have_text("Live")
+    expect(page.locator("tbody a").first).to_have_attribute("data-key", request_id)
+
+
+def test_usage_says_where_the_trace_begins_if_the_period_begins_earlier(tmp_path, page):
+    beginning = datetime.now(UTC) - timedelta(days=10)
+    with serving(tmp_path) as served:
+        first, _ = ended(served, served.post()), ended(served, served.post())
+    with closing(sqlite3.connect(tmp_path / "trace.db")) as trace, trace:
+        trace.execute("UPDATE requests SET started_at = ? WHERE id = ?", (as_stored(beginning), first))
+    with viewing(tmp_path) as viewer:
+        visit(page, viewer, "usage")
+        local = beginning.astimezone()
+        expect(page.locator(".notice")).to_contain_text(f"The trace begins on {local:%b} {local.day}, {local:%H:%M:%S}")
+        expect(visit(page, viewer, "usage?days=7")).not_to_contain_text("The trace begins")
+
+
+def test_usage_books_a_fallbacks_first_attempt_to_its_own_model(tmp_path, page):
+    chain = {"aliases": {"chain": ["zhipu/glm-5.3", "deepseek/deepseek-v4-pro"]}}
+    with serving(tmp_path, models=chain) as served, viewing(tmp_path) as viewer:
+        served.vendors["zhipu"].script(Reply("No call."), Failure(500, {"error": {"message": "Out of tea"}}))
+        served.deepseek.script(Reply(calls=[Call("shell", {})]))
+        ended(served, served.post(model="chain", tools=[function("shell")], tool_choice="required"))
+        visit(page, viewer, "usage")
+        for model in chain["aliases"]["chain"]:
+            expect(page.locator("tr", has_text=model).locator("td").nth(3)).to_have_text("900")
+        expect(tile(page, "Tokens in")).to_have_text("1.8K")
 
 
 def test_a_long_silence_of_a_request_in_progress_is_pointed_out(served, viewer, page):

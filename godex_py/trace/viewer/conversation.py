@@ -34,7 +34,7 @@ def reply(reader: Reader, query: Query) -> list[Entry] | Entry | None:
     response = reader.response(query.id)
     entries = [entry(item, {}) for item in (response or {}).get("output") or _output_so_far(reader, query.id)]
     if query.index is None:
-        return [each.cut() for each in entries]
+        return [each.cut_in_the_middle() for each in entries]
     return entries[query.index] if query.index < len(entries) else None
 
 

@@ -15,6 +15,7 @@ Kind = Literal["user", "assistant", "context", "reasoning", "call", "result", "o
 _INLINE_IMAGE = re.compile(r"data:image/(png|jpeg);base64,")
 _CLIENTS_OWN = re.compile(r"\s*(<[a-z_ ]+>.*</[a-z_ ]+>\s*\Z|# AGENTS\.md)", re.DOTALL)  # what Codex says as the user
 _LONGEST = {"text": 4000, "address": 500, "image": 100_000}
+_ENDING = 1000  # characters of a reply's text
 _MOST_PARTS = 20
 _GIST = 160
 
@@ -30,6 +31,7 @@ class Entry(Struct):
     parts: list[Part]
     gist: str = ""
     is_cut: bool = False
+    ending: str = ""  # the end of its text, which follows what was cut
 
     def __post_init__(self) -> None:
         text = next((part.value for part in self.parts if part.kind == "text"), "")
@@ -43,6 +45,15 @@ class Entry(Struct):
             if part.kind != "image" or len(part.value) <= _LONGEST["image"]
         ]
         return replace(self, parts=parts, is_cut=parts != self.parts)
+
+    def cut_in_the_middle(self) -> "Entry":
+        """Like `cut`, but with the end of a long text, which is where a running reply grows."""
+        match self.parts:
+            case [*earlier, Part("text", text)] if len(text) > _LONGEST["text"]:
+                beginning = Part("text", text[: _LONGEST["text"] - _ENDING])
+                shortened = replace(self, parts=[*earlier, beginning]).cut()
+                return replace(shortened, is_cut=True, ending=text[-_ENDING:])
+        return self.cut()
 
 
 def entry(item: Any, tools_by_call: dict[str, str]) -> Entry:

@@ -48,6 +48,12 @@ export async function lines(name, ids) {
   return known;
 }
 
+/** A set that lasts until the user leaves the page, for what they have chosen on it. */
+export function pageSet(name) {
+  if (!lasting.has(name)) lasting.set(name, new Set());
+  return lasting.get(name);
+}
+
 export function beginPage(redraw) {
   lasting.clear();
   current.clear();

@@ -1,6 +1,6 @@
 // A turn as a person reads it: the end of its history, then the reply.
 
-import { get, once } from "./api.js";
+import { get, once, pageSet } from "./api.js";
 import { card, empty, fold, h, longText, sideBySide } from "./dom.js";
 import * as f from "./format.js";
 
@@ -12,12 +12,24 @@ export async function conversationTab(turn) {
   const isTraced = turn.bodies.length > 0;
   const opening = history.opening.map((each, index) => entry(each, "history", { id, index }));
   const asked = [opening, items(id, history)].flat(2).filter(Boolean);
-  const answered = reply.map((each, index) => entry(each, "reply", { id, index }));
+  const answered = await Promise.all(reply.map((each, index) => replyEntry(turn, each, index)));
   const noReply = !isTraced && turn.attempts.length ? NOT_TRACED : turn.hasEnded ? "No output." : "Nothing yet.";
   return sideBySide(
     card("Request", null, asked.length ? h(".entries", asked) : empty(isTraced ? "No input." : NOT_TRACED)),
     card("Reply", null, answered.length ? h(".entries", answered) : empty(noReply)),
   );
+}
+
+/** An entry that the user has expanded while the reply was running is loaded whole on every redraw. */
+async function replyEntry(turn, cut, index) {
+  const place = { id: turn.id, index };
+  const followed = pageSet("followed entries");
+  if (followed.has(index)) {
+    const whole = await once("reply", place, turn.hasEnded);
+    return entry(whole ?? cut, "reply", place, { portion: Infinity });
+  }
+  if (turn.hasEnded) return entry(cut, "reply", place);
+  return entry(cut, "reply", place, { portion: Infinity, onExpand: () => followed.add(index) });
 }
 
 function items(id, { opening, start, entries }) {
@@ -27,13 +39,13 @@ function items(id, { opening, start, entries }) {
   return [start > 0 && replaceable("button.earlier", label, earlier), ...shown];
 }
 
-/** A button that gives way to what it loads, and hands the focus on. */
-function replaceable(selector, label, load) {
+/** A button that gives way to what it loads, and hands the focus on. `outdated` is what goes, if not just itself. */
+function replaceable(selector, label, load, outdated) {
   const button = h(selector, { onclick, "data-key": label }, label);
   async function onclick() {
     try {
       const holder = h(".loaded", { tabindex: -1 }, await load());
-      button.replaceWith(holder);
+      (outdated ?? button).replaceWith(holder);
       holder.focus({ preventScroll: true });
     } catch (error) {
       button.textContent = error.message;
@@ -42,22 +54,27 @@ function replaceable(selector, label, load) {
   return button;
 }
 
-function entry({ kind, label, gist, parts, is_cut }, source, place) {
+function entry({ kind, label, gist, parts, is_cut, ending }, source, place, { portion, onExpand } = {}) {
   const open = ["user", "assistant", "other"].includes(kind) || source === "reply";
   const summary = [h("span.label", label), h("span.gist", gist)];
+  const shown = (all) => all.map((each) => part(each, portion));
   return fold(`.entry.${kind}`, { key: `${source} ${place.index}`, open }, summary, () => {
-    const beginning = h("", parts.map(part));
+    const content = h("", shown(parts));
     async function whole() {
-      const uncut = await get(source, place);
-      beginning.remove();
-      return uncut.parts.map(part);
+      onExpand?.();
+      return shown((await get(source, place)).parts);
     }
-    return [beginning, is_cut && replaceable("button.more", "Show all", whole)];
+    if (is_cut) {
+      const button = replaceable("button.more", "Show all", whole, content);
+      if (ending) content.lastChild.append("…", button, `…${ending}`);
+      else content.append(button);
+    }
+    return content;
   });
 }
 
-function part({ kind, value }) {
+function part({ kind, value }, portion) {
   if (kind === "image") return h("img", { src: value, alt: "An image from the request" });
   if (kind === "address") return h(".address", h("span.muted", "Address, not fetched: "), h("code", longText(value)));
-  return h(".text", longText(value));
+  return h(".text", longText(value, portion));
 }

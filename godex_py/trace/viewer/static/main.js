@@ -26,6 +26,7 @@ let visit = 0;
 let opening;
 let version;
 let nextFocus;
+let isWaiting = false; // with a change that would take away selected text
 
 async function load() {
   const hash = location.hash;
@@ -42,6 +43,7 @@ async function load() {
 async function open() {
   const mine = ++visit;
   const left = place();
+  isWaiting = false;
   places.set(shown.hash, left);
   beginPage(() => mine === visit && redraw(false));
   document.body.ariaBusy = "true";
@@ -62,7 +64,9 @@ async function redraw(hasChanged) {
   if (mine !== visit) return false;
   beginRedraw(hasChanged);
   const page = await load();
-  if (mine !== visit || page.hash !== shown.hash || !update(page.sections)) return false;
+  if (mine !== visit || page.hash !== shown.hash) return false;
+  isWaiting = !update(page.sections);
+  if (isWaiting) return false;
   announce(page);
   return true;
 }
@@ -78,17 +82,22 @@ function announce(page) {
 async function poll() {
   if (follow.ariaPressed === "true" && !document.hidden) {
     const now = await get("version").catch(() => null);
-    follow.textContent = now === null ? "Offline" : follow.ariaPressed === "true" ? "Live" : "Paused";
-    follow.classList.toggle("offline", now === null);
     if (now !== null && now !== version && !shown.isStill && (await redraw(true))) version = now;
+    follow.textContent = now === null ? "Offline" : followLabel();
+    follow.classList.toggle("offline", now === null);
   }
   setTimeout(poll, POLL_MS);
+}
+
+function followLabel() {
+  if (follow.ariaPressed !== "true") return "Paused";
+  return isWaiting ? "Waiting" : "Live";
 }
 
 function setUpHeader() {
   follow.onclick = () => {
     follow.ariaPressed = String(follow.ariaPressed !== "true");
-    follow.textContent = follow.ariaPressed === "true" ? "Live" : "Paused";
+    follow.textContent = followLabel();
   };
   const root = document.documentElement;
   root.style.colorScheme = localStorage.theme ?? "";

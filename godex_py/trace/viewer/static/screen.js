@@ -21,7 +21,7 @@ export function show(sections, { key, top }) {
 
 /**
  * Replaces the sections that have changed, and keeps the focus, the folds and what is in view where they are.
- * Returns false, and does nothing, if that would take away selected text or the row that has the focus.
+ * Returns false, and does nothing, if that would take away selected text.
  */
 export function update(sections) {
   const shown = [...main.children];
@@ -36,7 +36,6 @@ export function update(sections) {
   const losesFocus = changes.some(([old]) => old.contains(document.activeElement));
   const selection = getSelection();
   if (!selection.isCollapsed && changes.some(([old]) => selection.containsNode(old, true))) return false;
-  if (losesFocus && document.activeElement.closest("tr") && !withKey(key, sections)) return false;
 
   const anchor =
     scrollY > 0 && [document.activeElement, ...keyed(main)].find((each) => each.dataset.key && isInView(each));
@@ -46,7 +45,8 @@ export function update(sections) {
     copyFolds(old, fresh);
     old.replaceWith(fresh);
   }
-  if (losesFocus && key) withKey(key)?.focus({ preventScroll: true });
+  // If its row has left the list, the focus goes to no other row, which Enter would then open by surprise.
+  if (losesFocus) ((key && withKey(key)) || main).focus({ preventScroll: true });
   const same = anchor && withKey(anchor.dataset.key);
   if (same) scrollBy(0, same.getBoundingClientRect().top - before);
   return true;

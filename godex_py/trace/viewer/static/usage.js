@@ -9,6 +9,11 @@ import { table, totalColumns, totalTiles } from "./tables.js";
 const DAY_MS = 86_400_000;
 const PERIODS = [7, 30, 90, 365];
 
+function beginningNotice(at, days) {
+  const lead = h("strong", `The trace begins on ${f.time(at)}. `);
+  return h(".notice.warning", h("p", lead, `Any earlier requests of these ${days} days are not in the totals.`));
+}
+
 export async function usagePage(given) {
   const length = PERIODS.find((days) => days === Number(given.days)) ?? 30;
   const dates = Array.from({ length }, (_, n) =>
@@ -39,6 +44,7 @@ export async function usagePage(given) {
     title: "Usage",
     sections: [
       heading,
+      h(".notices", total.trace_begins_at && beginningNotice(total.trace_begins_at, length)),
       totalTiles(total, "Requests"),
       usageCharts(points, "day"),
       card("By model", null, byModel),
