@@ -53,7 +53,7 @@ class AppServer:
                 case {"id": self._calls, "result": result}:
                     return result
                 case {"id": self._calls, "error": {"message": message}}:
-                    raise CodexError(f"Codex says: {message}")
+                    raise CodexError(f"Codex cannot look the thread up: {message}")
         self._stderr.seek(0)
         raise CodexError(f"`codex app-server` gave no answer: {last_line(self._stderr.read())}")
 

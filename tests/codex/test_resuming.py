@@ -4,13 +4,16 @@ import json
 import sqlite3
 from contextlib import closing
 
+import psutil
 import pytest
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from godex_py.codex.threads import Thread
 from tests.codex.terminal import godex_codex, needs_tmux
 from tests.support.codex import SETTINGS
 from tests.support.served import eventually
-from tests.support.simulator import Call, Reply, Simulator
+from tests.support.simulator import Call, Failure, Reply, Simulator
 
 EXEC = ("godex", "codex", "exec", "--skip-git-repo-check")
 PATCH = "*** Begin Patch\n*** Update File: note.txt\n@@\n-old\n+new\n*** End Patch"
@@ -106,6 +109,21 @@ def test_a_model_that_the_user_names_wins_and_is_then_the_threads(user, zhipu):
     user.run(*EXEC, "resume", "--last", "-m", "glm-5.3", "Second.")
     user.run(*EXEC, "resume", "--last", "Third.")
     assert [request["model"] for request in zhipu.requests] == ["glm-5.3", "glm-5.3"]
+
+
+def test_a_thread_keeps_its_reasoning_effort(user, zhipu):
+    start_thread(user, "glm-5.3", "First.", "-c", "model_reasoning_effort=low")
+    user.run(*EXEC, "resume", "--last", "Second.")
+    assert [request["reasoning_effort"] for request in zhipu.requests] == ["low", "low"]
+
+
+def test_a_thread_that_fell_back_is_resumed_on_its_alias(user, zhipu):
+    user.configure(providers=user.config["providers"], models={"aliases": {"both": ["deepseek-flash", "glm-5.3"]}})
+    user.provider.script(Failure(500, {"error": {"message": "Out of tea"}}))
+    start_thread(user, "both")
+    wait_for_trace(user, 1)
+    assert user.run(*EXEC, "resume", "--last", "Second.").returncode == 0
+    assert turns(user.provider, "Second.")[0]["model"] == "deepseek-flash"
 
 
 def test_last_means_the_last_in_this_folder_unless_all_is_given(user, zhipu, tmp_path):
@@ -212,6 +230,16 @@ def test_a_thread_from_the_picker_continues_on_its_model(user, zhipu, command):
         assert eventually(lambda: turns(zhipu, "Second.") or user.provider.requests)
     assert user.provider.requests == []
     assert turns(zhipu, "Second.")[0]["model"] == "glm-5.3"
+
+
+@needs_tmux
+def test_the_pickers_relay_refuses_a_client_without_its_token(user, zhipu):
+    with godex_codex(user, "resume") as terminal:
+        terminal.wait_for("esc start new")
+        shell = psutil.Process(int(terminal.tmux("display-message", "-p", "#{pane_pid}")))
+        words = [word for process in shell.children(recursive=True) for word in process.cmdline()]
+        with pytest.raises(InvalidStatus, match="401"):
+            connect(words[words.index("--remote") + 1], proxy=None)
 
 
 @needs_tmux

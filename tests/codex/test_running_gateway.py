@@ -7,6 +7,10 @@ import httpx
 import pytest
 import yaml
 
+from godex_py.codex.gateway_settings import compare, routing_settings
+from godex_py.config import Config
+from godex_py.providers.registry import load_providers
+from godex_py.responses.routing import Router
 from tests.support.process import Gateway
 from tests.support.simulator import Simulator
 
@@ -115,6 +119,16 @@ def test_with_no_providers_and_no_keys_the_running_gateway_is_the_only_choice(us
     del user.env["DEEPSEEK_API_KEY"]
     user.configure(**user.config | {"providers": {}})
     assert user.run("godex", *EXEC).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("set_here", "is_same"),
+    [(["DEEPSEEK_API_KEY"], True), (["ZHIPU_API_KEY"], False), (["DEEPSEEK_API_KEY", "MINIMAX_API_KEY"], False)],
+)
+def test_without_a_config_the_key_variables_decide(set_here, is_same):
+    providers = load_providers(Config(), {"DEEPSEEK_API_KEY": "sk-one", "ZHIPU_API_KEY": "sk-two"})
+    running = routing_settings(Router(Config(), providers))
+    assert compare(running, Config(), dict.fromkeys(set_here, "sk-here")).is_same == is_same
 
 
 def test_other_settings_and_no_key_here_is_an_error(user, serve, other):
