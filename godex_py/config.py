@@ -28,11 +28,13 @@ class Server(Struct):
     max_items: Annotated[int, Meta(ge=1)] = 100_000
     max_depth: Annotated[int, Meta(ge=8, le=250)] = 128
     keepalive_seconds: Positive = 10
+    client_seconds: Positive = 120
     grace_seconds: Annotated[float, Meta(ge=0)] = 10
 
 
 class Upstream(Struct):
     connect_seconds: Positive = 15
+    header_seconds: Positive = 60
     stall_seconds: Positive = 600
     max_event_mb: Positive = 16
     max_output_mb: Positive = 16

@@ -9,24 +9,34 @@ from godex_py.codex.running import gateway_url, proxy_in_the_way
 from godex_py.config import Server
 from godex_py.doctor.findings import Finding, ok, problem, warning
 from godex_py.providers.target import Provider
-from godex_py.providers.transport import program_of, proxy_for
+from godex_py.providers.transport import program_of, proxy_to
 
 
 def check_proxies(providers: Iterable[Provider], server: Server) -> Iterator[Finding]:
     if not urllib.request.getproxies().keys() & {"http", "https", "all"}:
         yield ok("proxy", "none is set")
         return
-    yield from (_way_to(each) for each in providers if not program_of(each))  # a program finds its own way
+    for provider in providers:
+        if not program_of(provider):  # a program finds its own way
+            yield from _ways_to(provider)
     yield _way_from_codex(gateway_url(server))
 
 
-def _way_to(provider: Provider) -> Finding:
+def _ways_to(provider: Provider) -> Iterator[Finding]:
+    """One finding for each host at which the provider or one of its models is called."""
+    own, *others = dict.fromkeys(f"{url.scheme}://{url.netloc}" for url in map(urlsplit, provider.base_urls))
+    yield _way_to(provider.name, own)
+    for address in others:
+        yield _way_to(f"{provider.name} at {address}", address)
+
+
+def _way_to(name: str, address: str) -> Finding:
     try:
-        way = "through the proxy" if proxy_for(provider) else "directly"
+        way = "through the proxy" if proxy_to(address) else "directly"
     except ConfigError as error:
         cause, _, fix = str(error).partition("; ")
-        return problem("proxy", f"{provider.name}: {cause}", f"{fix[:1].upper()}{fix[1:]}.")
-    return ok("proxy", f"{provider.name} is reached {way}")
+        return problem("proxy", f"{name}: {cause}", f"{fix[:1].upper()}{fix[1:]}.")
+    return ok("proxy", f"{name} is reached {way}")
 
 
 def _way_from_codex(url: str) -> Finding:

@@ -33,6 +33,7 @@ anthropic:
     - {kind: bad_key, code: [permission_error]}
 
 gemini:
+  late_headers: true
   max_stops: 5
   refuses_blank_text: true
   refuses_prefill: true

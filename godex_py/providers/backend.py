@@ -1,7 +1,7 @@
 """One call to a provider over HTTP: a body goes up, and batches of neutral deltas come down."""
 
+import logging
 import re
-import time
 from collections.abc import AsyncGenerator, Iterable
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -11,20 +11,27 @@ import anyio
 import httpx
 import msgspec
 
+from godex_py.clock import Suspension, clock
 from godex_py.config import Upstream
 from godex_py.protocol import sse
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.deltas import Delta
-from godex_py.protocol.faults import Fault, Kind
+from godex_py.protocol.faults import Fault, Kind, Stage
 from godex_py.protocol.jsontext import UNREADABLE, is_object
 from godex_py.protocol.moulds import Events, MouldFinder
 from godex_py.providers.codec import codec_of
-from godex_py.providers.errors import classify, fault_of, reported_error
+from godex_py.providers.errors import classify, connection_fault, fault_of, reported_error
 from godex_py.providers.target import Target
-from godex_py.providers.transport import headers_for, read_bounded, reads_of
+from godex_py.providers.transport import HeaderWait, headers_for, read_bounded, reads_of
 
 _RETRY_DELAY = re.compile(r'"retryDelay": ?"([\d.]+)s"')  # as Google's APIs say it
 _MARKUP = re.compile(r"<(script|style)\b.{0,20000}?</\1>|<[^<>]*>", re.DOTALL | re.IGNORECASE)
+# The end of an upload may still be in the buffers of the system or a proxy, and a long prompt takes longer to read.
+# So the wait for headers grows by its own length for each of these, up to about what such buffers hold.
+_BYTES_PER_HEADER_WAIT = 2_000_000
+_MOST_BUFFERED_BYTES = 4_000_000
+_CATCHING_UP_SECONDS = 5  # events this soon after a suspension may have arrived during it
+_log = logging.getLogger("godex")
 
 
 class Witness(Protocol):
@@ -49,6 +56,8 @@ class HttpCall:
         self._framing = sse.Reader()
         self._moulds = MouldFinder()
         self._reader = codec.reader(target, decisions)
+        self._earlier_suspension = clock.last_suspension()
+        self._last_event = clock.now()
 
     async def deltas(self, transport: httpx.AsyncBaseTransport, body: bytes) -> AsyncGenerator[Iterable[Delta]]:
         """Yield all that one read held at a time. Closing this generator closes the upstream connection."""
@@ -58,7 +67,7 @@ class HttpCall:
             if response.status_code != 200:
                 raise self._failure(response, await read_bounded(response, self._limits.max_event_mb * 1e6))
             broken: Fault | None = None
-            last_event = time.monotonic()
+            self._last_event = clock.now()
             try:
                 async for read in reads_of(response):
                     if events := self._framing.feed(read):
@@ -67,8 +76,8 @@ class HttpCall:
                         yield self._reader.deltas(batch)
                         if self._reader.done:
                             return
-                        last_event = time.monotonic()
-                    elif time.monotonic() - last_event > self._limits.stall_seconds:  # nothing but comments
+                        self._last_event = clock.now()
+                    elif clock.now() - self._last_event > self._limits.stall_seconds:  # nothing but comments
                         raise httpx.ReadTimeout("")
                     elif self._framing.held_bytes > self._limits.max_event_mb * 1e6:
                         cause = f"one event is larger than upstream.max_event_mb, {self._limits.max_event_mb:g} MB"
@@ -79,27 +88,51 @@ class HttpCall:
             # After a finish reason the reply is whole, and a broken link can have cost only its usage.
             if broken and not self._reader.finish_reason:
                 raise broken
+            if not (self._reader.finish_reason or self._reader.done) and self._suspension():
+                raise self._link_fault(httpx.ReadError("the reply ended early"))
         finally:
             self._witness.finish_reason = self._reader.finish_reason
             with anyio.CancelScope(shield=True):
                 await response.aclose()
 
     async def _send(self, transport: httpx.AsyncBaseTransport, body: bytes) -> httpx.Response:
-        headers = headers_for(self._target)
-        timeout = {"connect": self._limits.connect_seconds, "read": self._limits.stall_seconds}
-        limits = {"timeout": timeout, "largest_event": self._limits.max_event_mb * 1e6}
-        request = httpx.Request("POST", self._url, headers=headers, content=body, extensions=limits)
+        wait = self._header_wait(len(body))
+        limits = {
+            "timeout": {"connect": self._limits.connect_seconds, "read": self._limits.stall_seconds},
+            "header_wait": wait,
+            "largest_event": self._limits.max_event_mb * 1e6,
+        }
+        request = httpx.Request("POST", self._url, headers=headers_for(self._target), content=body, extensions=limits)
         try:
-            # The read timeout covers only the body.
-            with anyio.fail_after(self._limits.connect_seconds + self._limits.stall_seconds):
-                response = await transport.handle_async_request(request)
+            return await transport.handle_async_request(request)
         except Fault:
             raise
         except Exception as error:  # the transport maps only some of aiohttp's errors, and not a reply that is no HTTP
-            raise self._link_fault(error) from None
-        if request.extensions.get("sent_twice"):
-            self._decisions.repaired("upstream", "the host had closed a kept connection; sent again on a new one")
-        return response
+            raise self._link_fault(error, wait) from None
+
+    def _header_wait(self, body_size: int) -> HeaderWait:
+        limits, may_be_late = self._limits, self._target.model.late_headers
+        resend_after = limits.header_seconds * (1 + min(body_size, _MOST_BUFFERED_BYTES) / _BYTES_PER_HEADER_WAIT)
+        give_up_after = limits.stall_seconds
+        if not may_be_late:
+            give_up_after = min(2 * resend_after + limits.header_seconds, limits.stall_seconds)
+        return HeaderWait(
+            resend_after=min(resend_after, give_up_after),
+            give_up_after=give_up_after,
+            headers_may_be_late=may_be_late,
+            on_closed_connection=self._note_closed_connection,
+            on_silent_connection=self._note_silent_connection,
+        )
+
+    # Replay knows these two decisions by their first words, and does not expect to see them again.
+    def _note_closed_connection(self) -> None:
+        self._decisions.repaired("upstream", "the host had closed a kept connection; sent again on a new one")
+
+    def _note_silent_connection(self) -> None:
+        cause = "the host had closed the connection without notice, or was slow: no reply in upstream.header_seconds"
+        self._decisions.repaired("upstream", f"{cause}; sent again on a new one")
+        name = self._target.provider.name
+        _log.warning("%s has not replied yet, so the request is sent again on a new connection.", name)
 
     def _last_deltas(self, response: httpx.Response, broken: Fault | None) -> Iterable[Delta]:
         """What is left at the end: an event that no blank line closed, or a reply that was never a stream."""
@@ -133,25 +166,43 @@ class HttpCall:
             fault.retry_after = _retry_after(response.headers.get("retry-after") or (in_body[1] if in_body else ""))
         return fault
 
-    def _link_fault(self, error: Exception) -> Fault:
-        cause, words = f"the connection to {self._url} failed", str(error) or type(error).__name__
-        if isinstance(error, httpx.ReadTimeout | TimeoutError):
-            cause = f"{self._url} was silent for {self._limits.stall_seconds:g} s, which is upstream.stall_seconds"
-            fault = fault_of(
-                self._target, Kind.UNAVAILABLE, "stream" if self._witness.http_status else "upstream", cause
+    def _link_fault(self, error: Exception, header_wait: HeaderWait | None = None) -> Fault:
+        """The fault for a connection that failed or stayed silent. `header_wait` is given if no headers have come."""
+        stage: Stage = "upstream" if header_wait else "stream"
+        if suspension := self._suspension():
+            message = (
+                f"The gateway was suspended for {suspension.seconds:.0f} s (by sleep, Ctrl-Z or SIGSTOP), "
+                f"and lost its connection to {self._target.provider.name}. Try again."
             )
-            fault.code = "upstream_stalled"
-            return fault
+            return Fault(Kind.UNAVAILABLE, stage, "connection_failed", message)
+        if isinstance(error, httpx.ReadTimeout):
+            return self._stall_fault(stage, header_wait)
         if isinstance(error, httpx.ConnectTimeout):
-            words = f"no answer in {self._limits.connect_seconds:g} s, which is upstream.connect_seconds"
-        if self._witness.http_status is None:
-            fault = fault_of(
-                self._target, Kind.UNAVAILABLE, "upstream", cause, words, "Check the network and base_url."
-            )
-        else:
-            fault = fault_of(self._target, Kind.UNAVAILABLE, "stream", cause, words)
+            error = TimeoutError(f"no answer in {self._limits.connect_seconds:g} s, which is upstream.connect_seconds")
+        fix = "Check the network and base_url." if header_wait else None
+        fault = connection_fault(self._target, stage, self._url, error, fix)
         fault.code = "connection_failed"
         return fault
+
+    def _stall_fault(self, stage: Stage, header_wait: HeaderWait | None) -> Fault:
+        cause = f"{self._url} was silent for {self._limits.stall_seconds:g} s, which is upstream.stall_seconds"
+        fix = None
+        if header_wait and header_wait.give_up_after < self._limits.stall_seconds:
+            cause = f"{self._url} was silent for {header_wait.give_up_after:.0f} s, also on a second connection"
+            fix = (
+                "Try again, or use another provider. If this host sends nothing until its first token, "
+                f"set providers.{self._target.provider.name}.late_headers to true, or raise upstream.header_seconds."
+            )
+        fault = fault_of(self._target, Kind.UNAVAILABLE, stage, cause, fix=fix)
+        fault.code = "upstream_stalled"
+        return fault
+
+    def _suspension(self) -> Suspension | None:
+        """A suspension of the gateway during this call, unless the reply has since shown that the link survived it."""
+        suspension = clock.last_suspension()
+        if suspension is None or suspension is self._earlier_suspension:
+            return None
+        return suspension if self._last_event < suspension.at + _CATCHING_UP_SECONDS else None
 
     def _where(self, response: httpx.Response) -> str:
         return f"HTTP {response.status_code} from {self._url}"

@@ -29,7 +29,7 @@ MODEL_TRAITS = (
     *("context_window", "max_output_tokens", "default_output_tokens", "overflows_silently", "price", "search"),
     *("inputs", "image_types", "max_image_mb", "max_images", "max_tools", "leaked_markup", "errors", "error_paths"),
     *("tool_choices", "tool_choices_while_thinking", "effort_folds", "default_effort", "reasoning_filler"),
-    *("temperature", "top_p", "takes_sampling", "sampling_while_thinking", "headers"),
+    *("temperature", "top_p", "takes_sampling", "sampling_while_thinking", "headers", "late_headers"),
 )
 Finish = Literal["finished", "max_output_tokens", "content_filter", "overflow", "unavailable"]
 
@@ -92,6 +92,7 @@ class Model(Capabilities, kw_only=True):
     extra_body_with_tools: dict[str, Any] = {}
     ask_for_usage: bool = True
 
+    late_headers: bool = False  # the host may send no response headers until the first token
     think_tags: bool = False
     reasoning_may_repeat: bool = False
     finish_reasons: dict[str, Finish] = {}

@@ -1,6 +1,8 @@
 """Classifies what a provider says went wrong, by its descriptor's rules and then by the common ones."""
 
+import errno
 import re
+import socket
 from collections.abc import Iterable
 from typing import Any
 
@@ -56,6 +58,8 @@ _WORDS = {
 }
 _CODE_IN_TEXT = re.compile(r"\((\d{4})\)\s*$")
 _EXCERPT = 600
+_OUT_OF_FILES = (errno.EMFILE, errno.ENFILE)
+RAISE_THE_FILE_LIMIT = "Raise the limit (`ulimit -n`, or LimitNOFILE under systemd) and restart the gateway."
 
 
 def fault_of(
@@ -69,6 +73,31 @@ def fault_of(
     fault = Fault(kind, stage, code, f"{target.provider.name} {what} ({cause}{quoted}). {fix or usual_fix}")
     fault.quoted = quoted
     return fault
+
+
+def connection_fault(target: Target, stage: Stage, url: object, error: Exception, fix: str | None = None) -> Fault:
+    """The fault for a connection that failed. The cause may lie with the gateway, and then it says so."""
+    if is_out_of_files(error):
+        message = f"The gateway has too many open files to connect to {target.provider.name}. {RAISE_THE_FILE_LIMIT}"
+        return Fault(Kind.UNAVAILABLE, stage, "upstream_error", message)
+    words = str(error) or type(error).__name__
+    return fault_of(target, Kind.UNAVAILABLE, stage, f"the connection to {url} failed", words, fix)
+
+
+def is_out_of_files(error: BaseException | None = None) -> bool:
+    """Whether the limit on open files caused this error, or is reached now.
+
+    The error alone does not always tell: a resolver that cannot open its files reports an unknown name.
+    """
+    while error:
+        if getattr(error, "errno", None) in _OUT_OF_FILES:
+            return True
+        error = error.__cause__
+    try:
+        socket.socket().close()
+    except OSError as refusal:
+        return refusal.errno in _OUT_OF_FILES
+    return False
 
 
 def reported_error(target: Target, document: Any) -> tuple[list[str], str] | None:

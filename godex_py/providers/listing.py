@@ -10,12 +10,13 @@ from godex_py.protocol.faults import Fault, Kind
 from godex_py.protocol.jsontext import UNREADABLE
 from godex_py.providers.codec import decode_object, joined
 from godex_py.providers.descriptor import at_path
-from godex_py.providers.errors import classify, fault_of, reported_error
+from godex_py.providers.errors import classify, connection_fault, fault_of, reported_error
 from godex_py.providers.target import Provider, Target
 from godex_py.providers.transport import headers_for, read_bounded
 
 MOST_PAGES = 20
 MOST_BYTES = 16_000_000  # of all pages together
+_FIX = "Check that it is running, and base_url."
 _NO_SUCH_ROUTE = (404, 405, 501)
 # Most lists say nothing of what a model is for, so its name has to.
 _WRITES_NO_TEXT = re.compile(
@@ -81,7 +82,7 @@ async def _entries(
         try:
             response = await transport.handle_async_request(request)
         except Exception as error:  # the transport maps only some of aiohttp's errors
-            raise _no_list(target, f"the connection to {url} failed", str(error) or type(error).__name__) from None
+            raise connection_fault(target, "upstream", url, error, _FIX) from None
         body = await read_bounded(response, room)
         if (room := room - len(body)) < 0:
             raise _no_list(target, f"{url} sends more than {MOST_BYTES / 1e6:g} MB")
@@ -110,4 +111,4 @@ def _page(target: Target, url: httpx.URL, status: int, body: bytes, field: str) 
 
 
 def _no_list(target: Target, cause: str, words: str | None = None) -> Fault:
-    return fault_of(target, Kind.UNAVAILABLE, "upstream", cause, words, "Check that it is running, and base_url.")
+    return fault_of(target, Kind.UNAVAILABLE, "upstream", cause, words, _FIX)

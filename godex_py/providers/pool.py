@@ -4,75 +4,115 @@ A token costs less than half of what it does in httpx's own: a read takes all th
 """
 
 import asyncio
-import base64
-import ssl
-import time
-from functools import cache, lru_cache
-from types import SimpleNamespace
+import math
 from typing import Self
 
 import aiohttp
+import anyio
 import httpx
-import yarl
 
-_IDLE_SECONDS = 30
-_LONGEST_HEADER = 65_536
+from godex_py.clock import clock, fail_after
+from godex_py.providers.sending import Route, Send, open_session
+from godex_py.providers.transport import HeaderWait, proxy_to
+
 _WATCH_SECONDS = 2
 _CLOSING_SECONDS = 0.05
 _CLOSED_BY_HOST = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError)
+_BUSY_STATUSES = (409, 429, 503, 529)
+# For a caller that puts a time limit of its own on the whole call.
+_NO_TIMEOUT = {"connect": math.inf, "read": None}
+_NO_HEADER_WAIT = HeaderWait(resend_after=math.inf, give_up_after=math.inf)
 
 
 class Pool(httpx.AsyncBaseTransport):
-    def __init__(self, proxy: str | None) -> None:
-        through = httpx.Proxy(proxy) if proxy else None
-        self._proxy = str(through.url) if through else None  # without its password, as errors quote it
-        login = through and through.raw_auth and base64.b64encode(b":".join(through.raw_auth)).decode()
-        self._proxy_login = {"proxy-authorization": f"Basic {login}"} if login else {}
-        watch = aiohttp.TraceConfig()
-        watch.on_connection_reuseconn.append(_note_reuse)
-        # No cap on connections: a queue here would look like a stalled provider.
-        self._kept = _session(aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS), [watch])
-        self._fresh = _session(aiohttp.TCPConnector(limit=0, force_close=True), [])
+    """The connections to all hosts. Each request takes the proxy that its own address calls for."""
+
+    def __init__(self) -> None:
+        self._kept = open_session(keeps_connections=True)
+        self._fresh = open_session(keeps_connections=False)
+        # Both go by origin, and origins come only from the settings.
+        self._routes: dict[str, Route] = {}
+        self._slow_origins: set[str] = set()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        limits, link = request.extensions.get("timeout", {}), {"reused": False}
+        timeout = request.extensions.setdefault("timeout", _NO_TIMEOUT)
+        origin = f"{request.url.scheme}://{request.url.netloc.decode()}"
+        if origin not in self._routes:
+            self._routes[origin] = await _find_route(request.url, timeout["connect"])
+        sends: list[Send] = []
+        response = None
         try:
-            try:
-                response = await self._send(self._kept, request, link)
-            except _CLOSED_BY_HOST:
-                # A kept connection that the host has closed meanwhile fails before any answer, and is no error.
-                if not link["reused"]:
-                    raise
-                request.extensions["sent_twice"] = True
-                response = await self._send(self._fresh, request, link)
-        except aiohttp.ConnectionTimeoutError:
-            raise httpx.ConnectTimeout("") from None
-        except aiohttp.ClientHttpProxyError as error:
-            raise httpx.ProxyError(f"the proxy answered {error.status}") from None
-        return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response, limits.get("read")))
+            response = await self._response(request, origin, sends)
+        finally:
+            for send in sends:
+                send.close(keep=response)
+        return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response, timeout["read"]))
 
     async def aclose(self) -> None:
         await self._kept.close()
         await self._fresh.close()
 
-    async def _send(
-        self, session: aiohttp.ClientSession, request: httpx.Request, link: dict[str, bool]
-    ) -> aiohttp.ClientResponse:
-        url = _url(str(request.url))
-        is_tunnel = url.scheme == "https"
-        headers = {name.decode(): value.decode() for name, value in request.headers.raw}
-        return await session.request(
-            request.method,
-            url,
-            headers=headers if is_tunnel else headers | self._proxy_login,
-            proxy_headers=self._proxy_login if is_tunnel else None,
-            data=request.content or None,
-            allow_redirects=False,
-            proxy=self._proxy,
-            ssl=_certificates() if is_tunnel else True,
-            timeout=aiohttp.ClientTimeout(connect=request.extensions.get("timeout", {}).get("connect")),
-            trace_request_ctx=link,
-        )
+    async def _response(self, request: httpx.Request, origin: str, sends: list[Send]) -> aiohttp.ClientResponse:
+        """Send the request, and again if its connection may be dead. Each send is added to `sends`."""
+        wait: HeaderWait = request.extensions.get("header_wait", _NO_HEADER_WAIT)
+
+        def send_on(session: aiohttp.ClientSession) -> Send:
+            sends.append(Send(session, self._routes[origin], request))
+            return sends[-1]
+
+        first = send_on(self._fresh if origin in self._slow_origins else self._kept)
+        await _until_one_ends([first], wait.resend_after)
+        if first.task.done() and first.is_on_kept_connection and isinstance(first.task.exception(), _CLOSED_BY_HOST):
+            wait.on_closed_connection()
+            first = send_on(self._fresh)
+            await _until_one_ends([first], wait.resend_after)
+        if first.task.done():
+            return first.result()
+
+        is_silence_suspect = first.is_on_kept_connection or not wait.headers_may_be_late
+        if not is_silence_suspect or wait.resend_after >= wait.give_up_after:
+            await _until_one_ends([first], wait.give_up_after)
+            return first.result()
+
+        # The first send stays open. If the host is only slow, its work so far is not thrown away.
+        wait.on_silent_connection()
+        second = send_on(self._fresh)
+        response = await _first_response(first, second, wait.give_up_after - wait.resend_after)
+        if response is first.response and wait.headers_may_be_late:
+            self._slow_origins.add(origin)  # new connections are not suspect, so it never gets a second copy again
+        return response
+
+
+async def _find_route(url: httpx.URL, connect_seconds: float) -> Route:
+    """In a thread: certificates are files, and the system's proxy rules may look up the host's name."""
+    try:
+        with fail_after(connect_seconds):
+            return await anyio.to_thread.run_sync(lambda: Route(url, proxy_to(str(url))), abandon_on_cancel=True)
+    except TimeoutError:
+        raise httpx.ConnectTimeout("") from None
+
+
+async def _until_one_ends(sends: list[Send], silent_seconds: float) -> bool:
+    """Wait for one more of the sends to end. False if none is running, or all have been silent for so long."""
+    running = [send.task for send in sends if not send.task.done()]
+    while running and (seconds_left := silent_seconds - min(send.silent_seconds for send in sends)) > 0:
+        ended, _ = await asyncio.wait(running, timeout=seconds_left, return_when=asyncio.FIRST_COMPLETED)
+        if ended:
+            return True
+    return False
+
+
+async def _first_response(first: Send, second: Send, silent_seconds: float) -> aiohttp.ClientResponse:
+    """The response to whichever of two sends of one request is answered first.
+
+    A host may turn the second away because it is busy with the first, so that answer counts only if no other comes.
+    """
+    while await _until_one_ends([first, second], silent_seconds):
+        if first.response:
+            return first.response
+        if second.response and second.response.status not in _BUSY_STATUSES:
+            break
+    return second.result()
 
 
 class _Body(httpx.AsyncByteStream):
@@ -88,7 +128,7 @@ class _Body(httpx.AsyncByteStream):
         return self
 
     async def __anext__(self) -> bytes:
-        self._waiting_since = time.monotonic()
+        self._waiting_since = clock.now()
         try:
             read = await self._response.content.readany()
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
@@ -106,7 +146,7 @@ class _Body(httpx.AsyncByteStream):
             asyncio.get_running_loop().call_later(_CLOSING_SECONDS, self._response.release)
 
     def _check_for_stall(self) -> None:
-        left = self._stall_seconds - (0 if self._waiting_since is None else time.monotonic() - self._waiting_since)
+        left = self._stall_seconds - (0 if self._waiting_since is None else clock.now() - self._waiting_since)
         link, content = self._response.connection, self._response.content
         if self._waiting_since and link and link.closed and not content.is_eof():  # aiohttp tells no reader of that
             content.set_exception(httpx.ReadError("the reply is not valid HTTP"))
@@ -116,33 +156,3 @@ class _Body(httpx.AsyncByteStream):
             )
         else:
             content.set_exception(httpx.ReadTimeout(""))
-
-
-def _session(connector: aiohttp.TCPConnector, watches: list[aiohttp.TraceConfig]) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=connector,
-        cookie_jar=aiohttp.DummyCookieJar(),
-        skip_auto_headers=("accept-encoding", "content-type"),
-        auto_decompress=False,
-        max_line_size=_LONGEST_HEADER,
-        max_field_size=_LONGEST_HEADER,
-        trace_configs=watches,
-    )
-
-
-async def _note_reuse(session: aiohttp.ClientSession, context: SimpleNamespace, details: object) -> None:
-    context.trace_request_ctx["reused"] = True
-
-
-@lru_cache(maxsize=256)
-def _url(url: str) -> yarl.URL:
-    return yarl.URL(url, encoded=True)
-
-
-@cache
-def _certificates() -> ssl.SSLContext:
-    """Those of certifi, or of SSL_CERT_FILE. Loading them takes a while, so it waits for the first use."""
-    try:
-        return httpx.create_ssl_context()
-    except OSError as error:
-        raise httpx.ConnectError(f"the certificates in SSL_CERT_FILE or SSL_CERT_DIR cannot be read: {error}") from None

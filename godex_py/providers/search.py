@@ -2,17 +2,16 @@
 
 from typing import Any
 
-import anyio
 import httpx
 import msgspec
 from msgspec import Struct
 
-from godex_py.protocol.faults import Kind
+from godex_py.clock import fail_after
 from godex_py.protocol.jsontext import UNREADABLE
 from godex_py.providers.backend import Witness
 from godex_py.providers.codec import bearer
 from godex_py.providers.descriptor import Model, SearchApi, at_path, load_descriptor
-from godex_py.providers.errors import classify, fault_of, reported_error
+from godex_py.providers.errors import classify, connection_fault, reported_error
 from godex_py.providers.target import Provider, Target
 from godex_py.providers.transport import headers_for, read_bounded
 
@@ -74,12 +73,11 @@ class SearchCall:
             self._api.method, self.url, headers=headers_for(self._target) | bearer(self._target), **where
         )
         try:
-            with anyio.fail_after(_SECONDS):
+            with fail_after(_SECONDS):
                 response = await transport.handle_async_request(request)
                 return response.status_code, await read_bounded(response, _LARGEST_BODY)
         except Exception as error:
-            cause = f"the connection to {self.url} failed"
-            raise fault_of(self._target, Kind.UNAVAILABLE, "tools", cause, str(error) or type(error).__name__) from None
+            raise connection_fault(self._target, "tools", self.url, error) from None
 
 
 def _first(result: Any, names: tuple[str, ...]) -> str:

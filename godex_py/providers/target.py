@@ -26,6 +26,12 @@ class Provider(Struct, kw_only=True):
     shareable_entry: dict[str, Any] = {}  # its config, less whatever may hold a secret
 
     @property
+    def base_urls(self) -> list[str]:
+        """Its own, and then those of the models that have another."""
+        of_models = [model.base_url for model in (self.unlisted, *self.models.values()) if model.base_url]
+        return list(dict.fromkeys([self.base_url, *of_models]))
+
+    @property
     def keys(self) -> list[str]:
         models = [self.unlisted, *self.models.values()]
         queries = {urlsplit(model.base_url or self.base_url).query for model in models}

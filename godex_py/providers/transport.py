@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import anyio
 import httpx
+from msgspec import Struct
 
 from godex_py import __version__
 from godex_py.checking import ConfigError
@@ -21,10 +22,33 @@ _COMMON_HEADERS = {
 }
 
 
+class HeaderWait(Struct, frozen=True, kw_only=True):
+    """How long a request waits for the headers of its reply, in seconds from the end of its upload.
+
+    It travels in the request's `header_wait` extension. Each callback says why the request is being sent again.
+    """
+
+    resend_after: float
+    give_up_after: float
+    headers_may_be_late: bool = False  # if so, silence casts doubt only on a connection that was kept from earlier
+    on_closed_connection: Callable[[], None] = lambda: None
+    on_silent_connection: Callable[[], None] = lambda: None
+
+
+def proxies_of(provider: Provider) -> dict[str, str | None]:
+    """The proxy for each base URL at which the provider or one of its models is called."""
+    return {base_url: proxy_to(base_url) for base_url in provider.base_urls}
+
+
 def proxy_for(provider: Provider) -> str | None:
+    """The proxy for the provider's own base URL. Those for its models' are checked too."""
+    return proxies_of(provider)[provider.base_url]
+
+
+def proxy_to(address: str) -> str | None:
     """The proxy from the environment or the system's settings. An explicit transport would ignore both."""
-    url = urlsplit(provider.base_url)
-    if program_of(provider) or is_loopback(url.hostname or "") or urllib.request.proxy_bypass(url.netloc):
+    url = urlsplit(address)
+    if is_loopback(url.hostname or "") or urllib.request.proxy_bypass(url.netloc):
         return None
     proxies = urllib.request.getproxies()
     scheme = next((scheme for scheme in (url.scheme, "all") if proxies.get(scheme)), None)
@@ -42,13 +66,12 @@ def proxy_for(provider: Provider) -> str | None:
 
 
 def open_transports(hosts: Mapping[str, Provider]) -> dict[str, httpx.AsyncBaseTransport]:
-    """Hosts behind the same proxy share a pool."""
+    """Each program has a transport of its own, and all other providers share one pool."""
     from godex_py.providers.pool import Pool
 
-    pool = cache(Pool)
+    pool = cache(Pool)  # made only if a provider needs it
     return {
-        host: program(provider) if (program := program_of(provider)) else pool(proxy_for(provider))
-        for host, provider in hosts.items()
+        host: program(provider) if (program := program_of(provider)) else pool() for host, provider in hosts.items()
     }
 
 

@@ -36,6 +36,8 @@ async def with_failover(job: Job, caller: Caller, request: Request, chain: list[
             # An overflow is for the client to mend: it compacts the thread.
             if fault.kind is Kind.OVERFLOW or caller.writer.has_output:
                 raise
+            if fault.code == "upstream_stalled":
+                fault.kind = Kind.PERSISTENT  # or the client would repeat these minutes of silence, Codex five times
             faults[target.name] = fault
             if not targets:
                 raise _most_hopeful(faults) from None

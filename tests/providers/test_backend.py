@@ -97,11 +97,14 @@ def test_the_delay_that_the_provider_asks_for_is_kept(header, seconds):
 
 
 @pytest.mark.parametrize(
-    ("raised", "words"), [(httpx.ConnectError("refused"), "refused"), (httpx.ReadTimeout(""), "silent")]
+    ("raised", "kind", "words"),
+    [(httpx.ConnectError("refused"), Kind.UNAVAILABLE, "refused"), (httpx.ReadTimeout(""), Kind.PERSISTENT, "silent")],
 )
-def test_a_link_that_fails_is_named(raised, words):
+def test_a_link_that_fails_is_named(raised, kind, words):
     fault = play(answers=[raised]).fault
-    assert (fault.kind, words in fault.message, "127.0.0.1:9" in fault.message) == (Kind.UNAVAILABLE, True, True)
+    assert fault.kind is kind
+    assert words in fault.message
+    assert "127.0.0.1:9" in fault.message
 
 
 def test_an_endless_event_is_refused():

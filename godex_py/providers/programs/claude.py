@@ -36,7 +36,7 @@ _ENV = {
 async def _launch(site: Site, job: Job) -> Launch:
     arguments = [
         *_CHAT_ONLY,
-        f"--system-prompt-file={site.file('system.txt', job.system.encode())}",
+        f"--system-prompt-file={await site.file('system.txt', job.system.encode())}",
         f"--model={job.model}",
         "--thinking-display=summarized",
         *([f"--effort={job.effort}"] if job.effort else []),

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Literal
 
+import anyio
 import msgspec
 from msgspec import Struct
 
@@ -68,8 +69,8 @@ async def _launch(site: Site, job: Job) -> Launch:
     known_features = (await _ask(site, "features", "list")).split()  # an unknown one would stop it from starting
     catalog = _Catalog([model | _WITHOUT_TOOLS for model in await _catalog(site)])
     settings = _SETTINGS | {
-        "model_instructions_file": site.file("system.txt", (job.system or _NO_INSTRUCTIONS).encode()),
-        "model_catalog_json": site.file("catalog.json", encode(catalog)),
+        "model_instructions_file": await site.file("system.txt", (job.system or _NO_INSTRUCTIONS).encode()),
+        "model_catalog_json": await site.file("catalog.json", encode(catalog)),
         "model_reasoning_effort": job.effort,
         "openai_base_url": site.options.env.get("OPENAI_BASE_URL"),  # it does not read that variable itself
         "cli_auth_credentials_store": site.options.login_store,
@@ -82,7 +83,7 @@ async def _launch(site: Site, job: Job) -> Launch:
     for piece in flattened(job.messages):
         if isinstance(piece, str):
             texts.append(piece)
-        elif path := _image_file(site, piece, images + 1):
+        elif path := await _image_file(site, piece, images + 1):
             images += 1
             arguments.append(f"--image={path}")
             texts.append(f"[Image #{images}]")
@@ -92,17 +93,18 @@ async def _launch(site: Site, job: Job) -> Launch:
     return Launch(Command([*arguments, f"--model={job.model}", "-"], "\n\n".join(texts).encode()), omitted)
 
 
-def _image_file(site: Site, image: Image, number: int) -> str | None:
+async def _image_file(site: Site, image: Image, number: int) -> str | None:
     media_type, data = inline_media(image.url) or ("", "")
     with suppress(ValueError):
         if (kind := re.fullmatch(r"image/([a-z]+)", media_type)) and (content := base64.b64decode(data)):
-            return site.file(f"image-{number}.{kind[1]}", content)
+            return await site.file(f"image-{number}.{kind[1]}", content)
     return None
 
 
 async def _ask(site: Site, *arguments: str) -> str:
     """In an empty home, because the user's config may name this gateway's catalog in place of Codex's own."""
-    (home := site.folder / "home").mkdir(exist_ok=True)
+    home = site.folder / "home"
+    await anyio.Path(home).mkdir(exist_ok=True)
     return await site.output(Command(arguments, env={"CODEX_HOME": str(home)}))
 
 

@@ -1,14 +1,15 @@
-"""Runs a program apart from the user's files and keys, and leaves none of its processes behind."""
+"""Runs a program apart from the user's files and keys, and leaves none of its processes behind.
 
-import asyncio
+Whatever touches the disk runs in a thread, so that a slow one holds up only this run.
+"""
+
 import os
 import re
 import signal
 import subprocess
 import sys
-import tempfile
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -16,8 +17,10 @@ import anyio
 from anyio.abc import Process
 from msgspec import Meta, Struct
 
+from godex_py.clock import Timer, clock
 from godex_py.config import Positive
 from godex_py.executables import BATCH_SUFFIXES, find_executable
+from godex_py.providers.errors import is_out_of_files
 
 # What a program needs to start, to find its login and to reach its vendor. No key and no base URL.
 _INHERITED = re.compile(
@@ -88,8 +91,11 @@ class Child:
     def exit_code(self) -> int | None:
         return self._process.returncode
 
-    def stderr(self, most: int = _KEPT_OF_STDERR) -> str:
+    async def stderr(self, most: int = _KEPT_OF_STDERR) -> str:
         """Its last lines. Whole ones, since half a key would not be masked."""
+        return await anyio.to_thread.run_sync(self._read_stderr, most)
+
+    def _read_stderr(self, most: int) -> str:
         start = max(self._stderr.seek(0, os.SEEK_END) - most, 0)
         self._stderr.seek(start)
         text = self._stderr.read(most).decode(errors="replace").strip()
@@ -124,29 +130,31 @@ class Child:
 class Site:
     """The place of one run: a private folder for its files, and within that an empty working directory."""
 
-    def __init__(self, name: str, options: Options, own_variables: Sequence[str], folder: Path) -> None:
+    def __init__(self, executable: str, options: Options, own_variables: Sequence[str], folder: Path) -> None:
         self.options = options
         self.folder = folder
-        self._executable = find_program(options.program or name)
+        self._executable = executable
         self._env = {k: v for k, v in os.environ.items() if _INHERITED.fullmatch(k) or k in own_variables} | options.env
-        self._deadline = anyio.current_time() + options.max_seconds
-        (folder / "empty").mkdir()
+        self._deadline = clock.now() + options.max_seconds
 
-    def file(self, name: str, content: bytes) -> str:
-        (path := self.folder / name).write_bytes(content)
+    async def file(self, name: str, content: bytes) -> str:
+        path = self.folder / name
+        await anyio.Path(path).write_bytes(content)
         return str(path)
 
     @asynccontextmanager
     async def running(self, command: Command) -> AsyncIterator[Child]:
         # With files for stdin and stderr, neither side can block on a full pipe.
-        with tempfile.TemporaryFile(dir=self.folder) as stdin, tempfile.TemporaryFile(dir=self.folder) as stderr:
-            stdin.write(command.stdin)
-            stdin.seek(0)
+        async with (
+            anyio.TemporaryFile(dir=str(self.folder)) as stdin,
+            anyio.TemporaryFile(dir=str(self.folder)) as stderr,
+        ):
+            await stdin.write(command.stdin)
+            await stdin.seek(0)
             with anyio.CancelScope(shield=True):
-                child = Child(await self._start(command, stdin, stderr), stderr)
+                child = Child(await self._start(command, stdin.wrapped, stderr.wrapped), stderr.wrapped)
             # A timer, so that the limit also holds while a slow client keeps the output from being read.
-            left = self._deadline - anyio.current_time()
-            timer = asyncio.get_running_loop().call_later(left, child.expire, self.options.max_seconds)
+            timer = Timer(self._deadline - clock.now(), lambda: child.expire(self.options.max_seconds))
             try:
                 yield child
             finally:
@@ -162,10 +170,11 @@ class Site:
                 if len(printed) > _LONGEST_ANSWER:
                     raise ProgramError("program_failed", f"`{command.arguments[0]}` prints without end")
             if is_help:
-                return printed.decode(errors="replace") + child.stderr(_LONGEST_ANSWER)
+                return printed.decode(errors="replace") + await child.stderr(_LONGEST_ANSWER)
             if child.exit_code != 0:
                 asked = " ".join(command.arguments[:2])
-                raise ProgramError("program_failed", f"`{asked}` ended with code {child.exit_code}: {child.stderr()}")
+                words = await child.stderr()
+                raise ProgramError("program_failed", f"`{asked}` ended with code {child.exit_code}: {words}")
         return printed.decode(errors="replace")
 
     async def _start(self, command: Command, stdin: IO[bytes], stderr: IO[bytes]) -> Process:
@@ -183,16 +192,25 @@ class Site:
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
         except OSError as error:
-            raise ProgramError("program_missing", f"{self._executable}: {error.strerror}") from None
+            raise _system_failure(error, "program_missing", f"{self._executable}: {error.strerror}") from None
 
 
-@contextmanager
-def site_for(name: str, options: Options, own_variables: Sequence[str]) -> Iterator[Site]:
+@asynccontextmanager
+async def site_for(name: str, options: Options, own_variables: Sequence[str]) -> AsyncIterator[Site]:
+    executable = await anyio.to_thread.run_sync(find_program, options.program or name)
     try:
-        with tempfile.TemporaryDirectory(prefix="godex-", ignore_cleanup_errors=True) as folder:
-            yield Site(name, options, own_variables, Path(folder).absolute())
+        async with anyio.TemporaryDirectory(prefix="godex-", ignore_cleanup_errors=True) as folder:
+            await anyio.Path(folder, "empty").mkdir()
+            yield Site(executable, options, own_variables, Path(folder).absolute())
     except OSError as error:
-        raise ProgramError("program_failed", f"its temporary files: {error}") from None
+        raise _system_failure(error, "program_failed", f"its temporary files: {error}") from None
+
+
+def _system_failure(error: OSError, code: str, detail: str) -> ProgramError:
+    """The failure with this code and detail, unless the real cause is the gateway's limit on open files."""
+    if is_out_of_files(error):
+        return ProgramError("too_many_open_files", "the gateway has too many open files")
+    return ProgramError(code, detail)
 
 
 def find_program(program: str) -> str:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.faults import Fault, Kind
 from godex_py.protocol.secrets import Secrets
-from godex_py.providers.errors import classify
+from godex_py.providers.errors import RAISE_THE_FILE_LIMIT, classify
 from godex_py.providers.programs.process import Command, Options, Site
 from godex_py.providers.programs.prompt import Job
 from godex_py.providers.target import Target
@@ -19,6 +19,7 @@ _FAILURES = {
         "cannot be started",
         "Install it {install}, or give its path as {options}.program.",
     ),
+    "too_many_open_files": (Kind.UNAVAILABLE, "cannot be started", RAISE_THE_FILE_LIMIT),
     "program_busy": (Kind.THROTTLED, "is busy", "Wait a moment, or raise {options}.concurrency."),
     "program_timeout": (Kind.PERSISTENT, "ran out of time", "Ask for less, or raise {options}.max_seconds."),
     "program_has_tools": (Kind.BAD_OUTPUT, "was stopped, as it may only chat", "Ask for something that needs no tool."),

@@ -14,6 +14,7 @@ import anyio
 import httpx
 import msgspec
 
+from godex_py.clock import fail_after
 from godex_py.protocol.jsontext import UNREADABLE, without_lone_surrogates
 from godex_py.providers.codec import Codec, decode_object, encode
 from godex_py.providers.programs import prompt
@@ -55,16 +56,15 @@ class ProgramTransport(httpx.AsyncBaseTransport):
         program = self._program
         try:
             job = _job(body)
-            async with self._place(stall_seconds):
-                with site_for(program.name, self._options, program.own_variables) as site:
-                    launch = await program.launch(site, job)
-                    for subject in launch.omitted:
-                        yield _event("omitted", code=subject)
-                    output = _Lines(largest) if launch.command.prints_json else _Prose()
-                    async with site.running(launch.command) as child:
-                        while read := await _read(child, stall_seconds):
-                            yield output.feed(read)
-                        yield output.feed(b"") + _event("exit", code=child.exit_code, error=child.stderr())
+            async with self._place(stall_seconds), site_for(program.name, self._options, program.own_variables) as site:
+                launch = await program.launch(site, job)
+                for subject in launch.omitted:
+                    yield _event("omitted", code=subject)
+                output = _Lines(largest) if launch.command.prints_json else _Prose()
+                async with site.running(launch.command) as child:
+                    while read := await _read(child, stall_seconds):
+                        yield output.feed(read)
+                    yield output.feed(b"") + _event("exit", code=child.exit_code, error=await child.stderr())
         except ProgramError as error:
             yield _event("failure", code=error.code, error=error.detail)
 
@@ -75,10 +75,11 @@ class ProgramTransport(httpx.AsyncBaseTransport):
             raise ProgramError("program_busy", f"{options.concurrency} running and {options.max_queue} waiting")
         self._admitted += 1
         try:
-            with anyio.move_on_after(patience) as wait:
-                await self._places.acquire()
-            if wait.cancelled_caught:
-                raise ProgramError("program_busy", f"no run ended in {patience:g} s")
+            try:
+                with fail_after(patience):
+                    await self._places.acquire()
+            except TimeoutError:
+                raise ProgramError("program_busy", f"no run ended in {patience:g} s") from None
             try:
                 yield
             finally:
@@ -148,9 +149,11 @@ def _job(body: bytes) -> prompt.Job:
 
 
 async def _read(child: Child, stall_seconds: float) -> bytes:
-    with anyio.move_on_after(stall_seconds):
-        return await child.read()
-    raise httpx.ReadTimeout("")
+    try:
+        with fail_after(stall_seconds):
+            return await child.read()
+    except TimeoutError:
+        raise httpx.ReadTimeout("") from None
 
 
 def _event(kind: str, **fields: Any) -> bytes:
@@ -160,7 +163,7 @@ def _event(kind: str, **fields: Any) -> bytes:
 async def _list_models(program: Program, provider: Provider, transport: httpx.AsyncBaseTransport) -> list[str]:
     """It asks no model, so it does not wait in the transport's queue."""
     try:
-        with site_for(program.name, provider.unlisted.options, program.own_variables) as site:
+        async with site_for(program.name, provider.unlisted.options, program.own_variables) as site:
             listed = [name for name in await program.models(site) if _MODEL_ID.fullmatch(name)]
         if not listed:
             raise ProgramError("program_failed", "it lists no models")

@@ -1,0 +1,137 @@
+"""A host that takes a request and says nothing, a connection that died in silence, and hosts that are only slow."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from tests.support.items import chunk
+from tests.support.offline import make_gateway
+from tests.support.raw_host import RawHost, gateway_on, hang_up, send_reply, stay_silent, steps
+from tests.support.served import CODEX, Socket, eventually
+
+SHORT = {"header_seconds": 0.4}
+LATE = {"late_headers": True}
+DECISIONS = "SELECT reason FROM decisions WHERE request_id = ? AND subject = 'upstream'"
+
+
+def replay_differences(served, reply):
+    ((request_id,),) = served.traced(reply, "SELECT id FROM requests WHERE id = ?")
+    command = [sys.executable, "-m", "godex_py", "trace", "replay", request_id, "--json"]
+    printed = subprocess.run(command, env={"GODEX_HOME": served.gateway.home}, capture_output=True).stdout
+    return json.loads(printed)["differences"]
+
+
+def test_a_request_that_gets_no_reply_is_sent_again_on_a_new_connection(tmp_path):
+    host = RawHost(stay_silent)
+    with gateway_on(host, tmp_path, upstream=SHORT) as served:
+        reply = served.post()
+        assert reply.json()["status"] == "completed"
+        assert host.connections == [1, 2]
+        assert eventually(lambda: 1 in host.closed)
+        ((reason,),) = served.traced(reply, DECISIONS)
+        assert "no reply in upstream.header_seconds; sent again on a new one" in reason
+        assert "deepseek has not replied yet" in served.gateway.output()
+        assert replay_differences(served, reply) == []
+
+
+@pytest.mark.parametrize("provider", [{}, LATE])
+def test_a_kept_connection_that_died_in_silence_is_replaced(tmp_path, provider):
+    host = RawHost(send_reply, stay_silent)
+    with gateway_on(host, tmp_path, provider, upstream=SHORT) as served:
+        served.post()
+        assert served.events(CODEX)[-1]["type"] == "response.completed"
+    assert host.connections == [1, 1, 2]
+
+
+def test_a_host_that_never_replies_costs_two_sends_and_no_client_tries_again(tmp_path):
+    host = RawHost(*[stay_silent] * 9)
+    with gateway_on(host, tmp_path, upstream=SHORT, server={"keepalive_seconds": 0.1}) as served:
+        reply = served.post()
+        assert reply.json()["error"]["code"] == "upstream_stalled"
+        assert "providers.deepseek.late_headers" in reply.json()["error"]["message"]
+        assert reply.headers["x-should-retry"] == "false"
+        assert host.connections == [1, 2]
+        assert replay_differences(served, reply) == []
+
+        events = served.events(CODEX)
+        assert [event["type"] for event in events].count("response.in_progress") > 2
+        assert events[-1]["response"]["error"]["code"] == "invalid_prompt"  # the one at which Codex stops
+        websocket = Socket(served, **CODEX)
+        with websocket.link:
+            assert websocket.ask()["error"]["code"] == "invalid_prompt"
+        assert eventually(lambda: len(host.closed) == 6)
+
+
+def test_codex_does_not_repeat_a_stall_after_the_headers_either(tmp_path):
+    host = RawHost(steps(b"HTTP/1.1 200 OK\r\n\r\n"))
+    with gateway_on(host, tmp_path, upstream={"stall_seconds": 0.3}) as served:
+        assert served.events(CODEX)[-1]["response"]["error"]["code"] == "invalid_prompt"
+
+
+def test_the_next_target_of_a_chain_takes_over_from_a_silent_one(tmp_path):
+    chain = {"aliases": {"chain": ["deepseek/first", "deepseek/second"]}}
+    with gateway_on(RawHost(stay_silent, stay_silent), tmp_path, upstream=SHORT, models=chain) as served:
+        reply = served.post(model="chain")
+        assert served.traced(reply, "SELECT upstream_model, status FROM requests WHERE id = ?") == [
+            ("second", "completed")
+        ]
+
+
+@pytest.mark.parametrize("to_the_second", [stay_silent, hang_up, partial(send_reply, status=429, body=b"{}")])
+def test_a_late_reply_to_the_first_send_still_counts(tmp_path, to_the_second):
+    host = RawHost(steps(1.3, send_reply), to_the_second)
+    with gateway_on(host, tmp_path, upstream={"header_seconds": 0.8, "retries": 0}) as served:
+        assert served.post().json()["status"] == "completed"
+        assert eventually(lambda: 2 in host.closed)
+    assert host.connections == [1, 2]
+
+
+def test_long_thinking_after_the_headers_is_waited_for(tmp_path):
+    host = RawHost(steps(b"HTTP/1.1 200 OK\r\n\r\n", 1.0, chunk("stop", content="ok"), hang_up))
+    with gateway_on(host, tmp_path, upstream={"header_seconds": 0.2}) as served:
+        assert served.post().json()["status"] == "completed"
+    assert host.connections == [1]
+
+
+def test_a_host_with_late_headers_is_waited_for_and_asked_once(tmp_path):
+    host = RawHost(steps(1, send_reply))
+    with gateway_on(host, tmp_path, LATE, upstream={"header_seconds": 0.2}) as served:
+        assert served.post().json()["status"] == "completed"
+    assert host.connections == [1]
+
+
+def test_a_host_that_has_proved_slow_never_gets_a_second_copy_again(tmp_path):
+    host = RawHost(send_reply, steps(1, send_reply), stay_silent, steps(0.6, send_reply), steps(0.6, send_reply))
+    with gateway_on(host, tmp_path, LATE, upstream={"header_seconds": 0.2}) as served:
+        assert [served.post().status_code for _ in range(4)] == [200] * 4
+    assert host.connections == [1, 1, 2, 3, 4]
+
+
+def test_a_slow_upload_is_no_silence(tmp_path):
+    host = RawHost(pause_between_reads=0.02)
+    with gateway_on(host, tmp_path, upstream={"header_seconds": 0.6, "stall_seconds": 2}) as served:
+        served.post(model="deepseek/unlisted", input="x" * 30_000_000, store=False).raise_for_status()
+    assert host.connections == [1]
+
+
+def test_gemini_is_known_to_send_its_headers_late():
+    gateway = make_gateway(providers={"google": {"credentials": {"api_key": "k"}}})
+    assert gateway.providers["google"].unlisted.late_headers
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_tcp_keep_alive_is_on(tmp_path):
+    host = RawHost()
+
+    def timers():
+        """Of the connections to the host, as the kernel lists them. Timer 2 is keep-alive."""
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text(encoding="ascii").splitlines()]
+        return [row[5].partition(":")[0] for row in rows if row[2].endswith(f":{host.port:04X}")]
+
+    with gateway_on(host, tmp_path) as served:
+        served.post()
+        assert eventually(lambda: timers() == ["02"])
