@@ -1,13 +1,19 @@
 """The gateway's log, as plain lines or as JSON."""
 
+import atexit
 import json
 import logging
 import platform
+import signal
 import sys
 from datetime import UTC, datetime
+from functools import partial
 
-from godex_py.cli.terminal import printable
+from godex_py.cli.queued_output import QueuedOutput
+from godex_py.cli.terminal import counted, printable
 from godex_py.config import Logging
+from godex_py.responses.tally import LOST_LOG_LINES, Tally
+from godex_py.server.signals import termination_signals
 
 
 class _Formatter(logging.Formatter):
@@ -26,7 +32,9 @@ class _JsonFormatter(logging.Formatter):
         return json.dumps(place | getattr(record, "facts", {}) | {"message": super().format(record)})
 
 
-def start_logging(settings: Logging) -> None:
+def start_logging(settings: Logging, tally: Tally) -> None:
+    """From here on, nothing that this process prints or logs can make it wait."""
+    _queue_standard_streams(tally)
     handler = logging.StreamHandler(sys.stdout)
     if settings.format == "json":
         handler.setFormatter(_JsonFormatter(settings.node or platform.node()))
@@ -36,3 +44,29 @@ def start_logging(settings: Logging) -> None:
     logging.logThreads = logging.logMultiprocessing = False
     logging.basicConfig(level=logging.WARNING, handlers=[handler])  # libraries' debug lines may hold headers
     logging.getLogger("godex").setLevel(settings.level.upper())
+
+
+def _queue_standard_streams(tally: Tally) -> None:
+    """The streams themselves are replaced, since warnings and tracebacks go past `logging`."""
+    count_lost = partial(tally.add, LOST_LOG_LINES)
+    outputs = [QueuedOutput(stream, count_lost, _report_lost_lines) for stream in (sys.stdout, sys.stderr)]
+    sys.stdout, sys.stderr = outputs
+
+    def drain() -> None:
+        for output in outputs:
+            output.drain()
+
+    def drain_and_die(number: int, frame: object) -> None:
+        drain()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    atexit.register(drain)
+    # After its shutdown uvicorn raises the signal again, which would end the process before `atexit` runs.
+    for number in termination_signals():
+        signal.signal(number, drain_and_die)
+
+
+def _report_lost_lines(lines: int) -> None:
+    message = "The log lost %s while its output was blocked."
+    logging.getLogger("godex").error(message, counted(lines, "line"), extra={"facts": {"lost_lines": lines}})

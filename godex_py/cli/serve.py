@@ -41,24 +41,25 @@ def serve(arguments: Namespace) -> None:
     if arguments.launcher:
         print(base_url(listener), flush=True)
         sys.stdout = sys.stderr  # the launcher reads that one line; the rest is for the log
-    start_logging(config.logging)
-    if config.logging.format == "json":
-        logging.getLogger("godex").info("%s", "; ".join(takewhile(bool, _greeting(gateway, base_url(listener)))))
-    else:
-        print(*map(printable, _greeting(gateway, base_url(listener))), sep="\n", flush=True)
     if config.server.workers == 1:
+        start_logging(config.logging, gateway.tally)
+        _greet(gateway, base_url(listener))
         _run(gateway, listener, arguments.launcher)
     else:
-        from godex_py.server.workers import supervise
+        from godex_py.server.workers import shared_cells, supervise
 
-        if not supervise(_work, config.server.workers, listener, gateway.tally.size, config, os.getpid()):
+        cells = shared_cells(gateway.tally.size)
+        start_logging(config.logging, Tally(config.server, cells, config.server.workers))
+        _greet(gateway, base_url(listener))
+        if not supervise(_work, config.server.workers, listener, cells, config, os.getpid()):
             raise CommandError("the workers keep ending; the lines above say why")
 
 
 def _work(number: int, cells: MutableSequence[int], listener: socket.socket, config: Config, parent: int) -> None:
-    start_logging(config.logging)
+    tally = Tally(config.server, cells, number)
+    start_logging(config.logging, tally)
     with suppress(KeyboardInterrupt):
-        _run(Gateway(config, home(), tally=Tally(config.server, cells, number)), listener, parent)
+        _run(Gateway(config, home(), tally=tally), listener, parent)
 
 
 def _run(gateway: Gateway, listener: socket.socket, parent: int | None) -> None:
@@ -76,6 +77,14 @@ def _run(gateway: Gateway, listener: socket.socket, parent: int | None) -> None:
     gc.freeze()  # what is loaded by now lives for good, and need not be scanned again
     sys.setswitchinterval(0.001)  # or on a busy gateway the trace waits 5 ms after each statement, and falls behind
     server.run([listener])
+
+
+def _greet(gateway: Gateway, url: str) -> None:
+    lines = _greeting(gateway, url)
+    if gateway.config.logging.format == "json":
+        logging.getLogger("godex").info("%s", "; ".join(takewhile(bool, lines)))
+    else:
+        print(*map(printable, lines), sep="\n")
 
 
 def _greeting(gateway: Gateway, url: str) -> list[str]:

@@ -9,7 +9,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 
 from godex_py.protocol.deltas import Usage
 from godex_py.providers.target import Provider
-from godex_py.responses.tally import LOST_ROWS, OPEN_STREAMS, Tally
+from godex_py.responses.tally import LOST_LOG_LINES, LOST_ROWS, OPEN_STREAMS, Tally
 from godex_py.trace.record import Record
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # the library's own switch, which it reads on import
@@ -65,6 +65,9 @@ class Metrics:
         yield from (MultiProcessCollector(None) if is_shared else self._registry).collect()  # type: ignore[no-untyped-call]
         yield GaugeMetricFamily("godex_open_streams", "Streams being answered.", self._tally.total(OPEN_STREAMS))
         yield CounterMetricFamily("godex_lost_trace_rows", "Rows that the trace lacks.", self._tally.total(LOST_ROWS))
+        yield CounterMetricFamily(
+            "godex_lost_log_lines", "Lines that the log lacks.", self._tally.total(LOST_LOG_LINES)
+        )
 
     def page(self) -> bytes:
         return prometheus.generate_latest(self)

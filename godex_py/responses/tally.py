@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from godex_py.config import Server
 from godex_py.protocol.faults import Fault, Kind
 
-LOST_ROWS, OPEN_STREAMS, _FIRST_KEY = range(3)
+LOST_ROWS, LOST_LOG_LINES, OPEN_STREAMS, _FIRST_KEY = range(4)
 
 
 class Tally:
     def __init__(self, server: Server, cells: MutableSequence[int] | None = None, worker: int = 0) -> None:
-        """`cells` is memory that the workers share, of `size` numbers."""
+        """`cells` is memory that the workers share, of `size` numbers. The row after theirs is their supervisor's."""
         self._limits = server.max_concurrent
         self._columns = {name: column for column, name in enumerate([*server.api_keys] or [""], _FIRST_KEY)}
         self._width = _FIRST_KEY + len(self._columns)
-        self.size = self._width * server.workers
+        self.size = self._width * (server.workers + 1)
         self._cells = [0] * self._width if cells is None else cells
         self._row = worker * self._width
         for column in range(OPEN_STREAMS, self._width):  # the turns of a worker that died here have ended with it

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
+import anyio
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -17,7 +18,7 @@ from godex_py.codex.profile import client_profile
 from godex_py.protocol.faults import Fault, refusal
 from godex_py.responses.gateway import Gateway
 from godex_py.responses.report import conclude
-from godex_py.responses.tally import LOST_ROWS
+from godex_py.responses.tally import LOST_LOG_LINES, LOST_ROWS
 from godex_py.server import stored
 from godex_py.server.access import check_access, key_name
 from godex_py.server.chat.dialect import ChatDialect
@@ -38,13 +39,16 @@ def create_app(gateway: Gateway) -> ASGIApp:
 
     async def health(request: Request) -> Response:
         trace = {"enabled": gateway.config.trace.enabled, "lost_rows": gateway.tally.total(LOST_ROWS)}
-        return untraced({"status": "ok", "version": __version__, "trace": trace})
+        log = {"lost_lines": gateway.tally.total(LOST_LOG_LINES)}
+        return untraced({"status": "ok", "version": __version__, "trace": trace, "log": log})
 
     async def models(request: Request) -> Response:
+        await inventory.reload()
         return untraced(model_list(gateway.router, inventory, request))
 
     async def metrics(request: Request) -> Response:
-        return Response(gateway.metrics.page(), 200, {"x-request-id": new_request_id()}, "text/plain; version=0.0.4")
+        page = await anyio.to_thread.run_sync(gateway.metrics.page)  # with several workers, it reads their files
+        return Response(page, 200, {"x-request-id": new_request_id()}, "text/plain; version=0.0.4")
 
     def from_store(handle: Callable[[Store, Request], Awaitable[Any]]) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:

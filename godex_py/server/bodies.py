@@ -5,6 +5,7 @@ import io
 import sys
 import zlib
 
+import anyio
 from starlette.requests import Request
 
 from godex_py.protocol.faults import refusal
@@ -14,6 +15,8 @@ if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
+
+_LARGEST_DECOMPRESSED_IN_PLACE = 32_000  # compressed bytes; more go to a thread
 
 
 async def read_body(request: Request, limit_mb: float) -> bytes:
@@ -25,7 +28,12 @@ async def read_body(request: Request, limit_mb: float) -> bytes:
         reads.append(read)
         if (size := size + len(read)) > limit:
             raise too_large(limit_mb)
-    body = _decompressed(b"".join(reads), request.headers.get("content-encoding", "").strip().lower(), limit + 1)
+    body = b"".join(reads)
+    encoding = request.headers.get("content-encoding", "").strip().lower()
+    if encoding and size > _LARGEST_DECOMPRESSED_IN_PLACE:
+        body = await anyio.to_thread.run_sync(_decompressed, body, encoding, limit + 1)
+    else:
+        body = _decompressed(body, encoding, limit + 1)
     if len(body) > limit:
         raise too_large(limit_mb)
     return body.removeprefix(b"\xef\xbb\xbf")

@@ -15,6 +15,7 @@ import msgspec
 from anyio.abc import TaskGroup
 from msgspec import Struct
 
+from godex_py.clock import fail_after
 from godex_py.files import write_atomically
 from godex_py.protocol.jsontext import UNREADABLE
 from godex_py.providers.codec import codec_of
@@ -25,6 +26,7 @@ from godex_py.responses.gateway import Gateway
 FRESH_SECONDS = 3600
 RETRY_SECONDS = 60
 LONGEST_WAIT_SECONDS = 30
+_READING_SECONDS = 0.5
 _MOST_IDS = 5000
 _LONGEST_ID = 200
 _log = logging.getLogger("godex")
@@ -50,17 +52,36 @@ class Inventory:
         self._answers: dict[str, _Answer] = {}
         self._failures: dict[str, tuple[float, str]] = {}  # not in the file, so that the next command asks again
         self._asking: dict[str, anyio.Event] = {}
-        self._tasks: TaskGroup
+        self._reading: anyio.Event | None = None  # set when the read of the file that is under way has ended
+        self._writing = anyio.Lock()
+        self._tasks: TaskGroup | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with anyio.create_task_group() as self._tasks:
             yield
             self._tasks.cancel_scope.cancel()
+        self._tasks = None
 
     def load(self) -> None:
-        """Take up what any process has learnt since."""
-        stored = self._stored()
+        """Take up what any process has learnt since. Within `running` that is left to `reload`, as this one blocks."""
+        if self._tasks is None:
+            self._take_up(self._stored())
+
+    async def reload(self) -> None:
+        """Load in a thread. A slow disk is not waited for, and what it brings shows in a later listing."""
+        assert self._tasks
+        if self._reading is None or self._reading.is_set():
+            self._reading = anyio.Event()
+            self._tasks.start_soon(self._read, self._reading)
+        with anyio.move_on_after(_READING_SECONDS):
+            await self._reading.wait()
+
+    async def _read(self, done: anyio.Event) -> None:
+        self._take_up(await anyio.to_thread.run_sync(self._stored, abandon_on_cancel=True))
+        done.set()
+
+    def _take_up(self, stored: dict[str, _Answer]) -> None:
         for name, provider in self._gateway.providers.items():
             if (answer := stored.get(name)) and answer.asked == _fingerprint(provider) and answer.at > self._at(name):
                 self._answers[name] = answer
@@ -68,6 +89,7 @@ class Inventory:
 
     def refresh(self, *, even_if_fresh: bool = False) -> None:
         """Start to ask each provider whose list is due, and return at once."""
+        assert self._tasks
         for name, provider in self._gateway.providers.items():
             can_ask = codec_of(provider.unlisted.api).list_models and name not in self._asking
             if can_ask and (even_if_fresh or self._is_due(name)):
@@ -115,7 +137,8 @@ class Inventory:
         else:
             self._answers[name] = _Answer(_fingerprint(provider), self._clock(), sorted({*ids})[:_MOST_IDS])
             self._failures.pop(name, None)
-            self._store(name)
+            async with self._writing:  # one at a time, as each adds to what the file holds
+                await anyio.to_thread.run_sync(self._store, name, abandon_on_cancel=True)
         finally:
             self._asking.pop(name).set()
 
@@ -136,7 +159,7 @@ async def _ask(provider: Provider) -> list[str]:
     assert list_models
     (transport,) = open_transports({provider.base_url: provider}).values()
     try:
-        with anyio.fail_after(LONGEST_WAIT_SECONDS):
+        with fail_after(LONGEST_WAIT_SECONDS):
             return await list_models(provider, transport)
     finally:
         with anyio.CancelScope(shield=True):

@@ -7,29 +7,37 @@ import signal
 import socket
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, MutableSequence
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
-from typing import Any
+from typing import Any, cast
 
 from godex_py.responses.metrics import SHARED_FOLDER
+from godex_py.server.signals import termination_signals
 
 _PAUSE_SECONDS = 0.5
 _TRIES, _TRYING_SECONDS = 4, 60
+_CONTEXT = multiprocessing.get_context("spawn")  # the same on every system, and safe with threads
 _log = logging.getLogger("godex")
 
 
-def supervise(work: Callable[..., None], count: int, listener: socket.socket, tally_size: int, *more: Any) -> bool:
+def shared_cells(size: int) -> MutableSequence[int]:
+    """Memory for a `Tally`, which can be passed to the workers."""
+    return cast(MutableSequence[int], _CONTEXT.RawArray("q", size))
+
+
+def supervise(
+    work: Callable[..., None], count: int, listener: socket.socket, cells: MutableSequence[int], *more: Any
+) -> bool:
     """Each process runs `work(number, cells, listener, *more)`. False if they keep dying; true after a signal."""
-    context = multiprocessing.get_context("spawn")  # the same on every system, and safe with threads
-    cells, stops = context.RawArray("q", tally_size), []
+    stops: list[int] = []
 
     def start(number: int) -> BaseProcess:
-        process = context.Process(target=work, args=(number, cells, listener, *more))
+        process = _CONTEXT.Process(target=work, args=(number, cells, listener, *more))
         process.start()
         return process
 
-    for stop in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+    for stop in (signal.SIGINT, *termination_signals()):
         signal.signal(stop, lambda number, frame: stops.append(number))
     with tempfile.TemporaryDirectory(prefix="godex-metrics-") as folder:
         os.environ[SHARED_FOLDER] = folder  # the workers inherit it
