@@ -16,6 +16,8 @@ def conclude(gateway: Gateway, record: Record, status: Status, fault: Fault | No
     if fault:
         record.faults.append(fault)
         record.decisions.note_refusal(fault)
+    elif record.faults:  # it was noted from outside the turn, as when its client was dropped
+        fault = record.faults[-1]
     record.finish(status)
     gateway.metrics.observe(record)
     level = logging.WARNING if fault else logging.INFO

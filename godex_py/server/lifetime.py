@@ -1,20 +1,33 @@
 """Uvicorn, with an ending in which running turns finish or fail cleanly and the trace is flushed."""
 
+import logging
+import signal
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import anyio
 import uvicorn
 from starlette.types import ASGIApp
 
+from godex_py.clock import clock
+from godex_py.providers.errors import RAISE_THE_FILE_LIMIT, is_out_of_files
 from godex_py.responses.gateway import Gateway
 from godex_py.server.app import create_app
+from godex_py.server.http_protocol import WatchedHttpProtocol
 from godex_py.server.listener import BACKLOG
+from godex_py.server.signals import termination_signals
 from godex_py.server.websocket_protocol import BatchingProtocol
+
+_CHECK_SECONDS = 1
+_SECONDS_BETWEEN_WARNINGS = 60
+_log = logging.getLogger("godex")
 
 
 def uvicorn_config(app: ASGIApp, largest_frame: int = 2**24) -> uvicorn.Config:
     return uvicorn.Config(
         app,
+        http=WatchedHttpProtocol,
         ws=BatchingProtocol,
         ws_max_size=largest_frame,
         ws_per_message_deflate=False,
@@ -35,6 +48,42 @@ class GatewayServer(uvicorn.Server):
         # A frame a little past the limit is still read, so that it gets an error and a row in the trace.
         super().__init__(uvicorn_config(create_app(gateway), int(gateway.config.server.max_request_mb * 2**21)))
         self._gateway = gateway
+        self._next_check = 0.0
+        self._next_warning = 0.0
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        with clock.heartbeat():
+            await super().serve(sockets)
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Uvicorn's own signals, and SIGHUP."""
+        with super().capture_signals():
+            handlers = {number: signal.signal(number, self.handle_exit) for number in termination_signals()}
+            try:
+                yield
+            finally:
+                for number, handler in handlers.items():
+                    signal.signal(number, handler)
+
+    async def on_tick(self, counter: int) -> bool:
+        """Uvicorn calls this ten times a second."""
+        if clock.now() >= self._next_check:
+            self._next_check = clock.now() + min(_CHECK_SECONDS, self._gateway.config.server.client_seconds / 10)
+            self._drop_slow_clients()
+            self._warn_if_out_of_files()
+        return await super().on_tick(counter)
+
+    def _drop_slow_clients(self) -> None:
+        for connection in list(self.server_state.connections):
+            if isinstance(connection, WatchedHttpProtocol | BatchingProtocol):
+                connection.watch.check(connection, self._gateway)
+
+    def _warn_if_out_of_files(self) -> None:
+        """The event loop then closes each new connection without a word, so nothing else would tell."""
+        if clock.now() >= self._next_warning and is_out_of_files():
+            self._next_warning = clock.now() + _SECONDS_BETWEEN_WARNINGS
+            _log.warning("The gateway has too many open files, and turns new clients away. %s", RAISE_THE_FILE_LIMIT)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Uvicorn itself would close WebSockets at once, and cancel the rest without a terminal event.

@@ -23,6 +23,7 @@ from godex_py.server.access import key_name
 from godex_py.server.attending import attended
 from godex_py.server.bodies import read_body
 from godex_py.server.replies import error_reply, json_reply, record_headers
+from godex_py.server.slow_clients import watch_of
 from godex_py.trace.record import Front, Record
 
 _STREAM_HEADERS = {
@@ -71,6 +72,8 @@ class CreateResponse:
         stream = _EventStream(send, record, dialect)
         turn = Turn(gateway, client, record, stream.write)
         reply: Response | None = None
+        watch = watch_of(scope)
+        watch.begin_request(record)
         try:
             body = dialect.request(await read_body(request, gateway.config.server.max_request_mb))
             # With the body read, all that is left to receive is the client's departure.
@@ -86,6 +89,7 @@ class CreateResponse:
         except ClientDisconnect:
             pass
         finally:
+            watch.end_request()
             leave(gateway, record)
         if reply:
             await reply(scope, receive, send)

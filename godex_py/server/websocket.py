@@ -15,6 +15,7 @@ from godex_py.responses.report import leave
 from godex_py.responses.turn import Turn
 from godex_py.server.access import key_name
 from godex_py.server.attending import attended
+from godex_py.server.slow_clients import watch_of
 from godex_py.server.websocket_protocol import SEND_TEXTS
 from godex_py.session.recent import RecentHistories
 from godex_py.trace.record import new_request_id
@@ -28,6 +29,7 @@ class Connection:
         self._client = client_profile(websocket.headers)
         self._recent = RecentHistories(gateway.config.server.max_request_mb * 2**20)
         self._closed = anyio.Event()
+        self._watch = watch_of(scope)
 
     async def serve(self) -> None:
         await self._socket.accept(
@@ -52,6 +54,7 @@ class Connection:
         record = gateway.recorder.begin(self._client.name, key_name(self._socket))
         record.thread = thread_id(self._socket.headers)
         turn = Turn(gateway, self._client, record, self._write, self._recent)
+        self._watch.begin_request(record)
         try:
             with attended(turn, self._closed.wait, gateway.config.server.keepalive_seconds):
                 try:
@@ -63,6 +66,7 @@ class Connection:
                     event = {"type": "error", "status": error.status, **error.body, "headers": error.headers}
                     await self._write([Events([msgspec.json.encode(event)])])
         finally:
+            self._watch.end_request()
             leave(gateway, record)
 
     async def _write(self, batch: list[Events]) -> None:

@@ -110,13 +110,14 @@ def test_text_from_a_client_or_a_provider_cannot_control_the_terminal(served):
     served.deepseek.script(Failure(400, "\x1b]0;owned\x07"))
     assert "\x1b" in served.post().json()["error"]["message"]
     reply = served.post(model="a\x1b[2J\nforged line\x9b")
+    assert eventually(lambda: reply.headers["x-request-id"] in served.gateway.output())
     of_provider, of_client = served.gateway.output().split("\n")[-3:-1]
     assert "owned" in of_provider and of_provider.isprintable()
     assert reply.headers["x-request-id"] in of_client and of_client.isprintable()
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("stop", ["SIGTERM", "SIGINT", "SIGHUP"])
 def test_a_stop_lets_streams_end_within_the_grace_period_and_fails_the_rest_cleanly(tmp_path, stop):
     with serving(tmp_path, server={"grace_seconds": 2}) as served:
         slow, quick = (Wire([chunk(content="Hal"), pause, chunk("stop", content="f")]) for pause in (25.0, 0.6))
@@ -126,7 +127,7 @@ def test_a_stop_lets_streams_end_within_the_grace_period_and_fails_the_rest_clea
         assert eventually(lambda: served.deepseek.requests)
         request = served.http.build_request("POST", "/responses", json={"input": "hi", "stream": True})
         replies = [served.http.send(request, stream=True) for _ in range(2)]
-        served.gateway.process.send_signal(stop)
+        served.gateway.process.send_signal(getattr(signal, stop))
         with websocket.link:
             endings = [websocket.outcome(), *(read_stream(reply.read())[-1]["response"] for reply in replies)]
         served.gateway.process.wait(20)
