@@ -7,7 +7,7 @@ from msgspec import Raw
 from godex_py.bridge.capabilities import Capabilities, Effort, Range
 from godex_py.protocol.decisions import Decisions, rejection
 from godex_py.protocol.prefixes import digest
-from godex_py.protocol.request import Parameters, Request, decode_field
+from godex_py.protocol.request import KNOWN_FIELDS, Parameters, Request, decode_field
 
 _EFFORTS: tuple[Effort, ...] = get_args(Effort)
 _EFFORT_SYNONYMS = {"disabled": "none", "off": "none"}
@@ -23,7 +23,7 @@ _WHY_DROPPED = {
     "reasoning.context": "reasoning of all earlier turns is passed back",
 }
 # Fields that the plan or the gateway itself acts on.
-_HANDLED = {*Parameters.__struct_fields__, "reasoning.effort", "reasoning.summary", "text.format"} - _WHY_DROPPED.keys()
+_HANDLED = {*KNOWN_FIELDS, "reasoning.effort", "reasoning.summary", "text.format"} - _WHY_DROPPED.keys()
 _ALSO_NATIVE = ("reasoning.summary", "max_tool_calls")
 _OF_CHAT = ("seed", "logit_bias", "logprobs", "top_logprobs", "prediction", "presence_penalty", "frequency_penalty")
 _NEVER_NATIVE = ("client_metadata", "stream_options", *_OF_CHAT)

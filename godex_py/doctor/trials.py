@@ -15,6 +15,7 @@ from godex_py.protocol.client import SDK
 from godex_py.protocol.deltas import Usage
 from godex_py.protocol.faults import Fault, Kind
 from godex_py.protocol.moulds import Events
+from godex_py.protocol.prefixes import PrefixCache
 from godex_py.providers.descriptor import Model, api_defaults, at_path
 from godex_py.providers.target import Target
 from godex_py.responses.gateway import Gateway
@@ -140,7 +141,9 @@ class Trials:
     async def send_anew(self, request: dict[str, Any], model: Model) -> Outcome:
         gateway, target = self._gateway, self._target
         target.provider.models[target.model_id] = model
-        gateway.translator = Translator(strict=False)  # its cache knows a model by name only
+        # Without a cache, as that knows a model by name only.
+        config = msgspec.structs.replace(gateway.config, compatibility="adapt")
+        gateway.translator = Translator(config, PrefixCache(0), gateway.memory.issuers)
         record, fault, response = gateway.recorder.begin("probe"), None, {}
         self._tap.body = b""
         body = msgspec.json.encode({"model": target.name, "store": False, **request})

@@ -11,10 +11,12 @@ from godex_py.protocol.faults import Fault, refusal
 NULL = Raw(b"null")
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
-# Escaped backslashes and whole pairs are matched first, so that only true lone halves reach the group.
-_ESCAPES = re.compile(
-    rb"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})"
-)
+_HIGH_HALF = rb"\\u[dD][89abAB][0-9a-fA-F]{2}"
+_LOW_HALF = rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+_ANY_HALF = re.compile(rb"\\u[dD][89a-fA-F]")
+_LONE_HALF = re.compile(rb"%b(?!%b)|%b(?<!%b%b)" % (_HIGH_HALF, _LOW_HALF, _LOW_HALF, _HIGH_HALF, _LOW_HALF))
+_OUTSIDE_A_PAIR = re.compile(rb"(?<!%b)\\|(?!%b)\\|\Z" % (_HIGH_HALF, _LOW_HALF))
+_SLICE_BYTES = 2**20
 
 decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
 decode_elements = msgspec.json.Decoder(list[Raw]).decode
@@ -22,7 +24,18 @@ decode_elements = msgspec.json.Decoder(list[Raw]).decode
 
 def without_lone_surrogates(document: bytes) -> bytes:
     """Half an emoji, left by a cut at a UTF-16 boundary, is legal JSON but not text. It becomes U+FFFD."""
-    return _ESCAPES.sub(lambda match: rb"\ufffd" if match[1] else match[0], document)
+    if b"\0" in document or not _ANY_HALF.search(document):
+        return document
+    # Escaped backslashes are hidden behind a byte that JSON never holds, so that each one left begins an escape.
+    text = document.replace(b"\\\\", b"\0")
+    # In slices, since a substitution takes a hundred bytes of memory for each match.
+    slices, start = [], 0
+    while start < len(text):
+        cut = _OUTSIDE_A_PAIR.search(text, start + _SLICE_BYTES)
+        end = cut.start() if cut else len(text)
+        slices.append(_LONE_HALF.sub(rb"\\ufffd", text[start:end]))
+        start = end
+    return b"".join(slices).replace(b"\0", b"\\\\")
 
 
 def is_object(text: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from godex_py.protocol.bounded import BoundedCache
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.itemlist import ItemList
 from godex_py.protocol.jsontext import NULL, UNREADABLE, unreadable
@@ -37,13 +38,13 @@ class ToolChoice(Struct, omit_defaults=True):
     tools: list["ToolChoice"] | None = None
 
 
-class Parameters(Struct):
+class Parameters(Struct, frozen=True):
+    """The small fields of a request, decoded. They are only ever read from `Request.fields`, so the two agree."""
+
     type: str | None = None  # of a WebSocket frame
     generate: bool | None = None
     model: str | None = None
     input: str | list[Raw] | None = None  # a list is empty here; see `Request.items`
-    instructions: Raw = NULL
-    tools: Raw = NULL
     tool_choice: str | ToolChoice | None = None
     parallel_tool_calls: bool | None = None
     reasoning: ReasoningOptions | None = None
@@ -78,8 +79,23 @@ class Request(Document):
 
     parameters: Parameters
 
-    def with_parameters(self, **changes: Any) -> "Request":
-        return msgspec.structs.replace(self, parameters=msgspec.structs.replace(self.parameters, **changes))
+    @property
+    def instructions(self) -> Raw:
+        return self.fields.get("instructions", NULL)
+
+    @property
+    def tools(self) -> Raw:
+        return self.fields.get("tools", NULL)
+
+    def with_fields(self, **changes: Any) -> "Request":
+        """The request as if the client had sent these values. None takes a field out."""
+        fields = self.fields.copy()
+        for name, value in changes.items():
+            if value is None:
+                fields.pop(name, None)
+            else:
+                fields[name] = Raw(msgspec.json.encode(value))
+        return Request(fields, self.items, _parameters(fields))
 
     def with_items(self, items: ItemList) -> "Request":
         return Request(self.fields, items, self.parameters)
@@ -88,8 +104,8 @@ class Request(Document):
         """The request for going on once the model has made a call, which meets a demand for one."""
         choice = self.parameters.tool_choice
         if isinstance(choice, ToolChoice) and choice.type == "allowed_tools":
-            return self.with_parameters(tool_choice=msgspec.structs.replace(choice, mode="auto"))
-        return self.with_parameters(tool_choice=None)
+            return self.with_fields(tool_choice=decode_field(self, "tool_choice", dict[str, Raw]) | {"mode": "auto"})
+        return self.with_fields(tool_choice=None)
 
     def given(self) -> list[str]:
         """The paths of the fields that have a value, looking inside the two option groups."""
@@ -110,36 +126,33 @@ class Request(Document):
 
     def restored_document(self) -> dict[str, Any]:
         """The body as if the client had sent everything that was filled in for it."""
-        tools = {} if self.parameters.tools == NULL else {"tools": self.parameters.tools}
-        return {**self.fields, **tools, "input": self.items}
+        return {**self.fields, "input": self.items}
 
 
+KNOWN_FIELDS = (*Parameters.__struct_fields__, "instructions", "tools")
+SPLITTER = Splitter("input", (*KNOWN_FIELDS, "client_metadata", "service_tier", "stream_options", "truncation"))
 _PARAMETERS = msgspec.json.Decoder(Parameters, strict=False)  # 1000.0 and "1000" have one reading
-_USUAL = (*Parameters.__struct_fields__, "client_metadata", "service_tier", "stream_options", "truncation")
 
 
-def request_splitter(cache_bytes: int = 0) -> Splitter:
-    return Splitter("input", _USUAL, cache_bytes)
-
-
-_UNCACHED = request_splitter()
-
-
-def decode_request(body: bytes, decisions: Decisions, splitter: Splitter = _UNCACHED) -> Request:
-    return as_request(splitter.split(body, decisions))
+def decode_request(body: bytes, decisions: Decisions) -> Request:
+    """Read a body afresh, without a cache."""
+    return as_request(SPLITTER.split(body, decisions, BoundedCache(0), ""))
 
 
 def as_request(document: Document) -> Request:
     fields = document.fields
-    try:
-        parameters = _PARAMETERS.decode(msgspec.json.encode(fields | {"instructions": None, "tools": None}))
-    except UNREADABLE as error:
-        raise unreadable(error) from None
-    parameters.instructions, parameters.tools = fields.get("instructions", NULL), fields.get("tools", NULL)
+    parameters = _parameters(fields)
     if isinstance(parameters.input, str):
         message = {"type": "message", "role": "user", "content": parameters.input}
         return Request(fields, ItemList([Raw(msgspec.json.encode(message))]), parameters)
     return Request(fields, document.items, parameters)
+
+
+def _parameters(fields: dict[str, Raw]) -> Parameters:
+    try:
+        return _PARAMETERS.decode(msgspec.json.encode(fields | {"instructions": None, "tools": None}))
+    except UNREADABLE as error:
+        raise unreadable(error) from None
 
 
 def decode_field(request: Request, name: str, kind: Any) -> Any:

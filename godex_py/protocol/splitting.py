@@ -47,25 +47,29 @@ class _Opening(Struct):
     rest_bytes: int  # of the body that its first items are views of
 
 
+Openings = BoundedCache[tuple[int, bytes], _Opening]  # by the place where each ends, and its last bytes
+
+
 class Splitter:
-    def __init__(self, list_name: str, usual_fields: Iterable[str] = (), cache_bytes: int = 0) -> None:
+    """Splits the bodies of one API. It has no state: the openings that it has seen are in the caller's cache."""
+
+    def __init__(self, list_name: str, usual_fields: Iterable[str] = ()) -> None:
         """A body that has only usual fields is read in one pass, and any other in two."""
         self._list_name = list_name
         others = [(name, Raw, Raw()) for name in usual_fields if name != list_name]
         usual = msgspec.defstruct("Usual", [(list_name, list[Raw]), *others], forbid_unknown_fields=True)
         self._decode_usual = msgspec.json.Decoder(usual).decode
-        self._openings: BoundedCache[tuple[int, bytes], _Opening] = BoundedCache(cache_bytes)  # by their ends
 
-    def split(self, body: bytes, decisions: Decisions) -> Document:
+    def split(self, body: bytes, decisions: Decisions, openings: Openings, owner: str) -> Document:
         try:
-            return self._resumed(body) or self._afresh(body)
+            return self._resumed(body, openings, owner) or self._afresh(body, openings, owner)
         except UNREADABLE as error:
             if (mended := without_lone_surrogates(body)) == body:
                 raise unreadable(error) from None
         decisions.repaired("body", "half of a UTF-16 surrogate pair became U+FFFD")
-        return self.split(mended, decisions)
+        return self.split(mended, decisions, openings, owner)
 
-    def _afresh(self, body: bytes) -> Document:
+    def _afresh(self, body: bytes, openings: Openings, owner: str) -> Document:
         fields, listed = self._parse(body)
         items = ItemList(listed)
         if items.size >= _SHORTEST_OPENING:
@@ -73,13 +77,15 @@ class Splitter:
             start = _only_place(body, items[0], 0, len(body) - items.size + len(items[0]))
             end = _end_of(body, items[-1], items.size)
             if start is not None and end is not None:
-                self._keep(body, start, end, items, len(body) - items.size)  # which they keep alive
+                _keep(openings, owner, body, start, end, items, len(body) - items.size)  # which they keep alive
         return Document(fields, items)
 
-    def _resumed(self, body: bytes) -> Document | None:
+    def _resumed(self, body: bytes, openings: Openings, owner: str) -> Document | None:
+        if len(body) <= _SHORTEST_OPENING:
+            return None
         view = memoryview(body)
-        key = self._likely_opening(body)
-        if key is None or not (known := self._openings.get("", key)) or known.digest != digest(view[: known.end]):
+        key = next(((end, last) for end, last in openings.newest_first(owner) if body.endswith(last, 0, end)), None)
+        if key is None or (known := openings.get(owner, key)) is None or known.digest != digest(view[: known.end]):
             return None
         shortened = b"".join([view[: known.start], _STAND_IN, view[known.end :]])
         try:
@@ -90,9 +96,9 @@ class Splitter:
             return None
         items = known.items.extended(item.copy() for item in listed[1:])  # or each would keep its body alive
         if end := _end_of(shortened, listed[-1], known.start + sum(map(len, listed))):
-            self._openings.pop("", key)
+            openings.pop(owner, key)
             end += len(body) - len(shortened)
-            self._keep(body, known.start, end, items, known.rest_bytes)
+            _keep(openings, owner, body, known.start, end, items, known.rest_bytes)
         return Document(fields, items)
 
     def _parse(self, body: bytes) -> tuple[dict[str, Raw], list[Raw]]:
@@ -105,16 +111,10 @@ class Splitter:
             return fields | {name: _NO_ITEMS}, decode_elements(fields[name])
         return fields, []
 
-    def _likely_opening(self, body: bytes) -> tuple[int, bytes] | None:
-        if len(body) > _SHORTEST_OPENING:
-            for end, ending in self._openings.newest_first(""):
-                if body.endswith(ending, 0, end):
-                    return end, ending
-        return None
 
-    def _keep(self, body: bytes, start: int, end: int, items: ItemList, rest_bytes: int) -> None:
-        opening = _Opening(start, end, digest(memoryview(body)[:end]), items, rest_bytes)
-        self._openings.put("", (end, body[end - _SAMPLE : end]), opening, items.held_bytes + rest_bytes)
+def _keep(openings: Openings, owner: str, body: bytes, start: int, end: int, items: ItemList, rest_bytes: int) -> None:
+    opening = _Opening(start, end, digest(memoryview(body)[:end]), items, rest_bytes)
+    openings.put(owner, (end, body[end - _SAMPLE : end]), opening, items.held_bytes + rest_bytes)
 
 
 def _end_of(body: bytes, item: Raw, at_least: int) -> int | None:

@@ -87,7 +87,7 @@ async def _checked_reply(caller: Caller, translation: Translation, restorer: Cal
         translation.plan = plan.corrected(breach, reply.text if reply.held else "", reply.calls)
         caller.writer.close()
         if reply.held and caller.ciphertexts:  # the items that they belong with never go out
-            caller.gateway.translator.issuers.refused(target.origin, caller.ciphertexts)
+            caller.gateway.memory.issuers.refused(caller.record.owner, target.origin, caller.ciphertexts)
         reply = await caller.call(translation, "correction", hold_text=contract.holds_text or announced)
         if announced and reply.calls and reply.text:
             decisions.dropped("output.text", "the refused reply had announced the call already")

@@ -56,7 +56,7 @@ class Caller(msgspec.Struct):
         self.name_model(request.parameters.model, target)
         decisions = Decisions()
         try:
-            translation = self.gateway.translator.translate(request, target, self.client, decisions)
+            translation = self.gateway.translator.translate(request, target, self.client, decisions, record.owner)
         finally:
             record.decisions.merge(decisions)
         record.echo = self.writer.bulk = translation.echo
@@ -107,7 +107,7 @@ class Caller(msgspec.Struct):
             raise
         finally:
             if target.model.native:
-                gateway.translator.issuers.issued(target.origin, self.ciphertexts)
+                gateway.memory.issuers.issued(record.owner, target.origin, self.ciphertexts)
             attempt.usage, attempt.ended_ms = machine.usage, record.elapsed_ms
             if machine.usage and target.model.price:
                 attempt.cost_usd = target.model.price.cost(machine.usage, record.started_at)

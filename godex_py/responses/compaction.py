@@ -19,6 +19,7 @@ from godex_py.responses.answering import Ending
 from godex_py.responses.caller import Caller
 from godex_py.session.snapshots import item_ids
 
+_ENTRY_BYTES = 300
 _SHRINKINGS = 6
 _LONGEST_SUMMARY_TOKENS = 32_768
 _MOST_KEPT_BYTES = 80_000
@@ -47,13 +48,22 @@ async def compact(caller: Caller, request: Request, target: Target) -> Ending:
     return Ending("finished", [item], new_history=kept_beside_summary(items, budget))
 
 
+def remember_tools(caller: Caller, request: Request) -> None:
+    """Note the tools of a thread's ordinary turn, for the request for its summary."""
+    # Side requests, which have a format, come with other tools.
+    if (thread := caller.record.own_thread) and request.parameters.text_format is None:
+        size = len(request.tools) + len(thread.id) + _ENTRY_BYTES
+        caller.gateway.memory.thread_tools.put(*thread, request.tools.copy(), size)
+
+
 async def summarise(caller: Caller, request: Request, target: Target) -> Ending:
     """Answer a client's own request for a summary, with text."""
     # It leaves out its tools, though they are the start of the prefix that the provider has cached.
-    tools = caller.gateway.translator.tools_of(caller.record.own_thread or "")
-    if tools and tools != request.parameters.tools:
+    thread = caller.record.own_thread
+    tools = caller.gateway.memory.thread_tools.get(*thread) if thread else None
+    if tools and tools != request.tools:
         caller.record.decisions.repaired("tools", "the thread's tools are sent again, so that its cache is hit")
-        request = request.with_parameters(tools=tools)
+        request = request.with_fields(tools=tools)
         caller.record.body("restored", request.restored_document(), len(tools))
     caller.writer.message(await _summary(caller, request, target, [_NO_TOOLS]), "final_answer")
     return Ending("finished")
@@ -71,7 +81,7 @@ async def _summary(caller: Caller, request: Request, target: Target, instruction
     # Clients compact with a tenth of the window left, and some providers count the output limit against it.
     window = target.model.context_window
     limit = window and min(window // 16, _LONGEST_SUMMARY_TOKENS, target.model.max_output_tokens or window)
-    request = request.with_parameters(text=None, tool_choice=None, parallel_tool_calls=None, max_output_tokens=limit)
+    request = request.with_fields(text=None, tool_choice=None, parallel_tool_calls=None, max_output_tokens=limit)
     whole = request.items
     budget = 0
     for shrinkings in range(_SHRINKINGS + 1):

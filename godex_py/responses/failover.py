@@ -59,7 +59,7 @@ async def _past_bad_signatures(job: Job, caller: Caller, request: Request, targe
     items = (decode_item(item, Decisions(), caller.gateway.config.server.max_depth) for item in request.items)
     # A host also pairs the ids of items with its reasoning.
     contents = [text for item in items for name in ("encrypted_content", "id") if (text := getattr(item, name, None))]
-    caller.gateway.translator.issuers.refused(target.origin, contents)
+    caller.gateway.memory.issuers.refused(caller.record.owner, target.origin, contents)
     caller.record.decisions.dropped("input.reasoning.encrypted_content", "the provider refused it; sent again without")
     return await job(caller, request, target)
 

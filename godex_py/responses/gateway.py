@@ -14,12 +14,12 @@ import msgspec
 
 from godex_py.checking import ConfigError, nearest
 from godex_py.config import Config, Logging, Session, is_loopback
-from godex_py.protocol.request import request_splitter
 from godex_py.protocol.secrets import Secrets
 from godex_py.providers.registry import checked_url, load_providers
 from godex_py.providers.search import searxng
 from godex_py.providers.target import Provider, Target
 from godex_py.providers.transport import open_transports, program_of, proxy_for
+from godex_py.responses.caches import Caches, Memory
 from godex_py.responses.metrics import Metrics
 from godex_py.responses.routing import Router
 from godex_py.responses.standings import Standings
@@ -28,14 +28,17 @@ from godex_py.responses.translation import Translator
 from godex_py.session.backends import make_store
 from godex_py.trace.recorder import Recorder
 
-_OPENINGS_BYTES = 24_000_000
-
 
 class Gateway:
     """Making one checks all the settings and touches nothing. `running` opens the files and connections."""
 
     def __init__(
-        self, config: Config, home: Path, environ: Mapping[str, str] = os.environ, tally: Tally | None = None
+        self,
+        config: Config,
+        home: Path,
+        environ: Mapping[str, str] = os.environ,
+        tally: Tally | None = None,
+        caches: Caches | None = None,
     ) -> None:
         if not (is_loopback(config.server.host) or config.server.api_keys):
             problem = f"{config.server.host} is open to other machines, so server.api_keys must name at least one key"
@@ -57,12 +60,9 @@ class Gateway:
         self.secrets_of = {name: Secrets([*provider_keys, token]) for name, token in tokens}
         self.sessions = make_store(config, home, self.secrets_of)
         self.searcher = self._searcher(config.web_search.provider)
-        self.splitter = request_splitter(_OPENINGS_BYTES)
-        self.translator = Translator(
-            strict=config.compatibility == "strict",
-            has_searcher=self.searcher is not None,
-            max_depth=config.server.max_depth,
-        )
+        self.caches = caches or Caches()
+        self.memory = Memory()
+        self.translator = Translator(config, self.caches.histories, self.memory.issuers)
         self.recorder = Recorder(
             self.trace_path, config.trace, self.secrets, self._shareable_settings(), partial(self.tally.add, LOST_ROWS)
         )

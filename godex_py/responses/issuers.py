@@ -4,37 +4,65 @@ An envelope names its issuer. Native ciphertext cannot, since it passes untouche
 been refused.
 """
 
-from collections import OrderedDict
 from collections.abc import Iterable
 
+from msgspec import Struct
+
+from godex_py.protocol.bounded import BoundedCache
 from godex_py.protocol.prefixes import digest
 
-_REMEMBERED = 50_000
+_ENTRY_BYTES = 300
+
+
+class _Ciphertext(Struct, frozen=True, gc=False):
+    issuer: str | None = None
+    refused_by: tuple[str, ...] = ()
+
+
+_UNSEEN = _Ciphertext()
 
 
 class Issuers:
-    def __init__(self) -> None:
-        self.generation = 0  # changes whenever an earlier answer of `is_own` may no longer hold
-        self._origins: OrderedDict[bytes, str] = OrderedDict()
+    """The models that issued or refused each ciphertext and item id, by its digest."""
 
-    def is_own(self, origin: str, content: str) -> bool | None:
-        if _key(origin + content) in self._origins:
+    def __init__(self, budget_bytes: int) -> None:
+        self._known: BoundedCache[bytes, _Ciphertext] = BoundedCache(budget_bytes)
+
+    def is_own(self, owner: str, origin: str, key: bytes) -> bool | None:
+        known = self._known.get(owner, key) or _UNSEEN
+        if origin in known.refused_by:
             return False
-        issuer = self._origins.get(_key(content))
-        return None if issuer is None else issuer == origin
+        return None if known.issuer is None else known.issuer == origin
 
-    def issued(self, origin: str, contents: Iterable[str]) -> None:
-        self._note(map(_key, contents), origin)
+    def issued(self, owner: str, origin: str, contents: Iterable[str]) -> None:
+        for key in map(_key, contents):
+            known = self._known.get(owner, key) or _UNSEEN
+            self._known.put(owner, key, _Ciphertext(known.issuer or origin, known.refused_by), _ENTRY_BYTES)
 
-    def refused(self, origin: str, contents: Iterable[str]) -> None:
-        self._note((_key(origin + content) for content in contents), origin)
-        self.generation += 1
+    def refused(self, owner: str, origin: str, contents: Iterable[str]) -> None:
+        for key in map(_key, contents):
+            known = self._known.get(owner, key) or _UNSEEN
+            if origin not in known.refused_by:
+                self._known.put(owner, key, _Ciphertext(known.issuer, (*known.refused_by, origin)), _ENTRY_BYTES)
 
-    def _note(self, keys: Iterable[bytes], origin: str) -> None:
-        for key in keys:
-            self._origins.setdefault(key, origin)
-        while len(self._origins) > _REMEMBERED:
-            self._origins.popitem(last=False)
+
+class IssuerLookups:
+    """The answers that one cached history was built on. It stays valid exactly as long as they hold."""
+
+    def __init__(self, issuers: Issuers, owner: str, origin: str) -> None:
+        self._issuers = issuers
+        self._owner = owner
+        self._origin = origin
+        self._answers: dict[bytes, bool | None] = {}
+
+    def is_own(self, content: str) -> bool | None:
+        key = _key(content)
+        self._answers[key] = self._issuers.is_own(self._owner, self._origin, key)
+        return self._answers[key]
+
+    def still_hold(self) -> bool:
+        is_own = self._issuers.is_own
+        return all(is_own(self._owner, self._origin, key) is answer for key, answer in self._answers.items())
 
 
 def _key(text: str) -> bytes:

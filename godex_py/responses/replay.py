@@ -24,7 +24,7 @@ from godex_py.responses.standings import Standings
 from godex_py.responses.turn import Turn
 from godex_py.session.memory import MemoryStore
 from godex_py.session.store import Link, Snapshot
-from godex_py.trace.record import Record
+from godex_py.trace.record import OwnThread, Record
 from godex_py.trace.recording import Call, Recording
 
 _LINK_ERRORS = {"connection_failed": httpx.ReadError, "upstream_stalled": httpx.ReadTimeout}
@@ -58,7 +58,7 @@ class _RecordedStandings(Standings):
         super().__init__(0)
         self._tried = [call.target for call in calls]
 
-    def order(self, chain: list[Target], thread: str | None) -> list[Target]:
+    def order(self, chain: list[Target], thread: OwnThread | None) -> list[Target]:
         return sorted(chain, key=lambda target: [*self._tried, target.name].index(target.name))
 
 
@@ -98,7 +98,7 @@ def _restore_issuers(gateway: Gateway, recording: Recording) -> None:
     asked = _CIPHERTEXT.findall(json.dumps(recording.request))
     for call in recording.calls[:1]:
         sent = {*_CIPHERTEXT.findall(json.dumps(call.body))}
-        gateway.translator.issuers.refused(f"responses/{call.target}", [each for each in asked if each not in sent])
+        gateway.memory.issuers.refused("", f"responses/{call.target}", [each for each in asked if each not in sent])
 
 
 async def ask_again(

@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from godex_py.bridge.declarations import SearchSource
 from godex_py.bridge.echo import echo_bulk
 from godex_py.bridge.history import Audience, History
 from godex_py.bridge.plan import Plan, make_plan
-from godex_py.config import Server
+from godex_py.config import Config
 from godex_py.protocol.client import ClientProfile
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.limits import check_depth
@@ -17,9 +17,8 @@ from godex_py.protocol.prefixes import PrefixCache, digest, fingerprint
 from godex_py.protocol.request import Request, decode_field
 from godex_py.providers.codec import codec_of
 from godex_py.providers.target import Target
-from godex_py.responses.issuers import Issuers
+from godex_py.responses.issuers import IssuerLookups, Issuers
 
-_CACHE_BYTES = 48_000_000
 _OVERHEAD_BYTES = 8000  # of a thread with nothing in it
 
 
@@ -36,59 +35,47 @@ class Translation(Struct):
         return str(codec_of(self.target.model.api).url(self.target))
 
 
-class _Thread(Struct):
+class TranslatedThread(Struct):
+    """A thread's history as far as it has been translated, which its next request extends."""
+
     history: History
     echo: bytes
+    lookups: IssuerLookups
 
 
 class Translator:
     """The cache is pure: with or without it, the same request gives the same body and the same decisions."""
 
-    def __init__(self, *, strict: bool, has_searcher: bool = False, max_depth: int = Server().max_depth) -> None:
-        self._strict = strict
-        self._threads: PrefixCache[_Thread] = PrefixCache(_CACHE_BYTES)
-        self._has_searcher = has_searcher
-        self._max_depth = max_depth
-        self.issuers = Issuers()
-        self._tools: PrefixCache[Raw] = PrefixCache(_CACHE_BYTES // 6)
+    def __init__(self, config: Config, threads: PrefixCache[TranslatedThread], issuers: Issuers) -> None:
+        self._strict = config.compatibility == "strict"
+        self._has_searcher = config.web_search.provider is not None
+        self._max_depth = config.server.max_depth
+        self._threads = threads
+        self._issuers = issuers
 
-    def remember_tools(self, thread: str, tools: Raw) -> None:
-        self._tools.put("", fingerprint([thread.encode()]), tools.copy(), len(tools) + 200)
-
-    def tools_of(self, thread: str) -> Raw | None:
-        """The tools of the thread's last ordinary turn, if this process served it."""
-        if tools := self._tools.take("", fingerprint([thread.encode()]))[1]:
-            self.remember_tools(thread, tools)  # the summary may be asked for again
-        return tools
-
-    def translate(self, request: Request, target: Target, client: ClientProfile, decisions: Decisions) -> Translation:
-        given = request.parameters
-        context = digest(
-            fingerprint([target.name.encode(), b"%d" % self.issuers.generation, given.instructions, given.tools])
-        )
+    def translate(
+        self, request: Request, target: Target, client: ClientProfile, decisions: Decisions, owner: str = ""
+    ) -> Translation:
+        context = digest(fingerprint([target.name.encode(), request.instructions, request.tools]))
         prints = context + request.items.prints
         # Taken out while it is extended, so that a failure halfway leaves nothing behind.
-        known, thread = self._threads.take("", prints)
-        if thread is None:
-            check_depth(given.tools, self._max_depth - 1, "tools")
-            thread = self._start(request, target)
+        known, thread = self._threads.take(owner, prints)
+        if thread is None or not thread.lookups.still_hold():
+            check_depth(request.tools, self._max_depth - 1, "tools")
+            known, thread = 0, self._start(request, target, owner)
         for item in request.items[max(known - 1, 0) :]:
             thread.history.add(item)
         plan = make_plan(request, thread.history, target.model, client, decisions, strict=self._strict)
-        size = request.items.held_bytes + 3 * len(thread.echo) + _OVERHEAD_BYTES
-        self._threads.put("", prints, thread, size)
+        size = request.items.held_bytes + 3 * len(thread.echo) + len(target.name) + _OVERHEAD_BYTES
+        self._threads.put(owner, prints, thread, size)
         return Translation(target, plan, thread.echo)
 
-    def _start(self, request: Request, target: Target) -> _Thread:
+    def _start(self, request: Request, target: Target, owner: str) -> TranslatedThread:
         model, origin = target.model, target.origin
         search: SearchSource = "configured" if self._has_searcher else "vendor" if model.search else None
-
-        is_own = partial(self.issuers.is_own, origin)
-        audience = Audience(
-            model, partial(codec_of(model.api).spell, model), origin, is_own, search, self._max_depth - 2
-        )
-        instructions, tools = (
-            decode_field(request, "instructions", str),
-            decode_field(request, "tools", list[Any]) or [],
-        )
-        return _Thread(History(audience, instructions, tools), echo_bulk(instructions, tools))
+        lookups = IssuerLookups(self._issuers, owner, origin)
+        spell = partial(codec_of(model.api).spell, model)
+        audience = Audience(model, spell, origin, lookups.is_own, search, self._max_depth - 2)
+        instructions = decode_field(request, "instructions", str)
+        tools = decode_field(request, "tools", list[Any]) or []
+        return TranslatedThread(History(audience, instructions, tools), echo_bulk(instructions, tools), lookups)

@@ -16,10 +16,10 @@ from godex_py.bridge.events import EventWriter, Status
 from godex_py.protocol.client import ClientProfile, event_error
 from godex_py.protocol.faults import Fault, Kind, refusal
 from godex_py.protocol.limits import check_breadth, check_request, too_large
-from godex_py.protocol.request import Request, decode_request
+from godex_py.protocol.request import SPLITTER, Request, as_request
 from godex_py.responses.answering import Ending, answer
 from godex_py.responses.caller import Caller
-from godex_py.responses.compaction import compact, compaction_resource, ends_in_trigger, summarise
+from godex_py.responses.compaction import compact, compaction_resource, ends_in_trigger, remember_tools, summarise
 from godex_py.responses.failover import Job, with_failover
 from godex_py.responses.gateway import Gateway
 from godex_py.responses.outlet import Outlet, Send
@@ -58,7 +58,7 @@ class Turn:
         try:
             with self._until_shutdown():
                 request = self._admit(self._decode(body) if isinstance(body, bytes) else body, front)
-                with self._gateway.tally.turn(record.key_name or "", is_stream=self._outlet.is_streaming):
+                with self._gateway.tally.turn(record.owner, is_stream=self._outlet.is_streaming):
                     request = await self._session.restore(request, insist_on_calls=not self._client.checks_own_calls)
                     ending = await self._answer(request, front)
                 response = await self._finish(ending)
@@ -100,7 +100,8 @@ class Turn:
             raise too_large(limits.max_request_mb)
         check_breadth(body, limits.max_items)
         try:
-            return decode_request(body, record.decisions, self._gateway.splitter)
+            openings = self._gateway.caches.responses_openings
+            return as_request(SPLITTER.split(body, record.decisions, openings, record.owner))
         except Fault:
             record.body("client", body, len(body))
             raise
@@ -118,7 +119,7 @@ class Turn:
         if front == "compact":
             if not given.model:
                 raise refusal("request", "missing_parameter", "The compact route needs a model.", param="model")
-            request = request.with_parameters(store=False, stream=False)
+            request = request.with_fields(store=False, stream=False)
         self._outlet.is_streaming = front == "websocket" or bool(request.parameters.stream)
         self._writer.settings = echo_settings(request)
         return request
@@ -134,9 +135,8 @@ class Turn:
             job = compact
         elif self._client.asks_for_summary and self._client.asks_for_summary(request):
             job = summarise
-        elif self._client.asks_for_summary and record.own_thread and request.parameters.text_format is None:
-            # Side requests, which have a format, come with other tools.
-            self._gateway.translator.remember_tools(record.own_thread, request.parameters.tools)
+        elif self._client.asks_for_summary:
+            remember_tools(self._caller, request)
         return await with_failover(job, self._caller, request, targets)
 
     async def _finish(self, ending: Ending) -> Raw:

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from msgspec import Struct
 
@@ -23,6 +23,13 @@ Purpose = Literal["answer", "correction", "summary", "search"]
 
 def new_request_id() -> str:
     return f"req_{secrets.token_hex(12)}"
+
+
+class OwnThread(NamedTuple):
+    """A thread's id together with the name of its key, in the order in which a `BoundedCache` takes them."""
+
+    owner: str
+    id: str
 
 
 class Body(Struct):
@@ -83,9 +90,9 @@ class Record:
         return self.key_name or ""
 
     @property
-    def own_thread(self) -> str | None:
+    def own_thread(self) -> OwnThread | None:
         """Clients choose their threads' ids, so what is remembered of one is kept apart for each key."""
-        return self.thread and f"{self.owner}/{self.thread}"
+        return OwnThread(self.owner, self.thread) if self.thread else None
 
     @property
     def usage(self) -> Usage | None:

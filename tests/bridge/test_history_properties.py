@@ -3,9 +3,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from godex_py.responses.translation import Translator
 from tests.support.items import IMAGE, PATCH_TOOL, asst, call, dev, function, message, namespace, out, thought, user
-from tests.support.offline import translate
+from tests.support.offline import new_translator, translate
 from tests.support.simulator import MODELS, refusal
 
 models = st.sampled_from([f"{vendor}/{model}" for vendor, ids in MODELS.items() for model in ids])
@@ -79,7 +78,7 @@ def test_extending_a_finished_turn_extends_the_upstream_request(history, more, d
 
 @given(histories, st.lists(st.integers(0, 12), max_size=5), tools, st.lists(models, min_size=1, max_size=2))
 def test_resuming_from_the_cache_changes_neither_body_nor_decisions(history, cuts, declared, turn_models):
-    warm = Translator(strict=False)
+    warm = new_translator()
     for turn, cut in enumerate([*cuts, 12, 12]):
         model = turn_models[turn % len(turn_models)]
         resumed = translate(history[:cut], model, tools=declared, translator=warm)

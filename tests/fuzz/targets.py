@@ -15,8 +15,7 @@ from godex_py.protocol.faults import Fault
 from godex_py.protocol.moulds import Events, MouldFinder
 from godex_py.protocol.request import decode_request
 from godex_py.providers.chat.reply import ReplyReader
-from godex_py.responses.translation import Translator
-from tests.support.offline import default_gateway
+from tests.support.offline import default_gateway, new_translator
 
 SCHEMAS = {"run": Raw(b'{"properties":{"cmd":{"type":"string"},"ms":{"anyOf":1}}}')}
 
@@ -70,7 +69,7 @@ def request(data):
     """A body is refused with a fault, or becomes valid JSON for the provider."""
     with suppress(Fault):
         decisions = Decisions()
-        translation = Translator(strict=False).translate(
+        translation = new_translator().translate(
             decode_request(data, decisions), _target("deepseek-flash"), SDK, decisions
         )
         assert json.loads(msgspec.json.encode(translation.body()).decode())["messages"]

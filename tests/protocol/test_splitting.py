@@ -3,9 +3,10 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from godex_py.protocol.bounded import BoundedCache
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.faults import Fault
-from godex_py.protocol.request import request_splitter
+from godex_py.protocol.request import SPLITTER
 from tests.support.items import user
 
 OPENING = json.dumps(user("A thread must be this long to be remembered. " * 800))
@@ -20,10 +21,10 @@ endings = st.sampled_from([
 ])  # fmt: skip
 
 
-def split(splitter, body):
+def split(openings, body):
     decisions = Decisions()
     try:
-        document = splitter.split(body.encode(), decisions)
+        document = SPLITTER.split(body.encode(), decisions, openings, "")
     except Fault as fault:
         return fault.message
     listed = document.items
@@ -33,20 +34,31 @@ def split(splitter, body):
 @settings(max_examples=400)
 @given(beginnings, commas, st.lists(items, max_size=6), st.lists(st.tuples(st.integers(0, 6), endings), min_size=2))
 def test_a_remembered_opening_changes_no_result(beginning, comma, later, turns):
-    remembering = request_splitter(cache_bytes=200_000)
+    remembering = BoundedCache(200_000)
     for count, ending in turns:
         body = beginning + comma.join([OPENING, *later[:count]]) + ending
-        assert split(remembering, body) == split(request_splitter(), body)
+        assert split(remembering, body) == split(BoundedCache(0), body)
+
+
+def items_of(body, openings, owner=""):
+    return SPLITTER.split(body.encode(), Decisions(), openings, owner).items
 
 
 def test_a_longer_thread_shares_the_items_of_its_opening():
-    splitter = request_splitter(cache_bytes=200_000)
-    first, second = (splitter.split(f'{{"input":[{OPENING}{more}]}}'.encode(), Decisions()) for more in ("", ',"go"'))
-    assert second.items[0] is first.items[0]
-    assert bytes(second.items[1]) == b'"go"'
+    openings = BoundedCache(200_000)
+    first, second = (items_of(f'{{"input":[{OPENING}{more}]}}', openings) for more in ("", ',"go"'))
+    assert second[0] is first[0]
+    assert bytes(second[1]) == b'"go"'
 
 
 def test_many_small_items_count_for_the_memory_that_they_take():
-    splitter, body = request_splitter(cache_bytes=200_000), f'{{"input":["first",{"0," * 40_000}"last"]}}'.encode()
-    first, second = (splitter.split(body, Decisions()) for _ in range(2))
-    assert second.items[0] is not first.items[0]
+    openings, body = BoundedCache(200_000), f'{{"input":["first",{"0," * 40_000}"last"]}}'
+    first, second = (items_of(body, openings) for _ in range(2))
+    assert second[0] is not first[0]
+
+
+def test_a_thread_past_the_budget_leaves_the_others_in_the_cache():
+    openings, body = BoundedCache(200_000), f'{{"input":[{OPENING}]}}'
+    before = items_of(body, openings)
+    items_of(json.dumps({"input": [user("A huge one. " * 30_000)]}), openings)
+    assert items_of(body, openings)[0] is before[0]

@@ -8,12 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from godex_py.bridge.events import REASONING, EventWriter
+from godex_py.protocol.bounded import BoundedCache
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.itemlist import ItemList
+from godex_py.protocol.prefixes import PrefixCache
 from godex_py.protocol.sse import Reader
 from godex_py.server.chat.chunks import ChunkWriter
 from godex_py.server.chat.completion import Manner, completion
-from godex_py.server.chat.messages import as_items
+from godex_py.server.chat.messages import MessageReader
+from godex_py.server.chat.recall import ReplyMemory
 from godex_py.trace.record import Record
 from tests.support.items import call, thought
 
@@ -27,17 +30,20 @@ def said(text):
     return {"type": "message", "role": "assistant", "content": parts}
 
 
+def manner():
+    return Manner(Record("sdk", lambda size: True), ReplyMemory(BoundedCache(0), ""))
+
+
 def message_of(output):
     response = msgspec.Raw(msgspec.json.encode({"created_at": 0, "model": "m", "output": output}))
-    whole = completion(response, Manner(Record("sdk", lambda size: True)))
+    whole = completion(response, manner())
     return json.loads(msgspec.json.encode(whole))["choices"][0]["message"]
 
 
 def items_of(*messages, decisions=None):
     raw = [msgspec.Raw(json.dumps(message).encode()) for message in messages]
-    return json.loads(
-        msgspec.json.encode(as_items(ItemList(raw), Decisions() if decisions is None else decisions, 128, "another"))
-    )
+    reader = MessageReader(PrefixCache(0), manner().memory, 128)
+    return json.loads(msgspec.json.encode(reader.items(ItemList(raw), Decisions() if decisions is None else decisions)))
 
 
 def plain(text):
@@ -69,7 +75,7 @@ def test_the_parts_of_a_summary_are_paragraphs_in_both_forms():
         writer.open_part("rs_1")
         writer.write(REASONING, text)
     writer.close()
-    frames = ChunkWriter(Manner(Record("sdk", lambda size: True)), dict).frames(writer.drain())
+    frames = ChunkWriter(manner(), dict).frames(writer.drain())
     deltas = [json.loads(data)["choices"][0]["delta"] for data in Reader().feed(frames)]
     streamed = "".join(delta.get("reasoning_content", "") for delta in deltas)
     assert streamed == message_of(writer.output)["reasoning_content"] == "One.\n\nTwo."

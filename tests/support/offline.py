@@ -15,6 +15,7 @@ from godex_py.protocol.client import SDK
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.faults import Fault
 from godex_py.protocol.request import decode_request
+from godex_py.responses.caches import Caches, Memory
 from godex_py.responses.gateway import Gateway
 from godex_py.responses.translation import Translator
 from godex_py.responses.turn import Turn
@@ -37,6 +38,10 @@ def make_gateway(**settings):
 
 
 default_gateway = cache(make_gateway)
+
+
+def new_translator(config=None):
+    return Translator(config or Config(), Caches().histories, Memory().issuers)
 
 
 @dataclass
@@ -62,7 +67,7 @@ def translate(input="hi", model=DEFAULT, *, gateway=None, translator=None, clien
     gateway, decisions = gateway or default_gateway(), Decisions()
     request = decode_request(json.dumps({"model": model, "input": input, **fields}).encode(), decisions)
     target = gateway.router.route(model, decisions)[0]
-    translator = translator or Translator(strict=gateway.config.compatibility == "strict")
+    translator = translator or new_translator(gateway.config)
     raw = msgspec.json.encode(translator.translate(request, target, client, decisions).body())
     return Translated(json.loads(raw), list(decisions), raw)
 

@@ -6,7 +6,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from godex_py.protocol.jsontext import NULL
-from godex_py.server.chat.details import Step, remember, write_details
+from godex_py.server.chat.details import Step, write_details
+from godex_py.server.chat.recall import ReplyMemory
 from godex_py.server.chat.tools import members, text_of
 from godex_py.trace.record import Record
 
@@ -16,9 +17,11 @@ _CUT_SHORT = {"max_output_tokens": "length", "content_filter": "content_filter"}
 
 
 class Manner(Struct):
-    """What the request said about the form of its reply."""
+    """What the request said about the form of its reply, and where that reply is to be remembered."""
 
     record: Record
+    memory: ReplyMemory
+    conversation: bytes = b""  # the digest of the request's messages
     legacy_calls: bool = False
     json_only: bool = False
     include_usage: bool = False
@@ -144,9 +147,8 @@ def chat_message(response: Response, manner: Manner) -> dict[str, Any]:
     message |= {field: text for field, text in texts.items() if text}
     if needs_layout:
         message["reasoning_details"] = write_details(layout)
-        if calls:
-            remember(layout, manner.record.key_name or "", [call["id"] for call in calls])
     if calls:
+        manner.memory.remember(manner.conversation, [call["id"] for call in calls], layout if needs_layout else [])
         message |= {"function_call": calls[0]["function"]} if manner.legacy_calls else {"tool_calls": calls}
     return message
 

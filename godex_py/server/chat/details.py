@@ -13,7 +13,6 @@ from msgspec import Raw, Struct
 
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.jsontext import NULL, UNREADABLE
-from godex_py.protocol.prefixes import PrefixCache, digest
 from godex_py.server.chat.tools import members, text_of
 
 Item = dict[str, Any]
@@ -27,30 +26,12 @@ class Step(Struct, omit_defaults=True, gc=False):
     span: tuple[int, int] = (0, 0)  # of a text, in the characters of `content`
 
 
-_LAYOUT = msgspec.json.Decoder(list[Step])
-_remembered: PrefixCache[bytes] = PrefixCache(16_000_000)
+decode_layout = msgspec.json.Decoder(list[Step]).decode
 
 
 def write_details(layout: list[Step]) -> list[dict[str, Any]]:
     data = _PREFIX + msgspec.json.encode(layout).decode()
     return [{"type": "reasoning.encrypted", "format": "unknown", "index": 0, "data": data}]
-
-
-def remember(layout: list[Step], owner: str, call_ids: list[Any]) -> None:
-    """Most clients rebuild a message from its content and calls alone, and a tool loop needs its signatures."""
-    data = msgspec.json.encode(layout)
-    _remembered.put(owner, _key(owner, call_ids), data, len(data) + 200)
-
-
-def recalled(owner: str, call_ids: list[Any]) -> list[Step]:
-    if (data := _remembered.take(owner, key := _key(owner, call_ids))[1]) is None:
-        return []
-    _remembered.put(owner, key, data, len(data) + 200)
-    return _LAYOUT.decode(data)
-
-
-def _key(owner: str, call_ids: list[Any]) -> bytes:
-    return digest(msgspec.json.encode([owner, call_ids]))
 
 
 def read_details(details: list[Raw], decisions: Decisions) -> tuple[list[Step], list[Raw]]:
@@ -98,7 +79,7 @@ def rebuilt(layout: list[Step], said: list[Item], calls: list[Item]) -> list[Ite
 def _opened(data: Raw) -> list[Step]:
     text = text_of(data) or ""
     try:
-        return _LAYOUT.decode(text.removeprefix(_PREFIX)) if text.startswith(_PREFIX) else []
+        return decode_layout(text.removeprefix(_PREFIX)) if text.startswith(_PREFIX) else []
     except UNREADABLE:
         return []
 

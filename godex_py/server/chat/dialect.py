@@ -12,6 +12,8 @@ from godex_py.protocol.request import Request
 from godex_py.responses.gateway import Gateway
 from godex_py.server.chat.chunks import ChunkWriter
 from godex_py.server.chat.completion import Manner, completion
+from godex_py.server.chat.messages import MessageReader
+from godex_py.server.chat.recall import ReplyMemory
 from godex_py.server.chat.request import read_request, responses_request
 from godex_py.server.responses import Dialect
 from godex_py.trace.record import Record
@@ -33,7 +35,7 @@ class ChatDialect(Dialect):
 
     def __init__(self, record: Record, gateway: Gateway) -> None:
         super().__init__(record, gateway)
-        self._manner = Manner(record)
+        self._manner = Manner(record, ReplyMemory(gateway.memory.chat_layouts, record.owner))
         self.frames = ChunkWriter(self._manner, self._stream_error).frames
 
     @staticmethod
@@ -41,12 +43,16 @@ class ChatDialect(Dialect):
         return _CLIENT
 
     def request(self, body: bytes) -> Request:
-        request = read_request(body, self._record, self._gateway.config.server)
+        limits, caches = self._gateway.config.server, self._gateway.caches
+        request = read_request(body, self._record, limits, caches.chat_openings)
         options, manner = request.options, self._manner
         manner.legacy_calls = options.wants_legacy_calls
         manner.json_only = bool(options.response_format and options.response_format.type != "text")
         manner.include_usage = bool(options.stream_options and options.stream_options.include_usage)
-        return responses_request(request, self._record, self._gateway.config.server.max_depth)
+        reader = MessageReader(caches.chat_transcripts, manner.memory, limits.max_depth)
+        translated = responses_request(request, self._record, reader)
+        manner.conversation = reader.conversation
+        return translated
 
     def reply(self, response: Raw) -> Any:
         return completion(response, self._manner)

@@ -13,34 +13,47 @@ from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.itemlist import ItemList
 from godex_py.protocol.jsontext import NULL, decode_elements
 from godex_py.protocol.limits import check_depth
-from godex_py.protocol.prefixes import PrefixCache, digest
-from godex_py.server.chat.details import Item, read_details, rebuilt, recalled
+from godex_py.protocol.prefixes import PrefixCache
+from godex_py.server.chat.details import Item, Step, read_details, rebuilt
+from godex_py.server.chat.recall import Recalls, ReplyMemory, conversation_with
 from godex_py.server.chat.tools import members, text_of
 
 _NO_TEXT = Raw(b'""')
 _EMPTY = (NULL, _NO_TEXT, Raw(b"[]"), Raw(b"{}"))
 # What SDKs add to a message that they have read. It repeats the rest.
 _DERIVED = ("index", "parsed", "parsed_arguments")
-_CACHE_BYTES = 24_000_000
-_transcripts: "PrefixCache[_Transcript]" = PrefixCache(_CACHE_BYTES)
+_OVERHEAD_BYTES = 1000  # of a transcript with nothing in it
 
 
-def as_items(messages: ItemList, decisions: Decisions, max_depth: int, owner: str = "") -> ItemList:
-    """Only the messages that are new since the thread's last request are read."""
-    prints = digest(b"%d" % max_depth) + messages.prints
-    known, transcript = _transcripts.take(owner, prints)
-    transcript = transcript or _Transcript(max_depth, owner)
-    transcript.add(messages, max(known - 1, 0))
-    _transcripts.put(owner, prints, transcript, messages.held_bytes + 1000)
-    decisions.merge(transcript.decisions)
-    return transcript.items
+class MessageReader:
+    """Reads the messages of one request. Only those that are new since the thread's last request are translated."""
+
+    def __init__(self, transcripts: "PrefixCache[_Transcript]", memory: ReplyMemory, max_depth: int) -> None:
+        self.conversation = b""  # the digest of the messages, once they are read
+        self._transcripts = transcripts
+        self._memory = memory
+        self._max_depth = max_depth
+
+    def items(self, messages: ItemList, decisions: Decisions) -> ItemList:
+        owner = self._memory.owner
+        known, transcript = self._transcripts.take(owner, messages.prints)
+        if transcript is None or not self._memory.still_holds(transcript.recalls):
+            known, transcript = 0, _Transcript(self._memory, self._max_depth)
+        transcript.add(messages, known)
+        size = max(messages.held_bytes, transcript.items.held_bytes) + _OVERHEAD_BYTES
+        self._transcripts.put(owner, messages.prints, transcript, size)
+        decisions.merge(transcript.decisions)
+        self.conversation = transcript.conversation
+        return transcript.items
 
 
 class _Transcript:
-    def __init__(self, max_depth: int, owner: str) -> None:
-        self._owner = owner
+    def __init__(self, memory: ReplyMemory, max_depth: int) -> None:
         self.items = ItemList()
         self.decisions = Decisions()
+        self.conversation = b""  # the digest of what has been said so far
+        self.recalls: Recalls = {}
+        self._memory = memory
         self._max_depth = max_depth
         self._custom_calls: set[bytes] = set()
         self._open_legacy_call: str | None = None
@@ -52,12 +65,16 @@ class _Transcript:
             role = text_of(message.pop("role", NULL)) or "user"
             if role == "assistant":
                 items += self._model_turn(message, position)
-            elif role in ("tool", "function"):
-                items.append(self._result(message, is_legacy=role == "function"))
             else:
-                items.append({"type": "message", "role": role, "content": self._content(message, "input_text")})
+                items.append(self._input(role, message))
+                self.conversation = conversation_with(self.conversation, items[-1:])
             self._drop_rest(message, "messages")
         self.items = self.items.extended(Raw(msgspec.json.encode(item)) for item in items)
+
+    def _input(self, role: str, message: dict[str, Raw]) -> Item:
+        if role in ("tool", "function"):
+            return self._result(message, is_legacy=role == "function")
+        return {"type": "message", "role": role, "content": self._content(message, "input_text")}
 
     def _model_turn(self, message: dict[str, Raw], position: int) -> list[Item]:
         calls = [self._call(members(call)) for call in _listed(message.pop("tool_calls", NULL))]
@@ -73,12 +90,22 @@ class _Transcript:
 
         thoughts = [message.pop("reasoning_content", NULL), message.pop("reasoning", NULL)]
         layout, detailed = read_details(_listed(message.pop("reasoning_details", NULL)), self.decisions)
-        if layout := layout or (recalled(self._owner, [call["call_id"] for call in calls]) if calls else []):
+        if calls and not layout:
+            layout = self._recalled([call["call_id"] for call in calls])
+        self.conversation = conversation_with(self.conversation, said + calls)
+        if layout:
             return rebuilt(layout, said, calls)
         if texts := [thought for thought in thoughts if thought not in _EMPTY][:1] or detailed:
             summary = [{"type": "summary_text", "text": text} for text in texts]
             return [{"type": "reasoning", "summary": summary}, *said, *calls]
         return said + calls or [{"type": "message", "role": "assistant", "content": ""}]
+
+    def _recalled(self, call_ids: list[Any]) -> list[Step]:
+        layout = self._memory.recall(self.conversation, call_ids, self.recalls)
+        if layout:
+            reason = "they did not come back with a turn's calls, so they are recalled from that reply"
+            self.decisions.repaired("messages.reasoning_details", reason)
+        return layout
 
     def _call(self, call: dict[str, Raw]) -> Item:
         call_id = call.pop("id", NULL)

@@ -12,8 +12,8 @@ from godex_py.protocol.itemlist import ItemList
 from godex_py.protocol.jsontext import NULL, UNREADABLE, decode_elements, decode_members, unreadable
 from godex_py.protocol.limits import check_breadth, check_request
 from godex_py.protocol.request import Request, as_request
-from godex_py.protocol.splitting import Document, Splitter
-from godex_py.server.chat.messages import as_items
+from godex_py.protocol.splitting import Document, Openings, Splitter
+from godex_py.server.chat.messages import MessageReader
 from godex_py.server.chat.tools import Choice, Named, declaration, function_declaration, tool_choice
 from godex_py.trace.record import Record
 
@@ -84,16 +84,16 @@ _DEFAULTS: dict[str, tuple[Any, ...]] = {
 # The pipeline would act on these, though they mean nothing in a Chat request.
 _RESPONSES_ONLY = ("type", "generate", "input", "instructions", "text", "previous_response_id")
 
-_SPLITTER = Splitter("messages", cache_bytes=24_000_000)
+_SPLITTER = Splitter("messages")
 _OPTIONS = msgspec.json.Decoder(Options, strict=False)
 _ANY = msgspec.json.Decoder(float_hook=float)
 
 
-def read_request(body: bytes, record: Record, limits: Server) -> ChatRequest:
+def read_request(body: bytes, record: Record, limits: Server, openings: Openings) -> ChatRequest:
     """Check the body against the limits, and trace it as the client sent it."""
     check_breadth(body, limits.max_items)
     try:
-        document = _SPLITTER.split(body, record.decisions)
+        document = _SPLITTER.split(body, record.decisions, openings, record.owner)
         _check_messages(document.fields)
     except Fault:
         record.body("client", body, len(body))
@@ -107,14 +107,14 @@ def read_request(body: bytes, record: Record, limits: Server) -> ChatRequest:
         raise unreadable(error) from None
 
 
-def responses_request(request: ChatRequest, record: Record, max_depth: int) -> Request:
+def responses_request(request: ChatRequest, record: Record, reader: MessageReader) -> Request:
     options, decisions = request.options, record.decisions
     _refuse_the_impossible(options)
     if options.store:
         decisions.dropped("store", "the gateway stores no Chat completions")
     try:
         passed = _passed_on(request.fields, decisions)
-        items = as_items(request.messages, decisions, max_depth, record.key_name or "")
+        items = reader.items(request.messages, decisions)
         translated = _settings(options, decisions) | _tool_settings(options, decisions)
     except UNREADABLE as error:
         raise unreadable(error) from None
