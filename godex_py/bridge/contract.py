@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from godex_py.bridge.call_forms import unfenced
 from godex_py.bridge.messages import FlatCall
-from godex_py.bridge.schemas import Schema
 from godex_py.protocol.faults import Stage
 
 
@@ -16,19 +15,30 @@ class Breach(Struct, frozen=True):
     fault: str  # names the place and the rule, and never quotes a value
 
 
+class SchemaCheck(Struct, frozen=True):
+    """A text that must match a schema, and how to name the breach if it does not."""
+
+    schema: Raw
+    text: str
+    stage: Stage
+    code: str
+    subject: str
+
+
 class Contract(Struct, kw_only=True):
-    answer: Schema | None = None  # for the final message; a turn that calls tools is not bound by it
+    answer: Raw | None = None  # the schema of the final message; a turn that calls tools is not bound by it
     must_call: bool = False
     permitted: frozenset[str] | None = None  # aliases; None leaves a stray call for the client to answer
     single_call: bool = False
-    arguments: Mapping[str, Schema] = {}
+    arguments: Mapping[str, Raw] = {}  # the schemas of strict tools, by alias
 
     @property
     def holds_text(self) -> bool:
         """Calls are always held back, so only a promise about the text itself delays it."""
         return self.must_call or self.answer is not None
 
-    def breach(self, text: str, calls: list[FlatCall]) -> Breach | None:
+    def breach(self, calls: list[FlatCall]) -> Breach | None:
+        """What is wrong with the calls that were made, their arguments apart."""
         if self.must_call and not calls:
             return Breach("tools", "tool_choice_violated", "it made no tool call, and one is required")
         if self.single_call and len(calls) > 1:
@@ -39,8 +49,15 @@ class Contract(Struct, kw_only=True):
             if self.permitted is not None and call.name not in self.permitted:
                 allowed = f"only {', '.join(sorted(self.permitted)[:20])}" if self.permitted else "no tool"
                 return Breach("tools", "tool_choice_violated", f"it called {call.name}, and {allowed} may be called")
-            if call.name in self.arguments and (fault := self.arguments[call.name].fault(call.arguments or "{}")):
-                return Breach("tools", "invalid_tool_arguments", f"the arguments for {call.name} {fault}")
-        if self.answer and not calls and (fault := self.answer.fault(unfenced(text))):
-            return Breach("output", "invalid_output", f"the contents of the answer {fault}")
         return None
+
+    def schema_checks(self, text: str, calls: list[FlatCall]) -> list[SchemaCheck]:
+        """The rest of the check. It has no bound on its cost, so it is left to the caller."""
+        if self.answer is not None and not calls:
+            return [SchemaCheck(self.answer, unfenced(text), "output", "invalid_output", "the contents of the answer")]
+        checks = []
+        for call in calls:
+            if schema := self.arguments.get(call.name):
+                subject = f"the arguments for {call.name}"
+                checks.append(SchemaCheck(schema, call.arguments or "{}", "tools", "invalid_tool_arguments", subject))
+        return checks

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 _MAPS = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
@@ -54,14 +55,12 @@ def _fitted(given: Any, dialect: SchemaDialect, optional: list[str]) -> Any:
         elif keyword in _SINGLES:
             schema[keyword] = _fitted(value, dialect, optional)
     if not dialect.open_objects and ("properties" in schema or "object" in str(schema.get("type"))):
-        properties = schema.get("properties") or {}
+        properties, required = _typed(schema, "properties", dict), _required(schema)
         # Closing a map, or an object without properties, would leave the model nothing to say.
         if given.get("additionalProperties", not properties) is not False or "patternProperties" in given:
             raise Unfit
         schema["additionalProperties"] = False
-        optional += [
-            name for name, inner in properties.items() if name not in schema.get("required", ()) or _is_union(inner)
-        ]
+        optional += [name for name, inner in properties.items() if name not in required or _is_union(inner)]
     return schema
 
 
@@ -82,20 +81,32 @@ def _flat_root(schema: dict[str, Any]) -> dict[str, Any]:
     if not any(keyword in schema for keyword in _COMBINATORS):
         return schema
     flat = {keyword: value for keyword, value in schema.items() if keyword not in _COMBINATORS}
-    options: dict[str, list[Any]] = {name: [inner] for name, inner in _typed(flat, "properties", dict).items()}
+    options: dict[str, dict[bytes, Any]] = {}  # for each property, its different schemas by their text
     required = _typed(flat, "required", list)
+
+    def add_properties(branch: dict[str, Any]) -> None:
+        for name, inner in _typed(branch, "properties", dict).items():
+            options.setdefault(name, {}).setdefault(msgspec.json.encode(inner, order="sorted"), inner)
+
+    add_properties(flat)
     for keyword in _COMBINATORS:
-        branches = [_resolved(branch, schema) for branch in _typed(schema, keyword, list)]
-        for name, inner in (pair for branch in branches for pair in _typed(branch, "properties", dict).items()):
-            if inner not in options.setdefault(name, []):
-                options[name].append(inner)
-        demands = [_typed(branch, "required", list) for branch in branches]
-        rule = any if keyword == "allOf" else all
-        required = required + [name for name in options if demands and rule(name in each for each in demands)]
-    flat["properties"] = {
-        name: inners[0] if len(inners) == 1 else {"anyOf": inners} for name, inners in options.items()
-    }
+        resolved = (_resolved(branch, schema) for branch in _typed(schema, keyword, list))
+        branches = {id(branch): branch for branch in resolved}.values()  # many may refer to one definition
+        for branch in branches:
+            add_properties(branch)
+        if demands := [*map(_required, branches)]:
+            demanded = set.union(*demands) if keyword == "allOf" else set.intersection(*demands)
+            required = required + [name for name in options if name in demanded]
+    flat["properties"] = {name: _any_of([*inners.values()]) for name, inners in options.items()}
     return flat | ({"required": [*dict.fromkeys(map(str, required))]} if required else {})
+
+
+def _any_of(schemas: list[Any]) -> Any:
+    return schemas[0] if len(schemas) == 1 else {"anyOf": schemas}
+
+
+def _required(schema: dict[str, Any]) -> set[str]:
+    return {name for name in _typed(schema, "required", list) if isinstance(name, str)}
 
 
 def _resolved(branch: Any, root: dict[str, Any]) -> dict[str, Any]:

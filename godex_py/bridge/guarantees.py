@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from godex_py.bridge.capabilities import Capabilities
 from godex_py.bridge.contract import Contract
 from godex_py.bridge.dialects import Unfit, fitted
-from godex_py.bridge.schemas import compile_schema
 from godex_py.bridge.tool_choice import Offer
 from godex_py.protocol.decisions import Decisions, rejection
 from godex_py.protocol.jsontext import as_text
@@ -23,8 +22,6 @@ def plan_format(
     if asked.type not in ("json_object", "json_schema") or (asked.type == "json_schema" and asked.schema is None):
         reason = "text.format must be text, json_object, or json_schema with a schema."
         raise rejection("text.format", "invalid_value", reason)
-    if asked.schema is not None:
-        compile_schema(msgspec.json.encode(asked.schema), "text.format")  # so that an invalid one is refused first
     if asked.type in model.formats and (model.formats_beside_tools or not offer.may_call):
         with suppress(Unfit):
             schema = asked.schema and fitted(asked.schema, model.format_schemas)
@@ -45,7 +42,7 @@ def plan_format(
 def plan_contract(offer: Offer, asked: Format | None) -> Contract:
     schema = asked and (asked.schema if asked.type == "json_schema" else {"type": "object"})
     return Contract(
-        answer=None if schema is None else compile_schema(msgspec.json.encode(schema), "text.format"),
+        answer=None if schema is None else msgspec.Raw(msgspec.json.encode(schema)),
         must_call=offer.asked.mode in ("required", "named"),
         permitted=frozenset()
         if asked and not offer.aliases

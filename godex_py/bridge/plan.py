@@ -21,7 +21,6 @@ from godex_py.bridge.parameters import (
     plan_user,
     review_fields,
 )
-from godex_py.bridge.schemas import compile_schema
 from godex_py.bridge.tool_choice import Choice, plan_offer
 from godex_py.bridge.tools import Function
 from godex_py.protocol.client import ClientProfile
@@ -53,6 +52,14 @@ class Plan(Struct, kw_only=True):
     user: str | None
     contract: Contract
     search_alias: str | None  # of the function that the gateway runs itself
+
+    @property
+    def checked_schemas(self) -> dict[str, Raw]:
+        """The schemas that the reply is held to, by the request's name for each."""
+        schemas = {f"tools.{self.tools[alias].label}": schema for alias, schema in self.contract.arguments.items()}
+        if self.contract.answer is not None:
+            schemas["text.format"] = self.contract.answer
+        return schemas
 
     def schema_of(self, name: str) -> Raw | None:
         alias = meant_alias(self.tools, name)
@@ -124,9 +131,7 @@ def make_plan(
     contract = plan_contract(offer, asked_format)
     if not client.checks_own_calls:
         contract.single_call = single_call
-        contract.arguments = {
-            alias: compile_schema(bytes(tool.parameters), f"tools.{tool.label}") for alias, tool in strict_tools.items()
-        }
+        contract.arguments = {alias: tool.parameters for alias, tool in strict_tools.items()}
 
     instructions = plan_instructions(
         offer, asked_format, sent_format, single_call=contract.single_call and not model.parallel_switch

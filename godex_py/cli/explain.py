@@ -3,8 +3,10 @@
 import json
 import sys
 from argparse import Namespace
+from contextlib import closing
 from pathlib import Path
 
+import anyio
 import msgspec
 
 from godex_py.cli.main import CommandError
@@ -28,6 +30,8 @@ def explain(arguments: Namespace) -> None:
         client = CODEX if arguments.codex else SDK
         target = gateway.router.route(arguments.model or request.parameters.model, decisions)[0]
         translation = gateway.translator.translate(request, target, client, decisions)
+        with closing(gateway.schemas):
+            anyio.run(gateway.schemas.admit, "", translation.plan.checked_schemas)
     except Fault as fault:
         raise CommandError(f"{arguments.request}: rejected ({fault.code}): {fault.message}") from None
     url = gateway.secrets.mask(translation.url)

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from godex_py.bridge.call_forms import CallRestorer, WholeItem, unfenced
+from godex_py.bridge.contract import Breach, Contract
 from godex_py.bridge.events import MESSAGE
 from godex_py.bridge.messages import FlatCall
 from godex_py.bridge.stream import Reply
@@ -79,8 +80,9 @@ async def answer(caller: Caller, request: Request, target: Target) -> Ending:
 async def _checked_reply(caller: Caller, translation: Translation, restorer: CallRestorer) -> Reply:
     plan, target, decisions = translation.plan, translation.target, caller.record.decisions
     contract = plan.contract
+    await caller.gateway.schemas.admit(caller.record.owner, plan.checked_schemas)
     reply = await caller.call(translation, "answer", hold_text=contract.holds_text)
-    if reply.stop == "finished" and (breach := contract.breach(reply.text, restorer.named(reply.calls))):
+    if breach := await _breach(caller, contract, reply, restorer):
         decisions.repaired("output", f"the reply was refused and asked for again: {breach.fault}")
         # Text that has gone out cannot be taken back, so the second reply must not say it all again.
         announced = bool(reply.text.strip()) and not reply.held
@@ -92,13 +94,21 @@ async def _checked_reply(caller: Caller, translation: Translation, restorer: Cal
         if announced and reply.calls and reply.text:
             decisions.dropped("output.text", "the refused reply had announced the call already")
             reply.text = ""
-        if reply.stop == "finished" and (breach := contract.breach(reply.text, restorer.named(reply.calls))):
+        if breach := await _breach(caller, contract, reply, restorer):
             message = f"{target.name} broke the request's rules twice: {breach.fault}. Try again, or another model."
             raise Fault(Kind.BAD_OUTPUT, breach.stage, breach.code, message)
     if reply.stop == "finished" and not (reply.calls or reply.text.strip() or reply.may_be_empty):
         message = f"{target.provider.name} finished with neither text nor a tool call. Try again."
         raise Fault(Kind.UNAVAILABLE, "output", "empty_reply", message)
     return reply
+
+
+async def _breach(caller: Caller, contract: Contract, reply: Reply, restorer: CallRestorer) -> Breach | None:
+    if reply.stop != "finished":
+        return None
+    calls = restorer.named(reply.calls)
+    checks = contract.schema_checks(reply.text, calls)
+    return contract.breach(calls) or await caller.gateway.schemas.breach(caller.record.owner, checks)
 
 
 def _close_text(caller: Caller, reply: Reply, *, is_json: bool) -> None:

@@ -22,6 +22,7 @@ from godex_py.providers.transport import open_transports, program_of, proxy_for
 from godex_py.responses.caches import Caches, Memory
 from godex_py.responses.metrics import Metrics
 from godex_py.responses.routing import Router
+from godex_py.responses.schema_checker import SchemaChecker
 from godex_py.responses.standings import Standings
 from godex_py.responses.tally import LOST_ROWS, Tally
 from godex_py.responses.translation import Translator
@@ -62,6 +63,7 @@ class Gateway:
         self.searcher = self._searcher(config.web_search.provider)
         self.caches = caches or Caches()
         self.memory = Memory()
+        self.schemas = SchemaChecker(self.caches.usable_schemas)
         self.translator = Translator(config, self.caches.histories, self.memory.issuers)
         self.recorder = Recorder(
             self.trace_path, config.trace, self.secrets, self._shareable_settings(), partial(self.tally.add, LOST_ROWS)
@@ -90,6 +92,7 @@ class Gateway:
                 yield
                 chores.cancel_scope.cancel()
         finally:
+            self.schemas.close()
             await self.sessions.close()
             for transport in set(self.transports.values()):
                 await transport.aclose()

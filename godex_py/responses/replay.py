@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import AsyncIterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -87,7 +87,7 @@ async def replay(recording: Recording, client: ClientProfile) -> Recording:
     record = Record(client.name, lambda size: True)
     record.id, record.started_at = recording.id, datetime.fromisoformat(recording.started_at)
     body = recording.request if isinstance(recording.request, str) else json.dumps(recording.request)
-    with suppress(Fault):
+    with closing(gateway.schemas), suppress(Fault):
         front = "http" if recording.front == "chat" else recording.front
         await Turn(gateway, client, record, _discard).run(body.encode(), front)
     return recording.rerun_as(record)
