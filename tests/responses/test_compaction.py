@@ -88,6 +88,14 @@ def test_the_clients_own_summary_request_gets_text_and_the_tools_of_its_thread()
     assert outline(summary.response) == [("message", "The sign is wrong.")]
 
 
+def test_a_summary_request_gets_those_tools_also_once_its_oldest_item_is_trimmed():
+    thread = {"client": CODEX, "gateway": make_gateway(), "prompt_cache_key": "t"}
+    turn = play(answers=[says()], input=HISTORY, **thread)
+    summary = play(answers=[says()], input=[*HISTORY[1:], user("Sum up.")], tools=[], **thread, **OWN_SUMMARY)
+    assert body(summary.sent[0])["tools"] == body(turn.sent[0])["tools"]
+    assert ("tools", "repaired") in summary.changes
+
+
 def test_a_summary_that_thinking_left_no_room_for_is_asked_for_again_without_it():
     played = play(answers=[says("", "length"), says()], input=[*HISTORY, TRIGGER])
     assert [body(request)["thinking"]["type"] for request in played.sent] == ["enabled", "disabled"]

@@ -78,7 +78,7 @@ def native_reply(request_text, mark, calls):
 class Conversation:
     """A Responses client that resends its whole history. `play` yields after each request."""
 
-    ACTIONS = ("talk", "save", "search", "outage", "stale", "fork", "compact")
+    ACTIONS = ("talk", "save", "search", "outage", "stale", "new tool", "fork", "compact")
     headers = {}
 
     def __init__(self, name, number, model, seed):
@@ -97,6 +97,8 @@ class Conversation:
             action = self.random.choice(self.ACTIONS) if step else "talk"
             if action == "fork":
                 self.history = self.random.choice(forks).copy()
+            if action == "new tool":
+                self.tools = [*self.tools, function(f"tool_{step}")]
             if action == "compact":
                 self.compact()
             else:

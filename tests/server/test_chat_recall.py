@@ -1,0 +1,93 @@
+"""What the gateway recalls for a Chat client that does not send `reasoning_details` back."""
+
+import json
+from uuid import uuid4
+
+import pytest
+
+from tests.support.searxng import searxng
+from tests.support.served import serving
+from tests.support.simulator import Call, Reply
+
+SAVE = Call("save", {}, id="save:0")  # as some hosts number their calls
+FOUND = "High tide is at noon."
+
+
+@pytest.fixture(scope="module")
+def searching_server(tmp_path_factory):
+    with searxng(FOUND) as (url, _), serving(tmp_path_factory.mktemp("recall"), web_search={"provider": url}) as served:
+        yield served
+
+
+@pytest.fixture
+def served(searching_server):
+    return searching_server.reset()
+
+
+def ask(served, messages):
+    tools = [{"type": "function", "function": {"name": "save"}}]
+    request = {"model": "deepseek-v4-pro", "messages": messages, "tools": tools, "web_search_options": {}}
+    return served.http.post("/chat/completions", json=request)
+
+
+def tool_step(served, messages, *replies):
+    """The messages, then the model's call as clients rebuild it, and its result."""
+    served.deepseek.script(*replies)
+    said = ask(served, messages).json()["choices"][0]["message"]
+    rebuilt = {name: said[name] for name in ("role", "content", "reasoning_content", "tool_calls")}
+    return [*messages, rebuilt, {"role": "tool", "tool_call_id": said["tool_calls"][0]["id"], "content": "ok"}]
+
+
+def searching(thought):
+    return Reply(reasoning=thought, calls=[Call("web_search", {"query": "tides"})]), Reply("", "Save it.", [SAVE])
+
+
+def opening(system="Be brief."):
+    return [{"role": "system", "content": system}, {"role": "user", "content": f"Save the tides for {uuid4()}."}]
+
+
+def next_prompt(served, messages):
+    ask(served, messages)
+    return json.dumps(served.deepseek.requests[-1])
+
+
+def test_a_turn_is_recalled_whole_as_a_recorded_decision(served):
+    reply = ask(served, tool_step(served, opening(), *searching("Look it up.")))
+    assert FOUND in json.dumps(served.deepseek.requests[-1])
+    decisions = served.traced(reply, "SELECT subject, action FROM decisions WHERE request_id = ?")
+    assert ("messages.reasoning_details", "repaired") in decisions
+
+
+@pytest.mark.parametrize("other", ["another question", "another system prompt", "the very same messages"])
+@pytest.mark.parametrize("searcher_is_first", [True, False])
+def test_nothing_crosses_to_another_conversation_with_the_same_call_id(served, other, searcher_is_first):
+    theirs = opening()
+    mine = {
+        "another question": opening(),
+        "another system prompt": [opening("Be kind.")[0], theirs[1]],
+        "the very same messages": theirs,
+    }[other]
+    if searcher_is_first:
+        tool_step(served, theirs, *searching("Their secret."))
+    mine = tool_step(served, mine, Reply("", "My own thought.", [SAVE]))
+    if not searcher_is_first:
+        tool_step(served, theirs, *searching("Their secret."))
+    prompt = next_prompt(served, mine)
+    assert "My own thought." in prompt
+    assert "Their secret." not in prompt
+    assert FOUND not in prompt
+
+
+def test_each_step_of_one_conversation_keeps_its_own_reasoning(served):
+    messages = tool_step(served, opening(), *searching("First look."))
+    messages = tool_step(served, messages, *searching("Second look."))
+    prompt = next_prompt(served, messages)
+    assert prompt.index("First look.") < prompt.index("Second look.")
+    assert prompt.count(FOUND) == 2
+
+
+def test_a_cache_mark_that_has_moved_on_is_no_other_conversation(served):
+    system, question = opening()
+    part = {"type": "text", "text": question["content"], "cache_control": {"type": "ephemeral"}}
+    messages = tool_step(served, [system, question | {"content": [part]}], *searching("Look it up."))
+    assert FOUND in next_prompt(served, [system, question, *messages[2:]])
