@@ -19,6 +19,7 @@ class Exchange(Struct):
     slot: int  # its place in the history
     reasoning: list[str] = []  # that has no signature which this model takes
     texts: list[str] = []
+    text_length: int = 0  # of all the texts together
     calls: list[FlatCall] = []
     given_ids: list[str | None] = []  # the client's id for each call
     results: dict[str, list[Piece]] = {}  # by the id sent upstream
@@ -37,7 +38,7 @@ class Exchange(Struct):
         """Return what of the text is left without a signature."""
         if envelope.response != self.response:  # its places count from where its own text begins
             first, self.response = envelope.seals[0], envelope.response
-            self.offset = max(sum(map(len, self.texts)) - first.text_before - first.text_length, 0) if self.seals else 0
+            self.offset = max(self.text_length - first.text_before - first.text_length, 0) if self.seals else 0
         elif self.reply != envelope.reply:
             decisions.dropped("input.reasoning", "it was signed for a reply that was refused and asked for again")
             self.seals = []

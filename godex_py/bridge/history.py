@@ -152,6 +152,7 @@ class History:
             if (text := self._content.text(item.content)).strip():
                 exchange = self._model_turn()
                 exchange.texts.append(text)
+                exchange.text_length += len(text)
                 exchange.items.append(untouched or Words("text", text))
                 return
         elif untouched:

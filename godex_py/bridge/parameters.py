@@ -2,12 +2,10 @@
 
 from typing import Any, cast, get_args
 
-from msgspec import Raw
-
 from godex_py.bridge.capabilities import Capabilities, Effort, Range
 from godex_py.protocol.decisions import Decisions, rejection
 from godex_py.protocol.prefixes import digest
-from godex_py.protocol.request import KNOWN_FIELDS, Parameters, Request, decode_field
+from godex_py.protocol.request import KNOWN_FIELDS, Parameters, Request
 
 _EFFORTS: tuple[Effort, ...] = get_args(Effort)
 _EFFORT_SYNONYMS = {"disabled": "none", "off": "none"}
@@ -37,15 +35,15 @@ def review_fields(request: Request, model: Capabilities, decisions: Decisions) -
     if request.parameters.background:
         reason = "background is not supported: the gateway answers only while the client waits. Leave it out."
         raise rejection("background", "unsupported_parameter", reason)
-    for path in request.given():
+    for path, value in request.given().items():
         if path in _REFUSED:
             raise rejection(path, "unsupported_parameter", _REFUSED[path])
         if is_native and (path in _ALSO_NATIVE or path not in _HANDLED) and path not in _NEVER_NATIVE:
             name, _, inner = path.partition(".")
             if inner and name in ("reasoning", "text"):
-                passed.setdefault(name, {})[inner] = decode_field(request, name, dict[str, Raw])[inner]
+                passed.setdefault(name, {})[inner] = value
             else:
-                passed[path] = request.fields[path]
+                passed[path] = value
         elif path not in _HANDLED:
             decisions.dropped(path, _WHY_DROPPED.get(path, "this model has no such parameter"))
     if is_native:

@@ -46,7 +46,8 @@ def plan_offer(
     narrowed = False
     if isinstance(given, ToolChoice) and given.type == "allowed_tools":
         narrowed = True
-        allowed = {_alias(each, tools, optional=True) for each in given.tools or ()}
+        namesakes = _namesakes(tools)
+        allowed = {_alias(each, tools, namesakes, optional=True) for each in given.tools or ()}
         spaces = {each.name for each in given.tools or () if each.type == "namespace" and each.name}
         aliases = [alias for alias in aliases if alias in allowed or tools.declared[alias].namespace in spaces]
         _degrade("allowed_tools", "only the allowed tools are sent", decisions, strict=strict)
@@ -80,20 +81,29 @@ def _is_for_host(given: str | ToolChoice | None, aliases: list[str], model: Capa
 
 def _choice(given: str | ToolChoice | None, tools: ToolMap) -> Choice:
     if isinstance(given, ToolChoice):
-        return Choice("named", _alias(given, tools, optional=False))
+        return Choice("named", _alias(given, tools, _namesakes(tools), optional=False))
     if given not in (None, "auto", "none", "required"):
         raise rejection("tool_choice", "invalid_value", "tool_choice must be auto, none, required or a tool.")
     return Choice(cast(ChoiceMode, given or "auto"))
 
 
-def _alias(named: ToolChoice, tools: ToolMap, *, optional: bool) -> str | None:
+def _namesakes(tools: ToolMap) -> dict[str | None, list[str]]:
+    """The aliases of the tools that go by each name, with or without their namespace."""
+    by_name: dict[str | None, list[str]] = {}
+    for alias, tool in tools.declared.items():
+        for name in {tool.name, tool.label}:
+            by_name.setdefault(name, []).append(alias)
+    return by_name
+
+
+def _alias(named: ToolChoice, tools: ToolMap, namesakes: dict[str | None, list[str]], *, optional: bool) -> str | None:
     """`optional` passes over a hosted tool, which was dropped with a decision of its own."""
     by_name = named.type in ("function", "custom")
     kind = "web_search" if named.type.startswith("web_search") else named.type
     alias = tools.find(identity_of(named.namespace, named.name or "") if by_name else (None, kind))
     if alias is None and by_name and not named.namespace:
-        namesakes = [alias for alias, tool in tools.declared.items() if named.name in (tool.name, tool.label)]
-        alias = namesakes[0] if len(namesakes) == 1 else None
+        candidates = namesakes.get(named.name, [])
+        alias = candidates[0] if len(candidates) == 1 else None
     if alias is None and (by_name or not optional):
         reason = f"tool_choice names {named.name or named.type}, which is not among the usable tools."
         raise rejection("tool_choice", "invalid_value", reason)

@@ -11,6 +11,8 @@ from godex_py.protocol.itemlist import ItemList
 from godex_py.protocol.jsontext import NULL, UNREADABLE, unreadable
 from godex_py.protocol.splitting import Document, Splitter
 
+_Stop = Annotated[str, Meta(max_length=1000)]  # each token of a reply is compared with its starts
+
 
 class ReasoningOptions(Struct):
     effort: str | None = None
@@ -53,7 +55,7 @@ class Parameters(Struct, frozen=True):
     top_p: float | None = None
     max_output_tokens: Annotated[int, Meta(ge=1)] | None = None
     max_tool_calls: Annotated[int, Meta(ge=1)] | None = None
-    stop: str | Annotated[list[str], Meta(max_length=64)] | None = None  # ours, for the Chat front
+    stop: _Stop | Annotated[list[_Stop], Meta(max_length=64)] | None = None  # ours, for the Chat front
     stream: bool | None = None
     store: bool | None = None
     background: bool | None = None
@@ -107,18 +109,18 @@ class Request(Document):
             return self.with_fields(tool_choice=decode_field(self, "tool_choice", dict[str, Raw]) | {"mode": "auto"})
         return self.with_fields(tool_choice=None)
 
-    def given(self) -> list[str]:
-        """The paths of the fields that have a value, looking inside the two option groups."""
-        paths = []
+    def given(self) -> dict[str, Raw]:
+        """The fields that have a value, by their paths, looking inside the two option groups."""
+        values: dict[str, Raw] = {}
         for name, value in self.fields.items():
             if value == NULL:
                 continue
             if name in ("reasoning", "text"):
                 options = decode_field(self, name, dict[str, Raw])
-                paths += [f"{name}.{inner}" for inner, option in options.items() if option != NULL]
+                values |= {f"{name}.{inner}": option for inner, option in options.items() if option != NULL}
             else:
-                paths.append(name)
-        return paths
+                values[name] = value
+        return values
 
     def document(self) -> dict[str, Any]:
         """The body again, with its items kept apart."""

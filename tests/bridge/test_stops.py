@@ -28,3 +28,8 @@ def test_stop_sequences_go_up_where_the_model_takes_them():
 
 def test_a_stop_sequence_does_not_make_an_empty_reply_a_success():
     assert play(chunk("stop"), stop="END", model="glm-5.3").fault.code == "empty_reply"
+
+
+def test_a_stop_sequence_past_the_limit_is_refused():
+    fault = play(stop=["END", "x" * 1001]).fault
+    assert fault.message == "Invalid stop[1]: Expected `str` of length <= 1000."
