@@ -12,7 +12,7 @@ help:
 	@echo 'make test             run the tests (ARGS="-k stream")'
 	@echo 'make lint             check style, types and import rules'
 	@echo 'make bench            time the gateway on loopback'
-	@echo 'make soak             send 20,000 requests, a fifth of them with a fault, and audit the outcome'
+	@echo 'make soak             send 20,000 requests, a fifth with a fault, and bursts of large turns; audit the outcome'
 	@echo 'make test-real-model  ask a small local model through the gateway; downloads PyTorch and the model'
 	@echo 'make pins             regenerate requirements/ (ARGS=--upgrade for newer versions)'
 	@echo 'make clean            remove the environments and caches'

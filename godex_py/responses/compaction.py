@@ -17,7 +17,7 @@ from godex_py.protocol.request import Request
 from godex_py.providers.target import Target
 from godex_py.responses.answering import Ending
 from godex_py.responses.caller import Caller
-from godex_py.session.snapshots import item_ids
+from godex_py.session.ids import item_ids
 
 _ENTRY_BYTES = 300
 _SHRINKINGS = 6

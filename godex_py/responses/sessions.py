@@ -12,7 +12,6 @@ from godex_py.protocol.itemlist import ItemList
 from godex_py.protocol.items import label_of
 from godex_py.protocol.jsontext import UNREADABLE
 from godex_py.protocol.request import Request
-from godex_py.protocol.secrets import Secrets
 from godex_py.session.ids import item_ids
 from godex_py.session.offload import offload_if_large
 from godex_py.session.recent import RecentHistories
@@ -24,9 +23,9 @@ from godex_py.trace.record import Record
 class Session:
     """`recent` belongs to a connection that remembers its own unstored responses."""
 
-    def __init__(self, store: Store, secrets: Secrets, record: Record, recent: RecentHistories | None) -> None:
+    def __init__(self, store: Store, record: Record, recent: RecentHistories | None) -> None:
         self._store = store
-        self._owner = record.key_name or ""
+        self._owner = record.owner
         self._record = record
         self._recent = recent
         self._stored_parent: str | None = None

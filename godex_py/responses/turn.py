@@ -42,7 +42,7 @@ class Turn:
         self._outlet = Outlet(self._writer, record.converted, send)
         self._caller = Caller(gateway, client, record, self._writer, self._outlet)
         self._secrets = gateway.secrets_of[record.key_name]
-        self._session = Session(gateway.sessions, self._secrets, record, recent)
+        self._session = Session(gateway.sessions, record, recent)
 
     @property
     def quiet_since(self) -> float:

@@ -9,7 +9,6 @@ from godex_py.protocol.faults import Fault, Kind, refusal
 from godex_py.protocol.itemlist import LONGEST_REFERENCE, ItemList
 from godex_py.protocol.items import as_object, as_resource, item_type, label_of
 from godex_py.protocol.jsontext import UNREADABLE, decode_elements
-from godex_py.session.ids import item_ids as item_ids
 from godex_py.session.offload import offload_if_large
 from godex_py.session.store import Snapshot, Store, store_fault
 

@@ -1,7 +1,10 @@
 """Named keys: what each can see, and how much each can ask at once."""
 
+import json
+
 import pytest
 
+from tests.support.collisions import ONE, OTHER
 from tests.support.items import chunk
 from tests.support.served import CODEX, Socket, eventually, serving
 from tests.support.simulator import Wire
@@ -65,3 +68,9 @@ def test_masking_confirms_no_guess_at_another_token(team):
     made = team.post(BOB, input="token-of-ann token-of-amy").json()
     assert "token-of-ann token-of-amy" in team.http.get(f"/responses/{made['id']}/input_items", headers=BOB).text
     assert "token-of-ann" in team.http.get("/models", headers={"origin": "http://token-of-ann"}).text
+
+
+def test_an_item_with_the_digest_of_another_keys_item_goes_upstream_as_it_is(team):
+    for headers, item in [(ANN, ONE), (BOB, OTHER)]:
+        team.http.post("/responses", content=b'{"input":[%b]}' % item, headers=headers)
+        assert team.deepseek.requests[-1]["messages"] == [json.loads(item)]

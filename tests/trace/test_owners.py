@@ -4,12 +4,10 @@ import json
 
 from xxhash import xxh3_128_digest
 
+from tests.support.collisions import ONE, OTHER
 from tests.support.served import serving
 
 KEYS = {"alice": "token-of-alice", "bob": "token-of-bob"}
-# Two items that have the same xxh3-128 digest.
-ONE = b'{"role":"user","content":"......0AAAp' + b"." * 59 + b"ybwrq" + b"." * 325 + b'"}'
-OTHER = b'{"role":"user","content":"......0AAAq' + b"." * 59 + b"ybwrp" + b"." * 325 + b'"}'
 
 
 def signed(name):
