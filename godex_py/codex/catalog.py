@@ -15,7 +15,7 @@ from godex_py.codex.installation import CodexError
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.faults import Fault
 from godex_py.providers.target import Target
-from godex_py.responses.routing import CLIENT_DEFAULTS, Router
+from godex_py.responses.routing import CLIENT_DEFAULTS, Router, is_codex_name
 
 Entry = dict[str, Any]
 
@@ -72,7 +72,7 @@ def passes_on(entries: Sequence[Entry], name: str) -> bool:
 
 def _routing_entry(entries: Sequence[Entry], name: str) -> Entry | None:
     """The entry that is routed as this name is."""
-    catch_all = next((prefix for prefix in CLIENT_DEFAULTS if name.startswith(prefix)), _ANY_OTHER_NAME)
+    catch_all = CLIENT_DEFAULTS[0] if is_codex_name(name) else _ANY_OTHER_NAME
     return _by_slug(entries, name) or _of_provider(entries, name) or _by_slug(entries, catch_all)
 
 
@@ -80,14 +80,14 @@ def model_in_place_of(configured: str | None, entries: Sequence[Entry]) -> str |
     """The default model, if Codex's settings name one from elsewhere."""
     if entries[0]["visibility"] == "list":
         return entries[0]["slug"] if configured and not serves(entries, configured) else None
-    if configured and (serves(entries, configured) or not configured.startswith(CLIENT_DEFAULTS)):
+    if configured and (serves(entries, configured) or not is_codex_name(configured)):
         return None
     raise CodexError("the gateway knows no model; name one in its config, as providers.NAME.default_model")
 
 
 def replacement_note(configured: str | None, model: str) -> str:
     note = f"Codex's settings name {configured}, which the gateway does not list, so {model} takes its place."
-    is_codexs_own = (configured or "").startswith(CLIENT_DEFAULTS)
+    is_codexs_own = is_codex_name(configured or "")
     return note if is_codexs_own else f"{note} To keep it, write it as PROVIDER/{configured}."
 
 
@@ -96,7 +96,7 @@ def including(entries: Sequence[Entry], name: str | None) -> list[Entry]:
     if not name or any(_describes(entry, name) for entry in entries):
         return [*entries]
     assumed = _of_provider(entries, name)
-    if assumed is None and not name.startswith(CLIENT_DEFAULTS):
+    if assumed is None and not is_codex_name(name):
         assumed = _by_slug(entries, _ANY_OTHER_NAME)
     added = [assumed | {"slug": name, "display_name": name, "visibility": "hide"}] if assumed else []
     return [*entries, *added]

@@ -35,6 +35,7 @@ CODEX = ClientProfile(
     },
     closes_items_on_failure=False,
     usage_is_context_size=True,
+    wants_own_model_name=True,
     checks_own_calls=True,
     own_tries=6,
     asks_for_summary=_asks_for_summary,

@@ -42,7 +42,7 @@ class Router:
         if self.default is None:
             fix = f"Set one of {main_key_variables()} and restart."
             raise no_route("provider_not_configured", f"No provider is configured. {fix}")
-        if name and not _is_codex_name(name):
+        if name and not is_codex_name(name):
             check_model(name, self.providers, self.default, self.aliases)
             return [Target(self.default, name)]
         if name and self._openai:
@@ -74,7 +74,7 @@ class Router:
             return _target(self.providers[prefix], model_id)
         targets = (_target(each, name) for each in self._by_rank if _lists(each, name))
         # Codex asks for its built-in names unbidden, and a program that only chats would cost it every tool.
-        is_unbidden = _is_codex_name(name)
+        is_unbidden = is_codex_name(name)
         return next((t for t in targets if t.model.takes_tools or t.provider is self.default or not is_unbidden), None)
 
     def _chain(self, alias: str, names: str | list[str]) -> list[Target]:
@@ -97,5 +97,6 @@ def _lists(provider: Provider, name: str) -> bool:
     return name in provider.models or name in provider.aliases or name == provider.default_model
 
 
-def _is_codex_name(name: str) -> bool:
+def is_codex_name(name: str) -> bool:
+    """Whether Codex may ask for this model by itself, without its user having chosen it."""
     return name.startswith(CLIENT_DEFAULTS) and not name.startswith(_OPEN_WEIGHTS)

@@ -41,6 +41,12 @@ _HOLDS_TEXT = """(
         )
         SELECT 1 FROM body_frames WHERE request_id = id
         AND (frame LIKE :in_json ESCAPE '^' OR link1 IN holding OR link2 IN holding OR link3 IN holding)))"""
+# Also a model that spent tokens on the request before it fell back to another.
+_USED_MODEL = """(
+    :model IN (model, upstream_model, provider, provider || '/' || upstream_model)
+    OR id IN (
+        SELECT request_id FROM attempts WHERE coalesce(input_tokens, output_tokens) NOT NULL
+        AND :model IN (upstream_model, provider, provider || '/' || upstream_model)))"""
 
 
 class TraceError(Exception):
@@ -65,7 +71,7 @@ class Filter(Struct, kw_only=True):
     def sql(self) -> tuple[str, dict[str, Any]]:
         conditions = {
             "status = 'failed'": self.failed,
-            ":model IN (model, upstream_model, provider, provider || '/' || upstream_model)": self.model,
+            _USED_MODEL: self.model,
             "thread = :thread": self.thread,
             "thread IS NULL": self.threadless,
             "started_at >= :since": self.since,

@@ -1,5 +1,6 @@
 import pytest
 
+from godex_py.codex.profile import CODEX
 from godex_py.config import Config, Models
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.faults import Fault
@@ -146,3 +147,7 @@ def test_a_reply_names_the_fallback_that_answered():
     gateway = make_gateway(models=Models({"coder": ["deepseek-flash", "glm-5.3"]}))
     answers = [streamed(b"Busy.", status=503), streamed(chunk("stop", content="Hi."))]
     assert play(answers=answers, model="coder", gateway=gateway).response["model"] == "zhipu/glm-5.3"
+
+
+def test_codex_keeps_the_name_that_it_asked_for():
+    assert play(chunk("stop", content="Hi."), model="gpt-6-luna", client=CODEX).response["model"] == "gpt-6-luna"

@@ -86,3 +86,7 @@ def test_a_total_that_reaches_before_the_trace_says_where_that_begins(traced, go
     assert sentence in godex("trace", "stats", "--since", "30d", "--model", "another").out
     assert "begins" not in godex("trace", "stats", "--since", "2d").out
     assert godex("trace", "stats", "--since", "30d", "--json").json["trace_begins_at"] == as_stored(beginning)
+
+
+def test_a_list_by_model_has_the_requests_that_spent_tokens_on_it(fallen_back, godex):
+    assert [row["model"] for row in godex("trace", "list", "--model", "glm-5.3", "--json").json] == ["chain"]
