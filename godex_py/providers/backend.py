@@ -124,13 +124,13 @@ class HttpCall:
             on_silent_connection=self._note_silent_connection,
         )
 
-    # Replay knows these two decisions by their first words, and does not expect to see them again.
+    # Replay knows these two decisions by their last words, and does not expect to see them again.
     def _note_closed_connection(self) -> None:
         self._decisions.repaired("upstream", "the host had closed a kept connection; sent again on a new one")
 
     def _note_silent_connection(self) -> None:
-        cause = "the host had closed the connection without notice, or was slow: no reply in upstream.header_seconds"
-        self._decisions.repaired("upstream", f"{cause}; sent again on a new one")
+        reason = "the connection was silent for upstream.header_seconds; sent again on a new one"
+        self._decisions.repaired("upstream", reason)
         name = self._target.provider.name
         _log.warning("%s has not replied yet, so the request is sent again on a new connection.", name)
 

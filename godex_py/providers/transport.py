@@ -40,11 +40,6 @@ def proxies_of(provider: Provider) -> dict[str, str | None]:
     return {base_url: proxy_to(base_url) for base_url in provider.base_urls}
 
 
-def proxy_for(provider: Provider) -> str | None:
-    """The proxy for the provider's own base URL. Those for its models' are checked too."""
-    return proxies_of(provider)[provider.base_url]
-
-
 def proxy_to(address: str) -> str | None:
     """The proxy from the environment or the system's settings. An explicit transport would ignore both."""
     url = urlsplit(address)

@@ -18,7 +18,7 @@ from godex_py.protocol.secrets import Secrets
 from godex_py.providers.registry import checked_url, load_providers
 from godex_py.providers.search import searxng
 from godex_py.providers.target import Provider, Target
-from godex_py.providers.transport import open_transports, program_of, proxy_for
+from godex_py.providers.transport import open_transports, program_of, proxies_of
 from godex_py.responses.caches import Caches, Memory
 from godex_py.responses.metrics import Metrics
 from godex_py.responses.routing import Router
@@ -81,7 +81,9 @@ class Gateway:
         return {provider.base_url: provider for provider in (*self.providers.values(), *searchers)}
 
     def proxies(self) -> dict[str, str | None]:
-        return {base_url: proxy_for(provider) for base_url, provider in self.hosts().items()}
+        """The proxy for each base URL that may be called, a model's own among them."""
+        providers = [*self.providers.values(), *self.hosts().values()]
+        return {base_url: proxy for provider in providers for base_url, proxy in proxies_of(provider).items()}
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

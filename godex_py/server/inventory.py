@@ -54,23 +54,20 @@ class Inventory:
         self._asking: dict[str, anyio.Event] = {}
         self._reading: anyio.Event | None = None  # set when the read of the file that is under way has ended
         self._writing = anyio.Lock()
-        self._tasks: TaskGroup | None = None
+        self._tasks: TaskGroup
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with anyio.create_task_group() as self._tasks:
             yield
             self._tasks.cancel_scope.cancel()
-        self._tasks = None
 
     def load(self) -> None:
-        """Take up what any process has learnt since. Within `running` that is left to `reload`, as this one blocks."""
-        if self._tasks is None:
-            self._take_up(self._stored())
+        """Take up what any process has learnt since. This blocks, so a server uses `reload`."""
+        self._take_up(self._stored())
 
     async def reload(self) -> None:
         """Load in a thread. A slow disk is not waited for, and what it brings shows in a later listing."""
-        assert self._tasks
         if self._reading is None or self._reading.is_set():
             self._reading = anyio.Event()
             self._tasks.start_soon(self._read, self._reading)
@@ -89,7 +86,6 @@ class Inventory:
 
     def refresh(self, *, even_if_fresh: bool = False) -> None:
         """Start to ask each provider whose list is due, and return at once."""
-        assert self._tasks
         for name, provider in self._gateway.providers.items():
             can_ask = codec_of(provider.unlisted.api).list_models and name not in self._asking
             if can_ask and (even_if_fresh or self._is_due(name)):

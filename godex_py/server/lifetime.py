@@ -3,6 +3,7 @@
 import logging
 import signal
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -58,6 +59,9 @@ class GatewayServer(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Uvicorn's own signals, and SIGHUP."""
+        if threading.current_thread() is not threading.main_thread():  # only that one gets signals
+            yield
+            return
         with super().capture_signals():
             handlers = {number: signal.signal(number, self.handle_exit) for number in termination_signals()}
             try:

@@ -13,7 +13,6 @@ from godex_py.server.inventory import Inventory
 def model_list(router: Router, inventory: Inventory, request: Request) -> dict[str, Any]:
     # Codex names its version, and reads only the catalog, which no provider's list changes.
     if "client_version" not in request.query_params:
-        inventory.load()
         inventory.refresh()
     listed = [
         {"id": name, "object": "model", "created": 0, "owned_by": target.provider.name}

@@ -12,7 +12,7 @@ from godex_py.trace.reading import parsed
 from godex_py.trace.recording import Recording
 
 # The recorded request has been mended and restored already, and has no connection to lose.
-_NOT_REPEATED = re.compile("repaired (body: |tools: the thread's tools|upstream: the host had closed)")
+_NOT_REPEATED = re.compile("repaired (body: |tools: the thread's tools|upstream: .*; sent again on a new one)")
 _SHOWN = 8  # differences in each part; the first usually causes the rest
 
 

@@ -118,9 +118,11 @@ def test_a_slow_upload_is_no_silence(tmp_path):
     assert host.connections == [1]
 
 
-def test_gemini_is_known_to_send_its_headers_late():
-    gateway = make_gateway(providers={"google": {"credentials": {"api_key": "k"}}})
-    assert gateway.providers["google"].unlisted.late_headers
+@pytest.mark.parametrize("spec", ["google", "ollama", "llama.cpp", "vllm", "openai-compatible"])
+@pytest.mark.parametrize("fields", [{}, {"api": "responses"}])
+def test_these_hosts_are_known_to_send_their_headers_late(spec, fields):
+    entry = {"spec": spec, "endpoint": {"base_url": "http://127.0.0.1:9"}} | fields
+    assert make_gateway(providers={"host": entry}).providers["host"].unlisted.late_headers
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

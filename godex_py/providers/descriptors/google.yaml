@@ -7,6 +7,7 @@ endpoints:
     base_url: https://generativelanguage.googleapis.com/v1beta
     key_variables: [GEMINI_API_KEY, GOOGLE_API_KEY]
 
+late_headers: true  # also on its Chat Completions route
 # A model that is not listed is taken for Gemini 3 or later.
 context_window: 1048576
 max_output_tokens: 65536

@@ -2,6 +2,7 @@
 endpoints:
   default: {base_url: "http://127.0.0.1:8080/v1"}
 
+late_headers: true  # not while all slots are taken; older builds also read the prompt first
 tool_choices: [auto, none, required]  # a named choice is silently taken for auto
 leaked_markup: [function]
 formats: [json_object, json_schema]

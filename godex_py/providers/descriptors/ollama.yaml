@@ -3,6 +3,7 @@
 endpoints:
   default: {base_url: "http://127.0.0.1:11434/v1"}
 
+late_headers: true  # not before the model is loaded and has read the prompt
 overflows_silently: true
 leaked_markup: [function]
 formats: [json_object]

@@ -1,5 +1,6 @@
 # Any Chat Completions host. Nothing is known of it, so it gets only what nearly all of them take: text, plain
 # functions and no vendor's field. Set what your host can do in the config.
+late_headers: true  # many relays and local servers send none until the first token
 max_stops: 4
 think_tags: true  # a server without a reasoning parser leaves the tags in the text
 finish_reasons: {eos: finished, eos_token: finished, end_turn: finished, stop_sequence: finished}

@@ -2,6 +2,7 @@
 endpoints:
   default: {base_url: "http://127.0.0.1:8000/v1"}
 
+late_headers: true  # it may be behind a relay, or have a long queue
 tool_choices: [auto, none, required, named]
 leaked_markup: [function]
 formats: [json_object, json_schema]
