@@ -224,8 +224,10 @@ def test_a_thread_from_the_picker_continues_on_its_model(user, zhipu, command):
 
     with godex_codex(user, command) as terminal:
         terminal.wait_for("1 / 2")
-        terminal.press("Down", "Enter")
-        terminal.wait_for("Worked for")
+        terminal.press("Older")  # threads of the same second have no fixed order, so it is searched for
+        terminal.wait_for("1 / 1")
+        terminal.press("Enter")
+        assert "Older." in terminal.wait_for("Worked for")
         terminal.say("Second.")
         assert eventually(lambda: turns(zhipu, "Second.") or user.provider.requests)
     assert user.provider.requests == []

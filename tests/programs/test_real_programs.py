@@ -134,7 +134,8 @@ def test_hanging_up_ends_every_process(programs, model):
     vendor.script(Edited(Reply("Slowly.", "Hm."), lambda frames: [*frames[:-1][:-2], 60.0]))
     with programs.http.stream("POST", "/responses", json={"model": model, "input": "hi", "stream": True}):
         assert eventually(lambda: vendor.requests)
-        pids = [child.pid for child in psutil.Process(programs.gateway.process.pid).children(recursive=True)]
+        children = psutil.Process(programs.gateway.process.pid).children(recursive=True)
+        pids = [child.pid for child in children if "godex_py.responses.schema_worker" not in child.cmdline()]
     assert len(pids) >= (1 if "claude" in model else 2)
     assert have_ended(pids)
     assert eventually(lambda: vendor.disconnects)

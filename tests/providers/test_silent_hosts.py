@@ -33,7 +33,7 @@ def test_a_request_that_gets_no_reply_is_sent_again_on_a_new_connection(tmp_path
         assert host.connections == [1, 2]
         assert eventually(lambda: 1 in host.closed)
         ((reason,),) = served.traced(reply, DECISIONS)
-        assert "no reply in upstream.header_seconds; sent again on a new one" in reason
+        assert "silent for upstream.header_seconds; sent again on a new one" in reason
         assert "deepseek has not replied yet" in served.gateway.output()
         assert replay_differences(served, reply) == []
 
