@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self, TypeVar
 
-import anyio
 import psycopg
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
 from xxhash import xxh3_128_digest
 
+from godex_py.clock import fail_after
 from godex_py.session.base import ChainRow, RowStore, SecretsByKeyName, batches, missing_pieces
 from godex_py.session.pieces import DIGEST_SIZE, Piece
 from godex_py.session.postgres_address import check_address
@@ -68,6 +68,7 @@ _ANCESTRY = """
     )
     SELECT id, parent, status, input, output_items, shared FROM godex_responses
     WHERE id = ANY (ARRAY(SELECT id FROM chain LIMIT %s)) AND owner = %s"""
+_ANY_OLD = "SELECT 1 FROM godex_responses WHERE created_at < %(before)s LIMIT 1"
 # Children come before their parents.
 _EXPIRED = """
     SELECT id FROM godex_responses WHERE id = ANY (ARRAY(
@@ -126,6 +127,9 @@ class PostgresStore(RowStore):
         )
         self._is_migrated = False
 
+    async def check(self) -> None:
+        await self._run(lambda db: _fetch(db, "SELECT FROM godex_responses LIMIT 0", ()), may_upgrade=False)
+
     async def delete(self, owner: str, response_id: str) -> bool:
         async def erase(db: _Connection) -> bool:
             async with db.transaction():
@@ -138,11 +142,11 @@ class PostgresStore(RowStore):
     async def expire(self, before: float) -> None:
         """A few at a time, so that saves never wait long."""
         values = {"before": int(before)}
-        if not await self._select("SELECT 1 FROM godex_responses WHERE created_at < %(before)s LIMIT 1", values):
+        if not await self._run(lambda db: _fetch(db, _ANY_OLD, values), may_upgrade=False):
             return
-        expired = await self._run(lambda db: _fetch(db, _EXPIRED, values), _UPKEEP_SECONDS)
+        expired = await self._run(lambda db: _fetch(db, _EXPIRED, values), _UPKEEP_SECONDS, may_upgrade=False)
         for batch in batches([response_id for (response_id,) in expired], _ERASED_AT_ONCE):
-            if not await self._run(partial(_erase_expired, list(batch))):
+            if not await self._run(partial(_erase_expired, list(batch)), may_upgrade=False):
                 return
 
     async def close(self) -> None:
@@ -190,15 +194,24 @@ class PostgresStore(RowStore):
     async def _select(self, statement: str, values: Any) -> list[Any]:
         return await self._run(lambda db: _fetch(db, statement, values))
 
-    async def _run(self, work: Callable[[_Connection], Awaitable[T]], seconds: float = _STATEMENT_SECONDS) -> T:
-        """Do the work on a connection of the pool, and once more if that connection turns out to be dead."""
+    async def _run(
+        self,
+        work: Callable[[_Connection], Awaitable[T]],
+        seconds: float = _STATEMENT_SECONDS,
+        *,
+        may_upgrade: bool = True,
+    ) -> T:
+        """Do the work on a connection of the pool, and once more if that connection turns out to be dead.
+
+        An upgrade of the tables stops older nodes, so only a request may start one. Other work must suit every format.
+        """
         try:
             await self._pool.open()
             if not self._is_migrated:
-                with anyio.fail_after(_UPKEEP_SECONDS):
-                    await self._run_once(migrate)
-                self._is_migrated = True
-            with anyio.fail_after(seconds):
+                with fail_after(_UPKEEP_SECONDS):
+                    if await self._run_once(partial(migrate, may_upgrade=may_upgrade)):
+                        self._is_migrated = True
+            with fail_after(seconds):
                 try:
                     return await self._run_once(work)
                 except PoolTimeout:

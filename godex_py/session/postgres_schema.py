@@ -89,17 +89,29 @@ MIGRATIONS = [
         RETURN NULL;
     END $$;
     CREATE TRIGGER release_pieces AFTER DELETE ON godex_responses REFERENCING OLD TABLE AS changed
-        EXECUTE FUNCTION godex_release_pieces()""",
+        EXECUTE FUNCTION godex_release_pieces();
+
+    CREATE FUNCTION godex_release_all() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        DELETE FROM godex_pieces;
+        UPDATE godex_size SET bytes = 0;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER release_all AFTER TRUNCATE ON godex_responses EXECUTE FUNCTION godex_release_all()""",
 ]
 
 
-async def migrate(db: psycopg.AsyncConnection[Any]) -> None:
+async def migrate(db: psycopg.AsyncConnection[Any], *, may_upgrade: bool) -> bool:
+    """Create or upgrade the tables, and return whether they now have the newest format."""
     async with db.transaction():
         await db.execute("SELECT pg_advisory_xact_lock(%s)", (MIGRATING,))  # several nodes may start at once
         await db.execute("CREATE TABLE IF NOT EXISTS godex_format (version integer PRIMARY KEY)")
         [(version,)] = await (await db.execute("SELECT coalesce(max(version), 0) FROM godex_format")).fetchall()
         if version > len(MIGRATIONS):
             raise psycopg.DataError(f"the tables have format {version}, from a newer godex-py; upgrade this node")
+        if 0 < version < len(MIGRATIONS) and not may_upgrade:
+            return False
         for number, step in enumerate(MIGRATIONS[version:], version + 1):
             await db.execute(step)
             await db.execute("INSERT INTO godex_format VALUES (%s)", (number,))
+    return True

@@ -8,8 +8,11 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
+import anyio
+import psycopg
 import pytest
 
+from godex_py.session.postgres import PostgresStore
 from tests.formats.stored_sessions import HEADERS, observe, prompt, serving_sessions
 from tests.support.items import user
 from tests.support.postgres import PROGRAMS
@@ -88,3 +91,17 @@ def test_old_responses_expire_except_the_ancestors_of_a_new_one(settings, releas
     with serving_sessions(tmp_path, **settings, retention_days=30) as served:
         assert eventually(lambda: status_of(served, ids["call"]) == 404)
         assert [name for name in ids if status_of(served, ids[name]) == 200] == ["root", "fork"]
+
+
+@pytest.mark.parametrize("settings", ["postgres"], indirect=True)
+def test_a_node_that_serves_no_request_expires_responses_and_leaves_the_format_to_older_nodes(settings):
+    async def check_and_expire():
+        store = PostgresStore(settings["url"])
+        await store.check()
+        await store.expire(before=2**40)
+        await store.close()
+
+    anyio.run(check_and_expire)
+    with psycopg.connect(settings["url"]) as db:
+        assert db.execute("SELECT version FROM godex_format").fetchall() == [(1,)]
+        assert db.execute("SELECT output FROM godex_responses").fetchall() == []

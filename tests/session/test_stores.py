@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 
 import anyio
+import psycopg
 import pytest
 from msgspec import Raw
 from msgspec.structs import replace
@@ -127,6 +128,18 @@ async def test_any_text_can_be_an_id(store):
     await fill(store, replace(snapshot("a"), item_ids=odd))
     assert (await store.find_items("", odd)).keys() == set(odd)
     assert [await store.get("", "a\0"), await store.ancestry("", "a\0", 9)] == [None, {}]
+
+
+async def test_truncating_the_responses_erases_their_text_and_frees_their_room(postgres):
+    url = postgres.new_database()
+    store = PostgresStore(url, max_bytes=20_000)
+    await store.save(replace(snapshot("a"), input=b'["%b"]' % (b"x" * 30_000)))
+    with psycopg.connect(url, autocommit=True) as db:
+        assert db.execute("SELECT FROM godex_pieces").fetchall()
+        db.execute("TRUNCATE godex_responses")
+        assert db.execute("SELECT FROM godex_pieces").fetchall() == []
+    assert await store.save(snapshot("b"))
+    await store.close()
 
 
 async def test_nodes_that_start_at_once_migrate_once(postgres):
