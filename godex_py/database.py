@@ -9,6 +9,8 @@ from pathlib import Path
 
 from godex_py.files import private_file
 
+# SQLite's message about a damaged schema quotes its bytes, which Python may then fail to decode.
+DATABASE_ERRORS = (sqlite3.Error, UnicodeDecodeError)
 # Rows are large, and each page costs system calls of its own.
 _PRAGMAS = """
     PRAGMA page_size = 16384; PRAGMA wal_autocheckpoint = 256;
@@ -81,6 +83,8 @@ def _set_pragmas(db: sqlite3.Connection) -> None:
 
 def primary_code(error: Exception) -> int:
     """SQLite's result code without its extended part, such as `SQLITE_IOERR`. Zero for any other error."""
+    if isinstance(error, UnicodeDecodeError):
+        return sqlite3.SQLITE_CORRUPT
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from godex_py.database import database_files, primary_code
+from godex_py.database import DATABASE_ERRORS, database_files, primary_code
 from godex_py.doctor.findings import Finding, ok, problem, warning
 from godex_py.protocol.faults import Fault
 from godex_py.responses.gateway import Gateway
@@ -85,8 +85,9 @@ def _database_faults(path: Path, newest: int) -> Iterator[Finding]:
             elif database.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
                 yield problem("state", f"{path} is damaged", _FIXES_FOR_DAMAGE[path.name])
             else:
-                database.execute("BEGIN IMMEDIATE")  # closing undoes it
-    except sqlite3.Error as error:
+                database.execute("BEGIN IMMEDIATE")
+                database.execute(f"PRAGMA user_version = {version}")  # a write, which closing undoes
+    except DATABASE_ERRORS as error:
         if primary_code(error) == sqlite3.SQLITE_BUSY:
             yield warning("state", f"{path} is locked", "Close the program that is changing it, such as sqlite3.")
         else:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import aiosqlite
 import anyio
 
-from godex_py.database import one_number, open_database
+from godex_py.database import DATABASE_ERRORS, one_number, open_database
 from godex_py.session.base import ChainRow, RowStore, SecretsByKeyName, batches
 from godex_py.session.group_commit import GroupCommitter
 from godex_py.session.pieces import DIGEST_SIZE, Piece
@@ -188,7 +188,7 @@ class SqliteStore(RowStore):
     def _as_store_fault(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except (*DATABASE_ERRORS, OSError) as error:
             raise store_fault(f"{self._path.name}: {error}") from None
 
     def _connect(self) -> sqlite3.Connection:

@@ -18,6 +18,8 @@ from godex_py.trace.reading import parsed
 _ENVELOPE = frozenset(("type", "id", "item_id", "object", "model", "role", "system_fingerprint"))
 _INDEXES = ("index", "output_index")  # these keep apart the pieces of parallel calls
 
+_ESCAPE = re.compile(r"\\u(00[2-7][0-9a-fA-F])")  # of a printable ASCII character, as keys have no others
+
 _Path = tuple[str, ...]
 
 
@@ -36,11 +38,11 @@ class _Piece(Struct, gc=False):
 class KeyMasker:
     def __init__(self, keys: Iterable[str]) -> None:
         self._keys = sorted(keys, key=len, reverse=True)  # longest first, in case one holds another
-        spellings = ("".join(map(_in_any_spelling, key)) for key in self._keys)
-        self._pattern = re.compile("|".join(spellings) or "(?!)")
 
     def text(self, text: str) -> str:
-        return self._pattern.sub(MASK, text)
+        for pattern in self._patterns_for(text):
+            text = pattern.sub(MASK, text)
+        return text
 
     def stream(self, events: list[str]) -> list[str]:
         """The events of one stream, with every key masked that their pieces would give when joined.
@@ -62,7 +64,8 @@ class KeyMasker:
 
         changes: dict[int, dict[int, str]] = defaultdict(dict)
         for pieces in texts.values():
-            self._mask_joined(pieces)
+            for pattern in self._patterns_for("".join(piece.text for piece in pieces)):
+                self._mask_joined(pieces, pattern)
             self._mask_repeated(pieces)
             for piece in pieces:
                 if piece.is_changed:
@@ -71,11 +74,17 @@ class KeyMasker:
             masked[number] = _rewritten(events[number], new_texts)
         return masked
 
-    def _mask_joined(self, pieces: list[_Piece]) -> None:
+    def _patterns_for(self, text: str) -> list[re.Pattern[str]]:
+        """One for each key that the text holds. A plain search comes first, as patterns keep the event loop waiting."""
+        unescaped = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text).replace("\\", "")
+        keys = [key for key in self._keys if key in text or key.replace("\\", "") in unescaped]
+        return [re.compile("".join(map(_in_any_spelling, key))) for key in keys]
+
+    def _mask_joined(self, pieces: list[_Piece], pattern: re.Pattern[str]) -> None:
         texts = [piece.text for piece in pieces]
         starts = [0, *accumulate(map(len, texts))]
         # From the last key to the first, so that a change does not move what is still to be changed.
-        for found in reversed([*self._pattern.finditer("".join(texts))]):
+        for found in reversed([*pattern.finditer("".join(texts))]):
             first, last = bisect_right(starts, found.start()) - 1, bisect_right(starts, found.end() - 1) - 1
             for index in range(first, last + 1):
                 piece = pieces[index]

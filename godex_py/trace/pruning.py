@@ -9,14 +9,15 @@ import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 
-from godex_py.database import database_files, primary_code
+from godex_py.database import DATABASE_ERRORS, database_files, primary_code
 from godex_py.trace.file import TraceFile, is_lock
 from godex_py.trace.reading import TraceError, no_trace
 
 _LOCK_SECONDS = 10
 # A full disk is reported as any of these, by which of SQLite's files it stops.
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)  # the last for a missing table
+# A missing table is a plain error. A file that may be written is read-only to SQLite if its header is damaged.
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_READONLY)
 _ERASE_ALL = "`godex trace prune --all`"
 _REWRITE = "`godex trace prune --older-than 2000-01-01`"  # which erases no more, but rewrites the file
 
@@ -27,7 +28,7 @@ def erase_all(path: Path) -> int | None:
     erasure = _Erasure(None, None)
     try:
         erasure.run(TraceFile(path, lock_seconds=_LOCK_SECONDS))
-    except sqlite3.Error as error:
+    except DATABASE_ERRORS as error:
         if primary_code(error) not in (*_NO_ROOM, *_DAMAGE):
             raise erasure.failure(path, error) from None
         _start_anew(path)
@@ -41,12 +42,12 @@ def erase_some(path: Path, before: str | None, thread: str | None) -> int:
     try:
         try:
             erasure.run(TraceFile(path, lock_seconds=_LOCK_SECONDS))
-        except sqlite3.Error as error:
+        except DATABASE_ERRORS as error:
             if primary_code(error) not in _NO_ROOM:
                 raise
             erasure.lacks_room = True
             erasure.run(TraceFile(path, in_place=True))
-    except sqlite3.Error as error:
+    except DATABASE_ERRORS as error:
         raise erasure.failure(path, error) from None
     return erasure.count or 0
 
@@ -67,7 +68,7 @@ class _Erasure:
                 self.count = file.delete(before=self._before, thread=thread)
             file.rewrite()
 
-    def failure(self, path: Path, error: sqlite3.Error) -> TraceError:
+    def failure(self, path: Path, error: Exception) -> TraceError:
         """What has happened, and what to do about it."""
         state, again = f"Nothing was erased from {path}", "this command again"
         if self.count is not None:

@@ -12,6 +12,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from godex_py.database import DATABASE_ERRORS
 from godex_py.protocol.jsontext import as_text
 from godex_py.trace.losses import loss_decision
 from godex_py.trace.schema import MIGRATIONS, as_stored
@@ -102,7 +103,7 @@ def reading(path: Path) -> Iterator["Reader"]:
                 fix = "Upgrade godex-py" if version > len(MIGRATIONS) else "Start the gateway once to upgrade it"
                 raise TraceError(f"{path} has format {version}, not {len(MIGRATIONS)}. {fix}.")
             yield Reader(db)
-    except sqlite3.Error as error:
+    except DATABASE_ERRORS as error:
         raise TraceError(f"{path} cannot be read: {error}.") from None
 
 

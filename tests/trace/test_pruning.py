@@ -146,6 +146,21 @@ def test_doctor_finds_damage_deep_in_the_file(godex, tmp_path):
     assert "trace.db is damaged" in problems(godex)
 
 
+@pytest.mark.parametrize("place", ["schema", "header"])
+def test_damage_that_sqlite_does_not_call_damage_is_reported_and_replaced(godex, tmp_path, place):
+    with serving(tmp_path) as served:
+        record_two_threads(served)
+    content = (tmp_path / "trace.db").read_bytes()
+    if place == "schema":
+        content = content.replace(b"CREATE TABLE requests", b"CR\xff\xfeTE TABLE requests")
+    else:
+        content = content[:18] + b"\x09" + content[19:]  # the version that may write it
+    (tmp_path / "trace.db").write_bytes(content)
+    assert "trace prune --all" in problems(godex)
+    assert godex("trace", "prune", "--all").out.startswith("Erased")
+    assert b"private" not in stored(tmp_path)
+
+
 def test_the_file_of_a_newer_release_is_left_alone(godex, tmp_path):
     with closing(sqlite3.connect(tmp_path / "trace.db")) as trace:
         trace.execute("PRAGMA user_version = 999")
