@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import AsyncGenerator, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Protocol
@@ -11,7 +12,7 @@ import anyio
 import httpx
 import msgspec
 
-from godex_py.clock import Suspension, clock
+from godex_py.clock import Suspension, clock, fail_after
 from godex_py.config import Upstream
 from godex_py.protocol import sse
 from godex_py.protocol.decisions import Decisions
@@ -65,7 +66,7 @@ class HttpCall:
         self._witness.http_status = response.status_code
         try:
             if response.status_code != 200:
-                raise self._failure(response, await read_bounded(response, self._limits.max_event_mb * 1e6))
+                raise self._failure(response, await self._error_body(response))
             broken: Fault | None = None
             self._last_event = clock.now()
             try:
@@ -109,6 +110,12 @@ class HttpCall:
             raise
         except Exception as error:  # the transport maps only some of aiohttp's errors, and not a reply that is no HTTP
             raise self._link_fault(error, wait) from None
+
+    async def _error_body(self, response: httpx.Response) -> bytes:
+        """No model is thinking any more, so it gets only the short wait. The status says enough without it."""
+        with suppress(TimeoutError), fail_after(self._limits.header_seconds):
+            return await read_bounded(response, self._limits.max_event_mb * 1e6)
+        return b""
 
     def _header_wait(self, body_size: int) -> HeaderWait:
         limits, may_be_late = self._limits, self._target.model.late_headers

@@ -18,7 +18,6 @@ from godex_py.providers.transport import HeaderWait, proxy_to
 _WATCH_SECONDS = 2
 _CLOSING_SECONDS = 0.05
 _CLOSED_BY_HOST = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError)
-_BUSY_STATUSES = (409, 429, 503, 529)
 # For a caller that puts a time limit of its own on the whole call.
 _NO_TIMEOUT = {"connect": math.inf, "read": None}
 _NO_HEADER_WAIT = HeaderWait(resend_after=math.inf, give_up_after=math.inf)
@@ -105,12 +104,12 @@ async def _until_one_ends(sends: list[Send], silent_seconds: float) -> bool:
 async def _first_response(first: Send, second: Send, silent_seconds: float) -> aiohttp.ClientResponse:
     """The response to whichever of two sends of one request is answered first.
 
-    A host may turn the second away because it is busy with the first, so that answer counts only if no other comes.
+    A host may turn the second away because it is busy with the first, so its error counts only if nothing else comes.
     """
     while await _until_one_ends([first, second], silent_seconds):
         if first.response:
             return first.response
-        if second.response and second.response.status not in _BUSY_STATUSES:
+        if second.response and second.response.status == 200:
             break
     return second.result()
 

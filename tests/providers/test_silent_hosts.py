@@ -81,13 +81,22 @@ def test_the_next_target_of_a_chain_takes_over_from_a_silent_one(tmp_path):
         ]
 
 
-@pytest.mark.parametrize("to_the_second", [stay_silent, hang_up, partial(send_reply, status=429, body=b"{}")])
+@pytest.mark.parametrize(
+    "to_the_second",
+    [stay_silent, hang_up, *(partial(send_reply, status=status, body=b"{}") for status in (400, 429, 502))],
+)
 def test_a_late_reply_to_the_first_send_still_counts(tmp_path, to_the_second):
     host = RawHost(steps(1.3, send_reply), to_the_second)
     with gateway_on(host, tmp_path, upstream={"header_seconds": 0.8, "retries": 0}) as served:
         assert served.post().json()["status"] == "completed"
         assert eventually(lambda: 2 in host.closed)
     assert host.connections == [1, 2]
+
+
+def test_an_error_whose_body_never_comes_is_not_waited_for_as_thinking_is(tmp_path):
+    host = RawHost(steps(b"HTTP/1.1 503 Busy\r\ncontent-length: 9\r\n\r\n"))
+    with gateway_on(host, tmp_path, upstream=SHORT | {"retries": 0}) as served:
+        assert "HTTP 503" in served.post().json()["error"]["message"]
 
 
 def test_long_thinking_after_the_headers_is_waited_for(tmp_path):
