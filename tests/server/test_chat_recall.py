@@ -78,6 +78,32 @@ def test_nothing_crosses_to_another_conversation_with_the_same_call_id(served, o
     assert FOUND not in prompt
 
 
+def test_a_reply_from_another_gateway_to_the_same_messages_is_not_taken_for_ours(served):
+    *messages, theirs, result = tool_step(served, opening(), *searching("Their secret."))
+    call = theirs["tool_calls"][0] | {"function": {"name": "save", "arguments": '{"mine": 1}'}}
+    assert FOUND not in next_prompt(served, [*messages, {"role": "assistant", "tool_calls": [call]}, result])
+    assert FOUND not in next_prompt(served, [*messages, theirs | {"reasoning_content": "My own thought."}, result])
+
+
+def test_a_reply_that_was_asked_for_twice_is_told_from_the_first_by_its_reasoning(served):
+    messages = opening()
+    tool_step(served, messages, *searching("First try."))
+    *_, second, result = tool_step(served, messages, *searching("Second try."))
+    prompt = next_prompt(served, [*messages, second, result])
+    assert FOUND in prompt
+    assert "First try." not in prompt
+
+    reply = ask(served, [*messages, second | {"reasoning_content": None}, result])
+    assert "messages.reasoning_details=dropped" in reply.headers["x-godex-decisions"]
+
+
+def test_arguments_that_the_client_has_encoded_anew_are_the_same_call(served):
+    search, _ = searching("Look it up.")
+    *messages, said, result = tool_step(served, opening(), search, Reply("", "Save.", [Call("save", '{"a":1,"b":2}')]))
+    said["tool_calls"][0]["function"]["arguments"] = '{"b": 2, "a": 1}'
+    assert FOUND in next_prompt(served, [*messages, said, result])
+
+
 def test_each_step_of_one_conversation_keeps_its_own_reasoning(served):
     messages = tool_step(served, opening(), *searching("First look."))
     messages = tool_step(served, messages, *searching("Second look."))

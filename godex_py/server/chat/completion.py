@@ -7,7 +7,7 @@ from msgspec import Raw, Struct
 
 from godex_py.protocol.jsontext import NULL
 from godex_py.server.chat.details import Step, write_details
-from godex_py.server.chat.recall import ReplyMemory
+from godex_py.server.chat.recall import ReplyMemory, SeenReply
 from godex_py.server.chat.tools import members, text_of
 from godex_py.trace.record import Record
 
@@ -148,9 +148,15 @@ def chat_message(response: Response, manner: Manner) -> dict[str, Any]:
     if needs_layout:
         message["reasoning_details"] = write_details(layout)
     if calls:
-        manner.memory.remember(manner.conversation, [call["id"] for call in calls], layout if needs_layout else [])
+        reply = SeenReply(manner.conversation, texts["content"], texts["reasoning_content"], [*map(_seen_call, calls)])
+        manner.memory.remember(reply, layout if needs_layout else [])
         message |= {"function_call": calls[0]["function"]} if manner.legacy_calls else {"tool_calls": calls}
     return message
+
+
+def _seen_call(call: dict[str, Any]) -> tuple[str, str, str]:
+    name, arguments = (text_of(value) or "" for value in call[call["type"]].values())
+    return call["id"] or "", name, arguments
 
 
 def _texts(parts: Any, member: str) -> list[str]:

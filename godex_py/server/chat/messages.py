@@ -14,8 +14,8 @@ from godex_py.protocol.itemlist import ItemList
 from godex_py.protocol.jsontext import NULL, decode_elements
 from godex_py.protocol.limits import check_depth
 from godex_py.protocol.prefixes import PrefixCache
-from godex_py.server.chat.details import Item, Step, read_details, rebuilt
-from godex_py.server.chat.recall import Recalls, ReplyMemory, conversation_with
+from godex_py.server.chat.details import Item, read_details, rebuilt
+from godex_py.server.chat.recall import Recalls, ReplyMemory, SeenReply, conversation_with
 from godex_py.server.chat.tools import members, text_of
 
 _NO_TEXT = Raw(b'""')
@@ -89,23 +89,18 @@ class _Transcript:
             said.append({"type": "message", "role": "assistant", "content": [{"type": "refusal", "refusal": refusal}]})
 
         thoughts = [message.pop("reasoning_content", NULL), message.pop("reasoning", NULL)]
+        given_thoughts = [thought for thought in thoughts if thought not in _EMPTY]
         layout, detailed = read_details(_listed(message.pop("reasoning_details", NULL)), self.decisions)
         if calls and not layout:
-            layout = self._recalled([call["call_id"] for call in calls])
+            reply = _seen_reply(self.conversation, content, next(iter(given_thoughts), NULL), calls)
+            layout = self._memory.recall(reply, self.recalls, self.decisions)
         self.conversation = conversation_with(self.conversation, said + calls)
         if layout:
             return rebuilt(layout, said, calls)
-        if texts := [thought for thought in thoughts if thought not in _EMPTY][:1] or detailed:
+        if texts := given_thoughts[:1] or detailed:
             summary = [{"type": "summary_text", "text": text} for text in texts]
             return [{"type": "reasoning", "summary": summary}, *said, *calls]
         return said + calls or [{"type": "message", "role": "assistant", "content": ""}]
-
-    def _recalled(self, call_ids: list[Any]) -> list[Step]:
-        layout = self._memory.recall(self.conversation, call_ids, self.recalls)
-        if layout:
-            reason = "they did not come back with a turn's calls, so they are recalled from that reply"
-            self.decisions.repaired("messages.reasoning_details", reason)
-        return layout
 
     def _call(self, call: dict[str, Raw]) -> Item:
         call_id = call.pop("id", NULL)
@@ -165,6 +160,18 @@ class _Transcript:
             check_depth(value, self._max_depth - 3, "messages")
             if value not in _EMPTY and name not in _DERIVED:
                 self.decisions.dropped(f"{where}.{name}", "not every provider has a place for it")
+
+
+def _seen_reply(conversation: bytes, content: Any, thought: Raw, calls: list[Item]) -> SeenReply:
+    """`content` is a JSON string or a list of parts, and the other values are still undecoded too."""
+
+    def text(value: Any) -> str:
+        return (text_of(value) or "") if isinstance(value, Raw) else ""
+
+    parts = content if isinstance(content, list) else [{"text": content}]
+    said = "".join(text(part.get("text")) for part in parts if isinstance(part, dict))
+    called = [(text(c["call_id"]), text(c["name"]), text(c.get("arguments") or c.get("input"))) for c in calls]
+    return SeenReply(conversation, said, text(thought), called)
 
 
 def _listed(value: Raw) -> list[Raw]:
