@@ -9,6 +9,7 @@ _MAPS = ("properties", "$defs", "definitions", "patternProperties", "dependentSc
 _LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
 _SINGLES = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
 _COMBINATORS = ("anyOf", "oneOf", "allOf")
+_MOST_GROWTH = 3  # in flattening, where references to the inside of one another would copy a text many times
 
 
 class SchemaDialect(Struct, frozen=True):
@@ -84,9 +85,16 @@ def _flat_root(schema: dict[str, Any]) -> dict[str, Any]:
     options: dict[str, dict[bytes, Any]] = {}  # for each property, its different schemas by their text
     required = _typed(flat, "required", list)
 
+    room = _MOST_GROWTH * len(msgspec.json.encode(schema))
+
     def add_properties(branch: dict[str, Any]) -> None:
+        nonlocal room
         for name, inner in _typed(branch, "properties", dict).items():
-            options.setdefault(name, {}).setdefault(msgspec.json.encode(inner, order="sorted"), inner)
+            text = msgspec.json.encode(inner, order="sorted")
+            room -= len(text)
+            if room < 0:
+                raise Unfit
+            options.setdefault(name, {}).setdefault(text, inner)
 
     add_properties(flat)
     for keyword in _COMBINATORS:

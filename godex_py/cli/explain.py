@@ -29,7 +29,7 @@ def explain(arguments: Namespace) -> None:
             raise CommandError(f"{arguments.request}: explain reads no sessions; put the history in input")
         client = CODEX if arguments.codex else SDK
         target = gateway.router.route(arguments.model or request.parameters.model, decisions)[0]
-        translation = gateway.translator.translate(request, target, client, decisions)
+        translation = gateway.translator.translate(request, target, client, decisions, owner="")
         with closing(gateway.schemas):
             anyio.run(gateway.schemas.admit, "", translation.plan.checked_schemas)
     except Fault as fault:

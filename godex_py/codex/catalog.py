@@ -78,6 +78,8 @@ def _routing_entry(entries: Sequence[Entry], name: str) -> Entry | None:
 
 def model_in_place_of(configured: str | None, entries: Sequence[Entry]) -> str | None:
     """The default model, if Codex's settings name one from elsewhere."""
+    if configured and is_codex_name(configured) and passes_on(entries, configured):  # to OpenAI
+        return None
     if entries[0]["visibility"] == "list":
         return entries[0]["slug"] if configured and not serves(entries, configured) else None
     if configured and (serves(entries, configured) or not is_codex_name(configured)):

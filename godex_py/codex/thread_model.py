@@ -19,7 +19,7 @@ def check_thread_model(thread_id: str, model: str, entries: Sequence[Entry], tra
     earlier, present = _traced_provider(trace_path, thread_id, model), providers_for(entries, model)
     if earlier in present:
         return
-    fix = "Use the config that it ran with, or choose a model with -m."
+    fix = "Choose a model with -m, or use the config that it ran with if that was another."
     if not _is_served(entries, model):
         raise CodexError(f"this thread ran on {model}, which the gateway does not serve now. {fix}")
     if earlier:

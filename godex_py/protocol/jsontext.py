@@ -13,7 +13,6 @@ UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 _HIGH_HALF = rb"\\u[dD][89abAB][0-9a-fA-F]{2}"
 _LOW_HALF = rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
-_ANY_HALF = re.compile(rb"\\u[dD][89a-fA-F]")
 _LONE_HALF = re.compile(rb"%b(?!%b)|%b(?<!%b%b)" % (_HIGH_HALF, _LOW_HALF, _LOW_HALF, _HIGH_HALF, _LOW_HALF))
 _OUTSIDE_A_PAIR = re.compile(rb"(?<!%b)\\|(?!%b)\\|\Z" % (_HIGH_HALF, _LOW_HALF))
 _SLICE_BYTES = 2**20
@@ -24,7 +23,7 @@ decode_elements = msgspec.json.Decoder(list[Raw]).decode
 
 def without_lone_surrogates(document: bytes) -> bytes:
     """Half an emoji, left by a cut at a UTF-16 boundary, is legal JSON but not text. It becomes U+FFFD."""
-    if b"\0" in document or not _ANY_HALF.search(document):
+    if b"\0" in document or not (rb"\ud" in document or rb"\uD" in document):
         return document
     # Escaped backslashes are hidden behind a byte that JSON never holds, so that each one left begins an escape.
     text = document.replace(b"\\\\", b"\0")

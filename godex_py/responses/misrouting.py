@@ -5,6 +5,7 @@ These checks come just before that, and each error says what to write or configu
 """
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 
 from godex_py.protocol.faults import Fault, refusal
@@ -25,7 +26,7 @@ def check_provider(name: str, providers: Mapping[str, Provider], default: Provid
     spec, slash, _ = name.partition("/")
     # Without the slash, a name such as qwen can be a model's.
     if spec in (SPECS if slash else VENDORS) and spec not in providers:
-        message = f"The provider {spec} is not configured. {_how_to_configure(spec)}"
+        message = _not_configured(spec)
         if slash and default:
             message += _how_to_insist(default)
         raise no_route("provider_not_configured", message)
@@ -36,39 +37,55 @@ def check_model(
 ) -> None:
     """Refuse an unlisted name that is another vendor's, or a slip for a name that leads elsewhere."""
     own = load_descriptor(default.spec)
-    name = name[:_LONGEST_NAME].strip()
-    if own.own_models is None or own.owns(name):  # a host such as Ollama or OpenRouter serves anyone's models
+    if own.own_models is None:  # a host such as Ollama or OpenRouter serves anyone's models
         return
-    prefix, slash, _ = name.partition("/")
-    model_id = name.rpartition("/")[2]
+    name = name[:_LONGEST_NAME].strip()
     others = [provider for provider in providers.values() if provider is not default]
-
-    meant = _nearest(prefix, [provider.name for provider in others])
-    if meant and (slash or meant == name.lower()):
-        problem = f"No provider lists {name}. For a model of {meant}, write {meant}/ and then its id."
-        raise no_route("model_not_found", problem + _how_to_insist(default))
+    hosts = [provider.name for provider in others if load_descriptor(provider.spec).own_models is None]
+    has_tag = bool(hosts) and ":" in name and not name.startswith("ft:")  # as in Ollama's deepseek-r1:8b
+    if own.owns(name) and not has_tag:
+        return
 
     known = [*aliases, *(listed for provider in providers.values() for listed in provider.models)]
+    fault = _misspelled_provider(name, others, default) or _foreign_model(name, known, others, default)
+    if fault is None and has_tag:
+        fault = no_route("model_not_found", f"No provider lists {name}.")
+    if fault:
+        at_hosts = "".join(f" If it is at {host}, write {host}/ before it." for host in hosts)
+        raise no_route(fault.code, fault.message + at_hosts + _how_to_insist(default))
+
+
+def _misspelled_provider(name: str, others: list[Provider], default: Provider) -> Fault | None:
+    """For a provider's name alone, or one that stands before the model in another spelling."""
+    prefix = re.split("[/:]", name)[0]
+    configured = [provider.name for provider in others]
+    meant = _nearest(prefix, [*configured, *SPECS])
+    if meant is None or meant in (default.name, default.spec):
+        return None
+    if prefix.lower() != meant.lower() and "/" not in name:  # a model's name that only resembles a provider's
+        return None
+    if meant in configured:
+        fix = f"For a model of {meant}, write {meant}/ and then its id."
+        return no_route("model_not_found", f"No provider lists {name}. {fix}")
+    return no_route("provider_not_configured", _not_configured(meant))
+
+
+def _foreign_model(name: str, known: list[str], others: list[Provider], default: Provider) -> Fault | None:
+    """For a model that is named like another vendor's, or nearly like a known name that leads elsewhere."""
+    model_id = name.rpartition("/")[2]
     nearest = _nearest(model_id, known)
-    if owner := next((provider for provider in others if load_descriptor(provider.spec).owns(model_id)), None):
-        question = f" Did you mean {nearest}?" if nearest else ""
-        problem = f"No provider lists {name}.{question} To send it to {owner.name}, write {owner.name}/{model_id}."
-        raise no_route("model_not_found", problem + _how_to_insist(default))
-
-    if not own.owns(model_id) and (spec := _vendor_of(model_id)):
-        problem = f"{name} is a model of {spec}, which is not configured. {_how_to_configure(spec)}"
-        raise no_route("provider_not_configured", problem + _how_to_insist(default))
-
+    unlisted = f"No provider lists {name}." + (f" Did you mean {nearest}?" if nearest else "")
+    for provider in others:
+        if load_descriptor(provider.spec).owns(model_id):
+            fix = f"To send it to {provider.name}, write {provider.name}/{model_id}."
+            return no_route("model_not_found", f"{unlisted} {fix}")
+    if load_descriptor(default.spec).owns(model_id):
+        return None
+    for spec in sorted(SPECS, key=lambda spec: spec in PROGRAMS):  # a vendor's API comes before its program
+        if load_descriptor(spec).owns(model_id):
+            return no_route("provider_not_configured", f"{name} is a model of {spec}. {_not_configured(spec)}")
     if nearest and nearest not in default.models:
-        raise no_route("model_not_found", f"No provider lists {name}. Did you mean {nearest}?{_how_to_insist(default)}")
-
-
-def _vendor_of(model_id: str) -> str | None:
-    """The built-in provider whose model or name this is. A vendor's API comes before its program."""
-    descriptors = {spec: load_descriptor(spec) for spec in sorted(SPECS, key=lambda spec: spec in PROGRAMS)}
-    for spec, descriptor in descriptors.items():
-        if descriptor.owns(model_id) or model_id.lower() == spec:
-            return spec
+        return no_route("model_not_found", unlisted)
     return None
 
 
@@ -78,10 +95,11 @@ def _nearest(word: str, choices: Iterable[str]) -> str | None:
     return by_lower_case[close[0]] if close else None
 
 
-def _how_to_configure(spec: str) -> str:
+def _not_configured(spec: str) -> str:
+    fix = "List it under providers"
     if spec in VENDORS:
-        return f"Set {key_variables(spec)[0]}, or list it under providers if the config has any, and restart."
-    return "List it under providers, and restart."
+        fix = f"Set {key_variables(spec)[0]}, or list it under providers if the config has any"
+    return f"The provider {spec} is not configured. {fix}, and restart."
 
 
 def _how_to_insist(default: Provider) -> str:

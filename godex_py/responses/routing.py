@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from godex_py.checking import ConfigError, nearest
 from godex_py.config import Config
 from godex_py.protocol.decisions import Decisions
+from godex_py.providers.descriptor import load_descriptor
 from godex_py.providers.registry import main_key_variables
 from godex_py.providers.target import Provider, Target
 from godex_py.responses.misrouting import check_model, check_provider, no_route
@@ -23,7 +24,7 @@ class Router:
             raise ConfigError("default_provider", f"{name} is not configured; {nearest(name, providers)}")
         self.default = providers[name] if name else None
         self._by_rank = [self.default, *providers.values()] if self.default else []
-        self._openai = next((each for each in self._by_rank if "openai" in (each.name, each.spec)), None)
+        self._openai = next(filter(self._is_openai, self._by_rank), None)
         self.aliases = {alias: self._chain(alias, names) for alias, names in config.models.aliases.items()}
         for provider in self._by_rank:
             for alias, model_id in provider.aliases.items():
@@ -67,6 +68,13 @@ class Router:
         targets = [Target(provider, model_id) for provider in self.providers.values() for model_id in provider.models]
         aliases = {alias: chain[0] for alias, chain in self.aliases.items() if alias != "*"}
         return aliases | {target.name: target for target in targets if target.name not in aliases}
+
+    def _is_openai(self, provider: Provider) -> bool:
+        """Other hosts of its API use its descriptor too, and count only if they are the default anyway."""
+        if provider.name == "openai":
+            return True
+        own_addresses = [endpoint.base_url for endpoint in load_descriptor(provider.spec).endpoints.values()]
+        return provider.spec == "openai" and (provider is self.default or provider.base_url in own_addresses)
 
     def _named(self, name: str) -> Target | None:
         prefix, _, model_id = name.partition("/")

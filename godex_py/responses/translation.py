@@ -54,7 +54,7 @@ class Translator:
         self._issuers = issuers
 
     def translate(
-        self, request: Request, target: Target, client: ClientProfile, decisions: Decisions, owner: str = ""
+        self, request: Request, target: Target, client: ClientProfile, decisions: Decisions, owner: str
     ) -> Translation:
         context = digest(fingerprint([target.name.encode(), request.instructions, request.tools]))
         prints = context + request.items.prints

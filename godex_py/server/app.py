@@ -44,7 +44,7 @@ def create_app(gateway: Gateway) -> ASGIApp:
 
     async def models(request: Request) -> Response:
         await inventory.reload()
-        return untraced(model_list(gateway.router, inventory, request))
+        return untraced(model_list(gateway, inventory, request))
 
     async def metrics(request: Request) -> Response:
         page = await anyio.to_thread.run_sync(gateway.metrics.page)  # with several workers, it reads their files

@@ -6,11 +6,11 @@ from starlette.requests import Request
 
 from godex_py.codex.catalog import catalog
 from godex_py.codex.gateway_settings import routing_settings
-from godex_py.responses.routing import Router
+from godex_py.responses.gateway import Gateway
 from godex_py.server.inventory import Inventory
 
 
-def model_list(router: Router, inventory: Inventory, request: Request) -> dict[str, Any]:
+def model_list(gateway: Gateway, inventory: Inventory, request: Request) -> dict[str, Any]:
     # Codex names its version, and reads only the catalog, which no provider's list changes.
     if "client_version" not in request.query_params:
         inventory.refresh()
@@ -18,5 +18,6 @@ def model_list(router: Router, inventory: Inventory, request: Request) -> dict[s
         {"id": name, "object": "model", "created": 0, "owned_by": target.provider.name}
         for name, target in inventory.listing().items()
     ]
-    document = {"object": "list", "data": listed, "providers": inventory.statuses(), "models": catalog(router)}
-    return document | {"settings": routing_settings(router)}  # by which `godex codex` knows if it can use this gateway
+    document = {"object": "list", "data": listed, "providers": inventory.statuses(), "models": catalog(gateway.router)}
+    # By these `godex codex` knows whether it can use this gateway.
+    return document | {"settings": routing_settings(gateway.config, gateway.router)}

@@ -29,3 +29,13 @@ def test_keywords_are_left_out_but_not_properties_or_data_of_the_same_name():
 def test_a_schema_that_closing_would_change_or_that_has_too_many_options_does_not_fit(schema):
     with pytest.raises(Unfit):
         fitted(schema, SchemaDialect(open_objects=False, most_optional=1))
+
+
+def test_flattening_a_root_never_copies_a_text_many_times():
+    nested, path, references = {"description": "Long. " * 2000}, "#/$defs/a", []
+    for _ in range(30):
+        nested = {"properties": {"a": nested}}
+        references.append({"$ref": path})
+        path += "/properties/a"
+    with pytest.raises(Unfit):
+        fitted({"anyOf": references, "$defs": {"a": nested}}, SchemaDialect(root_combinators=False))

@@ -14,7 +14,7 @@ from godex_py.codex.installation import CodexError, command_line
 from godex_py.codex.running import gateway_version
 from tests.support.codex import SETTINGS, TIMEOUT_SECONDS
 from tests.support.process import Gateway, free_port
-from tests.support.simulator import Call, Failure, Reply
+from tests.support.simulator import Call, Failure, Reply, Simulator
 
 EXEC = ("godex", "codex", "exec", "--skip-git-repo-check")
 HELLO = "Hello from the simulator.\n"
@@ -231,3 +231,13 @@ def test_a_thread_of_the_built_in_provider_continues_on_the_gateway(user):
     user.run(*EXEC, "Elsewhere.")
     assert user.run(*EXEC, "-c", "model_provider=openai", "resume", "--last", "Second.").stdout == HELLO
     assert "First." in str(user.provider.requests[-1]["messages"])
+
+
+def test_a_gpt_model_in_codexs_settings_goes_to_openai_if_that_is_configured(user):
+    with Simulator("openai") as openai:
+        entry = {"credentials": {"api_key": openai.key}, "endpoint": {"base_url": openai.url}}
+        user.configure(providers=user.config["providers"] | {"openai": entry})
+        user.codex_config.write_text('model = "gpt-6-luna"' + SETTINGS, encoding="utf-8")
+        user.run("godex", "codex", "exec", "--skip-git-repo-check", "Hello?")
+    assert user.provider.requests == []
+    assert openai.requests[0]["model"] == "gpt-6-luna"

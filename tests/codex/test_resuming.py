@@ -220,7 +220,6 @@ def test_a_thread_from_the_picker_continues_on_its_model(user, zhipu, command):
     for model, prompt in (("glm-5.3", "Older."), ("deepseek-v4-pro", "Newer.")):
         with godex_codex(user, "-m", model, prompt) as terminal:
             terminal.wait_for("Worked for")
-    user.provider.reset()
 
     with godex_codex(user, command) as terminal:
         terminal.wait_for("1 / 2")
@@ -229,8 +228,8 @@ def test_a_thread_from_the_picker_continues_on_its_model(user, zhipu, command):
         terminal.press("Enter")
         assert "Older." in terminal.wait_for("Worked for")
         terminal.say("Second.")
-        assert eventually(lambda: turns(zhipu, "Second.") or user.provider.requests)
-    assert user.provider.requests == []
+        assert eventually(lambda: turns(zhipu, "Second.") or turns(user.provider, "Second."))
+    assert "Older." not in json.dumps(user.provider.requests)  # the other thread may still be asking for its title
     assert turns(zhipu, "Second.")[0]["model"] == "glm-5.3"
 
 

@@ -127,7 +127,7 @@ def test_with_no_providers_and_no_keys_the_running_gateway_is_the_only_choice(us
 )
 def test_without_a_config_the_key_variables_decide(set_here, is_same):
     providers = load_providers(Config(), {"DEEPSEEK_API_KEY": "sk-one", "ZHIPU_API_KEY": "sk-two"})
-    running = routing_settings(Router(Config(), providers))
+    running = routing_settings(Config(), Router(Config(), providers))
     assert compare(running, Config(), dict.fromkeys(set_here, "sk-here")).is_same == is_same
 
 
@@ -139,6 +139,15 @@ def test_other_settings_and_no_key_here_is_an_error(user, serve, other):
     ran = user.run("godex", *EXEC)
     assert ran.stderr.startswith(f"godex: the gateway at {running.url} has other settings than")
     assert "DEEPSEEK_API_KEY" in ran.stderr
+    assert user.provider.requests == []
+
+
+def test_a_config_that_turns_the_trace_off_is_not_served_by_a_gateway_that_traces(user, serve):
+    serve()
+    del user.env["DEEPSEEK_API_KEY"]
+    user.configure(**user.config | {"trace": {"enabled": False}})
+    ran = user.run("godex", *EXEC)
+    assert "has other settings" in ran.stderr
     assert user.provider.requests == []
 
 

@@ -70,7 +70,7 @@ def request(data):
     with suppress(Fault):
         decisions = Decisions()
         translation = new_translator().translate(
-            decode_request(data, decisions), _target("deepseek-flash"), SDK, decisions
+            decode_request(data, decisions), _target("deepseek-flash"), SDK, decisions, ""
         )
         assert json.loads(msgspec.json.encode(translation.body()).decode())["messages"]
 

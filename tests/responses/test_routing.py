@@ -81,10 +81,10 @@ def test_a_missing_provider_comes_with_the_way_to_configure_it(name, keys, advic
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("MiniMax-M3", "is a model of minimax, which is not configured. Set MINIMAX_API_KEY"),
+        ("MiniMax-M3", "is a model of minimax. The provider minimax is not configured. Set MINIMAX_API_KEY"),
         ("minimax-m9", "is a model of minimax"),
-        ("kimi-k3", "is a model of moonshot, which is not configured. List it under providers"),
-        ("moonshotai/kimi-k3", "is a model of moonshot"),
+        ("kimi-k3", "is a model of moonshot. The provider moonshot is not configured. List it under providers"),
+        ("moonshotai/kimi-k3", "moonshot is not configured"),
         ("claude-opus-9", "is a model of anthropic"),
         ("o4-mini", "is a model of openai"),
         ("GPT-5.5", "is a model of openai"),
@@ -96,6 +96,9 @@ def test_a_missing_provider_comes_with_the_way_to_configure_it(name, keys, advic
         ("z-ai/glm-5.3", "write zhipu/glm-5.3"),
         ("zhipuu/new-model", "write zhipu/ and then its id"),
         ("zhipu", "write zhipu/ and then its id"),
+        ("zhipu:new-model", "write zhipu/ and then its id"),
+        ("Ollama/llama3", "The provider ollama is not configured"),
+        ("openruoter/x-ai/grok-4", "The provider openrouter is not configured"),
         ("privat", "Did you mean private?"),
     ],
 )
@@ -121,6 +124,19 @@ def test_a_name_that_is_meant_for_another_vendor_is_an_error(name, words):
 )
 def test_an_unlisted_name_goes_as_it_is_to_the_provider_that_is_meant(specs, name, expected):
     assert configured(*specs)(name) == expected
+
+
+@pytest.mark.parametrize("name", ["deepseek-r1:8b", "llama3.3:70b", "gpt-oss:20b"])
+def test_a_name_with_a_tag_points_to_the_local_host(name):
+    with pytest.raises(Fault, match="write ollama/ before it"):
+        configured("deepseek", "ollama")(name)
+
+
+def test_another_host_of_openais_api_is_not_taken_for_openai():
+    entry = {"spec": "openai", "credentials": {"api_key": "k"}}
+    other_host = entry | {"endpoint": {"base_url": "http://127.0.0.1:9"}}
+    assert configured("deepseek", other=other_host)("gpt-6-luna") == "deepseek/deepseek-v4-pro"
+    assert configured("deepseek", work=entry)("gpt-6-luna") == "work/gpt-6-luna"
 
 
 def test_a_default_model_counts_as_listed():

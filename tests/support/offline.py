@@ -68,7 +68,7 @@ def translate(input="hi", model=DEFAULT, *, gateway=None, translator=None, clien
     request = decode_request(json.dumps({"model": model, "input": input, **fields}).encode(), decisions)
     target = gateway.router.route(model, decisions)[0]
     translator = translator or new_translator(gateway.config)
-    raw = msgspec.json.encode(translator.translate(request, target, client, decisions).body())
+    raw = msgspec.json.encode(translator.translate(request, target, client, decisions, "").body())
     return Translated(json.loads(raw), list(decisions), raw)
 
 
