@@ -42,9 +42,10 @@ _HOLDS_TEXT = """(
         )
         SELECT 1 FROM body_frames WHERE request_id = id
         AND (frame LIKE :in_json ESCAPE '^' OR link1 IN holding OR link2 IN holding OR link3 IN holding)))"""
+NAMES_MODEL = ":model IN (model, upstream_model, provider, provider || '/' || upstream_model)"
 # Also a model that spent tokens on the request before it fell back to another.
-_USED_MODEL = """(
-    :model IN (model, upstream_model, provider, provider || '/' || upstream_model)
+_USED_MODEL = f"""(
+    {NAMES_MODEL}
     OR id IN (
         SELECT request_id FROM attempts WHERE coalesce(input_tokens, output_tokens) NOT NULL
         AND :model IN (upstream_model, provider, provider || '/' || upstream_model)))"""

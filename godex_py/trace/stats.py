@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from godex_py.trace.reading import Filter, Reader, Row
+from godex_py.trace.reading import NAMES_MODEL, Filter, Reader, Row
 
 GROUPS = {
     "day": "substr(started_at, 1, 10)",
@@ -84,5 +84,5 @@ def _source(wanted: Filter, *, by_model: bool) -> tuple[str, dict[str, Any]]:
     rows = _BY_ATTEMPT if by_model or wanted.model else _REQUESTS
     source = f"({rows.format(condition=condition)})"
     if wanted.model:
-        source += " WHERE :model IN (model, upstream_model, provider, provider || '/' || upstream_model)"
+        source += f" WHERE {NAMES_MODEL}"
     return source, values | {"model": wanted.model}

@@ -115,14 +115,17 @@ def chat_message(response: Response, manner: Manner) -> dict[str, Any]:
             texts[field] += PARAGRAPH + text if seams.needs_break(field) else text
 
     calls: list[dict[str, Any]] = []
+    seen_calls: list[tuple[str, str, str]] = []
     layout: list[Step] = []
     needs_layout = False
     for raw in response.output:
         item, fields = _ITEM.decode(raw), members(raw)
         if item.type in _CALLS:
             kind, field = _CALLS[item.type]
-            called = {"name": fields.pop("name", NULL), field: fields.pop(field, NULL)}
-            calls.append({"id": text_of(fields.pop("call_id", NULL)), "type": kind, kind: called})
+            call_id = text_of(fields.pop("call_id", NULL))
+            name, arguments = fields.pop("name", NULL), fields.pop(field, NULL)
+            calls.append({"id": call_id, "type": kind, kind: {"name": name, field: arguments}})
+            seen_calls.append((call_id or "", text_of(name) or "", text_of(arguments) or ""))
             layout.append(Step("call", fields))
         elif item.type == "message" and not item.is_aside(manner):
             say("content", text := "".join(_texts(item.content, "text")))
@@ -148,15 +151,10 @@ def chat_message(response: Response, manner: Manner) -> dict[str, Any]:
     if needs_layout:
         message["reasoning_details"] = write_details(layout)
     if calls:
-        reply = SeenReply(manner.conversation, texts["content"], texts["reasoning_content"], [*map(_seen_call, calls)])
+        reply = SeenReply(manner.conversation, texts["content"], texts["reasoning_content"], seen_calls)
         manner.memory.remember(reply, layout if needs_layout else [])
         message |= {"function_call": calls[0]["function"]} if manner.legacy_calls else {"tool_calls": calls}
     return message
-
-
-def _seen_call(call: dict[str, Any]) -> tuple[str, str, str]:
-    name, arguments = (text_of(value) or "" for value in call[call["type"]].values())
-    return call["id"] or "", name, arguments
 
 
 def _texts(parts: Any, member: str) -> list[str]:
