@@ -26,6 +26,8 @@ class SchemaCheck(Struct, frozen=True):
 
 
 class Contract(Struct, kw_only=True):
+    """The rules that a reply must meet: the client's output schema, tool choice and strict tools."""
+
     answer: Raw | None = None  # the schema of the final message; a turn that calls tools is not bound by it
     must_call: bool = False
     permitted: frozenset[str] | None = None  # aliases; None leaves a stray call for the client to answer

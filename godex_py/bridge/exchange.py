@@ -16,6 +16,8 @@ _UNFOLLOWED = "nothing followed it, and providers refuse that"
 
 
 class Exchange(Struct):
+    """An assistant turn that is being collected from the history: its reasoning, text, calls and their results."""
+
     slot: int  # its place in the history
     reasoning: list[str] = []  # that has no signature which this model takes
     texts: list[str] = []

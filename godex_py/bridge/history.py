@@ -42,6 +42,8 @@ class Audience(Struct, frozen=True):
 
 
 class History:
+    """A conversation as one model will be sent it, built up from the client's items."""
+
     def __init__(self, audience: Audience, instructions: str | None, tools: list[Any]) -> None:
         self._model = model = audience.model
         self._spell = audience.spell

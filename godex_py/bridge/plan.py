@@ -31,6 +31,8 @@ _LONGEST_QUOTE = 20_000
 
 
 class Plan(Struct, kw_only=True):
+    """A request as it will be sent to one model, before a codec puts it into the provider's format."""
+
     system: Raw | None
     messages: list[Raw]  # the history, spelled by the codec
     instructions: list[str]  # for this request only: they follow the history, outside the cached prefix

@@ -29,6 +29,8 @@ class RoutingSettings(Struct):
 
 
 class Comparison(Struct):
+    """How far a running gateway's routing agrees with a config's."""
+
     is_same: bool = False
     is_same_vendor: bool = False  # both have one provider, and at most their aliases differ
     borrowed_keys: list[str] = []  # variables that the config needs, and that only the running gateway has

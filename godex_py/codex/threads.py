@@ -16,6 +16,8 @@ USER_SOURCES = (*INTERACTIVE_SOURCES, "exec", "appServer", "unknown")  # all but
 
 
 class Thread(Struct, rename="camel"):
+    """A conversation that Codex has saved, as its app server describes it."""
+
     id: str
     cwd: str
     name: str | None = None

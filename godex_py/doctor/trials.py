@@ -32,6 +32,8 @@ _ANSWER = ("output", "output.text")  # subjects of the decisions that mend an an
 
 
 class Outcome(Struct, kw_only=True):
+    """What came of one trial: the reply or the fault, and what the provider itself sent."""
+
     fault: Fault | None
     output: list[dict[str, Any]]
     cut: bool

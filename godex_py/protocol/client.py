@@ -36,6 +36,8 @@ WORDINGS = {
 
 
 class ClientProfile(Struct, frozen=True):
+    """The habits of one kind of client, such as Codex, that the gateway has to allow for."""
+
     name: str
     wordings: Mapping[Kind, Wording]
     # A client that retries with every finished item in its history must not see half an answer finish.

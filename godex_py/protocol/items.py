@@ -12,6 +12,8 @@ from godex_py.protocol.limits import check_depth
 
 
 class Part(Struct, forbid_unknown_fields=True, gc=False):
+    """One part of an item's content, such as a text, an image or a file."""
+
     type: str
     text: str | None = None
     refusal: str | None = None

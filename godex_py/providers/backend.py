@@ -47,6 +47,8 @@ class Witness(Protocol):
 
 
 class HttpCall:
+    """A request to a provider's HTTP API, and the reading of its reply."""
+
     def __init__(self, target: Target, limits: Upstream, decisions: Decisions, witness: Witness) -> None:
         self._target = target
         self._limits = limits

@@ -77,6 +77,8 @@ class SearchApi(Struct):
 
 
 class Model(Capabilities, kw_only=True):
+    """One model of a provider: its capabilities, and how its requests are addressed and spelled."""
+
     api: Api = "chat"
     base_url: str | None = None  # where it is not the provider's
     headers: dict[str, str] = {}
@@ -110,6 +112,8 @@ class Endpoint(Struct):
 
 
 class Descriptor(Struct):
+    """The facts about one provider, as its YAML file gives them: endpoints, models and their names."""
+
     default_model: str | None = None
     own_models: str | None = None  # a pattern for how this vendor's model names begin; None for a host of any model
     endpoints: dict[str, Endpoint] = {}  # the first is the default

@@ -1,4 +1,4 @@
-"""Everything that the gateway keeps in memory from one request for another. docs/architecture.md lists it too.
+"""The caches and the memory that one request leaves for another. docs/architecture.md lists all shared state.
 
 Each map is bounded in bytes and kept apart for each API key.
 """

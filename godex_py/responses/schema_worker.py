@@ -17,6 +17,8 @@ END = b"\n"
 
 
 class Job(Struct):
+    """A schema, and the JSON text to check against it."""
+
     schema: Raw
     text: str | None = None  # None asks only whether the schema can be used
 

@@ -106,6 +106,8 @@ class _Connection(psycopg.AsyncConnection[Any]):
 
 
 class PostgresStore(RowStore):
+    """The session store that keeps its rows in PostgreSQL, through a pool of connections."""
+
     def __init__(self, url: str, max_bytes: float = math.inf, secrets_of: SecretsByKeyName | None = None) -> None:
         super().__init__(max_bytes, secrets_of)
         check_address(url)

@@ -32,6 +32,8 @@ class Charge(Struct):
 
 
 class Backlog:
+    """The account of the bytes that wait for the trace's writer, which decides whether more may wait."""
+
     def __init__(self, file_cap_bytes: float) -> None:
         self.is_stalled = False  # the file takes nothing at present
         self._file_cap_bytes = file_cap_bytes

@@ -36,6 +36,8 @@ class _Piece(Struct, gc=False):
 
 
 class KeyMasker:
+    """A filter that replaces the given keys in a text, or across the events of a stream."""
+
     def __init__(self, keys: Iterable[str]) -> None:
         self._keys = sorted(keys, key=len, reverse=True)  # longest first, in case one holds another
 

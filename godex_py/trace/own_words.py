@@ -18,6 +18,8 @@ _MOST_PARTS = 20  # at each end of a message
 
 
 class OwnWords:
+    """The gateway's own string literals, by which its wording is told from the content that it quotes."""
+
     def __init__(self, literals: Iterable[str]) -> None:
         self._literals = frozenset(literals)
         self._name_parts = {part for text in self._literals if " " not in text for part in text.split(".")}

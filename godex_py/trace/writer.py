@@ -24,6 +24,8 @@ _ROW_BYTES = 2000  # of a request in the file, without its payload
 
 
 class WriteResult(Struct):
+    """What became of a batch of records that the writer was given."""
+
     done: int = 0  # so many of the first records are written or lost; the others should come again
     lost_rows: Counter[str] = field(default_factory=Counter)  # by cause
     failure: str | None = None  # why the file takes not even a request's row, unless it is only locked

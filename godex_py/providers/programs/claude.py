@@ -66,6 +66,8 @@ async def _models(site: Site) -> list[str]:
 
 
 class ClaudeReader(ProgramReader):
+    """The reader that turns Claude Code's output into deltas."""
+
     PROGRAM = Program(
         name="claude",
         install="with `npm install -g @anthropic-ai/claude-code`",
