@@ -27,6 +27,12 @@ expect.set_options(timeout=20_000)
 
 LONG = "Some lengthy words. " * 300
 TABS = ("conversation", "decisions", "bodies", "events")
+# The old page stays until the new one has its data. With slow answers, a test that acts on the old page by mistake
+# fails every time, and not only on a busy machine.
+SLOW_ANSWERS = """
+const fetchAtOnce = fetch;
+fetch = (...request) => new Promise((resolve) => setTimeout(resolve, 100)).then(() => fetchAtOnce(...request));
+"""
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +53,7 @@ def page(browser):
     problems = []
     with browser.new_context(color_scheme="light") as context:
         opened = context.new_page()
+        opened.add_init_script(SLOW_ANSWERS)
         opened.on("pageerror", lambda error: problems.append(str(error)))
         opened.on("console", lambda said: re.search("Policy|Trusted", said.text) and problems.append(said.text))
         yield opened
@@ -333,6 +340,7 @@ def test_a_body_that_is_no_json_is_reached_among_the_requests_without_a_thread(s
     ended(served, served.http.post("/responses", content=b'{"input": oops \xff'))
     main = visit(page, viewer, "threads")
     page.get_by_text("Requests without a thread").click()
+    expect(page.get_by_role("heading", name="Requests without a thread")).to_be_visible()
     page.locator("tbody a", has_text="failed").first.click()
     expect(page.locator(".entry .text")).to_contain_text('{"input": oops')
     press(page, "3")
