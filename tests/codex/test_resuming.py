@@ -246,7 +246,7 @@ def test_the_pickers_relay_refuses_a_client_without_its_token(user, zhipu):
 @needs_tmux
 def test_the_picker_can_start_a_new_thread_or_quit(user, zhipu):
     with godex_codex(user, "resume", "--all") as terminal:
-        terminal.wait_for("esc start new")
+        terminal.wait_for("No sessions yet")  # until the list has loaded, Codex discards keys, or dies of an Escape
         terminal.press("Escape")
         terminal.wait_for("deepseek-v4-pro")
         terminal.say("Hello?")
