@@ -7,20 +7,18 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from godex_py.protocol.client import SDK
 from godex_py.protocol.faults import Fault
 from godex_py.server.replies import error_reply
-from godex_py.server.slow_clients import WATCH, Awaited, ClientWatch
+from godex_py.server.slow_clients import Awaited, WatchedProtocol
 from godex_py.trace.record import Record
 
 _LARGEST_HEADERS = 1_000_000
 _LAST_READ_SECONDS = 0.5
 
 
-class WatchedHttpProtocol(HttpToolsProtocol):
-    """Tells its `ClientWatch` how far a request has come."""
+class WatchedHttpProtocol(WatchedProtocol, HttpToolsProtocol):
+    """One HTTP connection. It tells its `ClientWatch` how far a request has come."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.watch = ClientWatch()
-        self.app_state = self.app_state | {WATCH: self.watch}
         self._unfinished: Awaited | None = None  # the part of a request that is arriving
         self._header_bytes = 0
 
@@ -43,7 +41,6 @@ class WatchedHttpProtocol(HttpToolsProtocol):
         self.transport.close()
 
     def data_received(self, data: bytes) -> None:
-        self.watch.received_bytes += len(data)
         super().data_received(data)
         if self._unfinished == "headers" and not self.transport.is_closing():
             self._header_bytes += len(data)
@@ -64,10 +61,6 @@ class WatchedHttpProtocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._unfinished = None
         super().on_message_complete()
-
-    def resume_writing(self) -> None:
-        self.watch.restart_sending()
-        super().resume_writing()
 
     def timeout_keep_alive_handler(self) -> None:
         """Read once more before closing: if the gateway was suspended, a request may be waiting."""

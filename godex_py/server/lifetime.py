@@ -18,6 +18,7 @@ from godex_py.server.app import create_app
 from godex_py.server.http_protocol import WatchedHttpProtocol
 from godex_py.server.listener import BACKLOG
 from godex_py.server.signals import termination_signals
+from godex_py.server.slow_clients import WatchedProtocol
 from godex_py.server.websocket_protocol import BatchingProtocol
 
 _CHECK_SECONDS = 1
@@ -80,7 +81,7 @@ class GatewayServer(uvicorn.Server):
 
     def _drop_slow_clients(self) -> None:
         for connection in list(self.server_state.connections):
-            if isinstance(connection, WatchedHttpProtocol | BatchingProtocol):
+            if isinstance(connection, WatchedProtocol):
                 connection.watch.check(connection, self._gateway)
 
     def _warn_if_out_of_files(self) -> None:

@@ -9,7 +9,7 @@ import socket
 import struct
 import sys
 from contextlib import suppress
-from typing import Literal, Protocol
+from typing import Any, Literal
 
 from starlette.types import Scope
 
@@ -23,22 +23,38 @@ from godex_py.trace.record import Record
 # What the gateway is waiting for. "request" is the first byte of one.
 Awaited = Literal["request", "headers", "upload"]
 
-WATCH = "client_watch"  # the key of a connection's `ClientWatch` in the ASGI state
+_WATCH = "client_watch"  # the key of a connection's `ClientWatch` in the ASGI state
 _SLOWEST_UPLOAD = 500  # bytes a second
 _SO_NWRITE = 0x1024  # macOS has it, but Python has no name for it
 _NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
 
 
-class Connection(Protocol):
-    """What a `ClientWatch` needs of a server protocol."""
+class WatchedProtocol(asyncio.Protocol):
+    """A mixin that gives one of uvicorn's protocols a `ClientWatch`, and tells that when bytes move."""
 
     transport: asyncio.Transport
+    app_state: dict[str, Any]
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.watch = ClientWatch()
+        self.app_state = self.app_state | {_WATCH: self.watch}
 
     def awaited(self) -> Awaited | None:
         """What the client still has to send, if the gateway is ready to read it."""
+        raise NotImplementedError
 
     def refuse(self, fault: Fault, record: Record) -> None:
         """Tell the client why, if its protocol has room for that, and close the connection."""
+        raise NotImplementedError
+
+    def data_received(self, data: bytes) -> None:
+        self.watch.received_bytes += len(data)
+        super().data_received(data)
+
+    def resume_writing(self) -> None:
+        self.watch.restart_sending()
+        super().resume_writing()
 
 
 class ClientWatch:
@@ -69,7 +85,7 @@ class ClientWatch:
     def end_request(self) -> None:
         self._record = None  # an idle connection must not hold it
 
-    def check(self, connection: Connection, gateway: Gateway) -> None:
+    def check(self, connection: WatchedProtocol, gateway: Gateway) -> None:
         """Count the time since the last check, and drop the client if it has run out."""
         now, limit = clock.now(), gateway.config.server.client_seconds
         elapsed, self._checked_at = max(now - self._checked_at, 0), now
@@ -122,7 +138,7 @@ class ClientWatch:
 
 def watch_of(scope: Scope) -> ClientWatch:
     """The watch on a request's connection. Under another server there is none, and this one is never checked."""
-    return scope.get("state", {}).get(WATCH) or ClientWatch()
+    return scope.get("state", {}).get(_WATCH) or ClientWatch()
 
 
 def _stopped_reading(limit: float) -> Fault:

@@ -7,18 +7,15 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 from websockets.frames import CloseCode, Frame
 
 from godex_py.protocol.faults import Fault
-from godex_py.server.slow_clients import WATCH, Awaited, ClientWatch
+from godex_py.server.slow_clients import Awaited, WatchedProtocol
 from godex_py.trace.record import Record
 
 SEND_TEXTS = "websocket.send.texts"  # a message type of our own: `texts` holds UTF-8, and each is a frame
 _WHOLE_TEXT = 0x81
 
 
-class BatchingProtocol(WebSocketsSansIOProtocol):
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.watch = ClientWatch()
-        self.app_state = self.app_state | {WATCH: self.watch}
+class BatchingProtocol(WatchedProtocol, WebSocketsSansIOProtocol):
+    """One WebSocket connection, which can send many frames in one write."""
 
     def awaited(self) -> Awaited | None:
         """Only the rest of a message that has begun. Between messages a client may be silent for any time."""
@@ -32,17 +29,9 @@ class BatchingProtocol(WebSocketsSansIOProtocol):
         self.transport.write(b"".join(self.conn.data_to_send()))
         self.transport.close()
 
-    def data_received(self, data: bytes) -> None:
-        self.watch.received_bytes += len(data)
-        super().data_received(data)
-
     def send_receive_event_to_app(self) -> None:
         self.watch.restart_receiving()
         super().send_receive_event_to_app()
-
-    def resume_writing(self) -> None:
-        self.watch.restart_sending()
-        super().resume_writing()
 
     def handle_text(self, event: Frame) -> None:
         """A request stays in bytes. Decoding it, only to encode it again, would cost more than the rest of a turn."""
