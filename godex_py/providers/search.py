@@ -39,6 +39,8 @@ def searxng(address: str) -> Provider:
 
 
 class SearchCall:
+    """One query to a provider's web search API."""
+
     def __init__(self, target: Target, api: SearchApi, query: str) -> None:
         self._target = target
         self._api = api

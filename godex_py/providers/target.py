@@ -13,6 +13,8 @@ _SNAPSHOT = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$")  # the same model un
 
 
 class Provider(Struct, kw_only=True):
+    """A configured provider: its descriptor with the user's address, key and overrides applied."""
+
     name: str
     spec: str
     base_url: str
@@ -44,6 +46,8 @@ class Provider(Struct, kw_only=True):
 
 
 class Target(Struct, frozen=True):
+    """One model at one provider, to which a request can be sent."""
+
     provider: Provider
     model_id: str
 

@@ -24,6 +24,8 @@ from godex_py.trace.record import Purpose, Record
 
 
 class Caller(msgspec.Struct):
+    """Translates a turn's request for a target, calls it, and passes the reply's events on to the client."""
+
     gateway: Gateway
     client: ClientProfile
     record: Record

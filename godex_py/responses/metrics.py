@@ -18,6 +18,8 @@ _TOKEN_KINDS = [(name, name.removesuffix("_tokens")) for name in Usage.__struct_
 
 
 class Metrics:
+    """The counters and histograms behind `/metrics`."""
+
     def __init__(self, providers: Mapping[str, Provider], tally: Tally) -> None:
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         self._providers = providers

@@ -10,6 +10,8 @@ LOST_ROWS, LOST_LOG_LINES, OPEN_STREAMS, _FIRST_KEY = range(4)
 
 
 class Tally:
+    """Counters that all workers share, and the limit on how many requests a key may run at once."""
+
     def __init__(self, server: Server, cells: MutableSequence[int] | None = None, worker: int = 0) -> None:
         """`cells` is memory that the workers share, of `size` numbers. The row after theirs is their supervisor's."""
         self._limits = server.max_concurrent

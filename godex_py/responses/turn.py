@@ -32,6 +32,8 @@ log = logging.getLogger("godex")
 
 
 class Turn:
+    """One client request, from its body to its terminal event or error."""
+
     def __init__(
         self, gateway: Gateway, client: ClientProfile, record: Record, send: Send, recent: RecentHistories | None = None
     ) -> None:

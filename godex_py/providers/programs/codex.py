@@ -120,6 +120,8 @@ async def _models(site: Site) -> list[str]:
 
 
 class CodexReader(ProgramReader):
+    """Reads the JSON lines that `codex exec` prints as deltas."""
+
     PROGRAM = Program(
         name="codex",
         install="with `npm install -g @openai/codex`",

@@ -66,6 +66,8 @@ class Command(Struct):
 
 
 class Child:
+    """A running program: its output, its exit code and the end of its stderr."""
+
     def __init__(self, process: Process, stderr: IO[bytes]) -> None:
         self._process = process
         self._stderr = stderr

@@ -38,6 +38,8 @@ class Launch(Struct):
 
 
 class Program(Struct, frozen=True, kw_only=True):
+    """A command-line program that serves as a backend: how to run it, and what to advise when it fails."""
+
     name: str
     install: str
     login: str

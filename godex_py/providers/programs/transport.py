@@ -40,6 +40,8 @@ def codec_for(reader: type[ProgramReader]) -> Codec:
 
 
 class ProgramTransport(httpx.AsyncBaseTransport):
+    """An httpx transport that answers a request by running a program, and streams its output as the body."""
+
     def __init__(self, program: Program, provider: Provider) -> None:
         self._program = program
         self._options: Options = provider.unlisted.options

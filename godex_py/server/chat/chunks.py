@@ -35,6 +35,8 @@ _RESPONSE_EVENT = msgspec.json.Decoder(_ResponseEvent)
 
 
 class ChunkWriter:
+    """Encodes one response's events as the SSE frames of a Chat Completions stream."""
+
     def __init__(self, manner: Manner, error: Callable[[], dict[str, Any]]) -> None:
         self._manner = manner
         self._error = error
