@@ -24,6 +24,7 @@ def godex(tmp_path, monkeypatch, capsys):
     for name in [name for name in os.environ if name.endswith("_API_KEY") or name == "GODEX_CONFIG"]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("GODEX_HOME", str(tmp_path))
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path / "codex"))
 
     def run(*arguments, config=None, **variables):
         if config is not None:

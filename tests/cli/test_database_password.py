@@ -51,9 +51,8 @@ def test_any_other_address_is_printed_without_its_passwords(godex, url):
 
 @pytest.mark.parametrize("url", [MISREAD[1], UNDERSTOOD[-1]], ids=["misread", "understood"])
 def test_doctor_names_the_setting_and_not_the_password(godex, tmp_path, url):
-    bare_machine = {"PATH": str(tmp_path / "bin"), "CODEX_HOME": str(tmp_path / "codex")}
     config = f"{CONFIG}\nserver: {{port: {free_port()}}}"
-    report = godex("doctor", config=config, URL=url, PGPASSWORD="TAIL-of-the-variable", **bare_machine).out
+    report = godex("doctor", config=config, URL=url, PGPASSWORD="TAIL-of-the-variable", PATH=str(tmp_path / "bin")).out
     assert "session.url" in report
     assert_no_password(report)
 

@@ -1,6 +1,5 @@
 """`godex trace prune` and `godex doctor` on a full disk, and with a damaged or locked file."""
 
-import json
 import os
 import shutil
 import sqlite3
@@ -12,6 +11,7 @@ import pytest
 
 from tests.cli.conftest import godex as godex
 from tests.support.items import user
+from tests.support.process import free_port
 from tests.support.served import eventually, serving
 
 IN_A_NAMESPACE = ["unshare", "--map-root-user", "--mount"]
@@ -60,25 +60,30 @@ def record_two_threads(served):
     served.settled(2)
 
 
-def state_findings(godex):
-    report = json.loads(godex("doctor", "--json", PATH="").out)
-    return [each for each in report["findings"] if each["subject"] == "state" and each["level"] != "ok"]
+@pytest.fixture
+def problems(godex, tmp_path_factory):
+    """Returns what `godex doctor` finds wrong with the state. Its config is outside the home, which may be full."""
+    config = tmp_path_factory.mktemp("doctor") / "godex.yaml"
+    config.write_text(f"server: {{port: {free_port()}}}", encoding="utf-8")
+
+    def ask_doctor():
+        findings = godex("--config", config, "doctor", "--json", PATH="").json["findings"]
+        found = [each for each in findings if each["subject"] == "state" and each["level"] == "problem"]
+        return " ".join(f"{each['message']} {each['fix']}" for each in found)
+
+    return ask_doctor
 
 
-def problems(godex):
-    return " ".join(f"{each['message']} {each['fix']}" for each in state_findings(godex) if each["level"] == "problem")
-
-
-def test_everything_is_erased_on_a_full_disk_and_the_running_gateway_goes_on(godex, tmp_path, on_small_disk):
+def test_everything_is_erased_on_a_full_disk_and_the_running_gateway_goes_on(godex, problems, tmp_path, on_small_disk):
     if not on_small_disk:
         return
     with serving(tmp_path) as served:
         record_two_threads(served)
         fill_disk(tmp_path)
-        assert "No space left on device" in problems(godex)
+        assert "No space left on device" in problems()
         assert godex("trace", "prune", "--all").out.startswith("Erased")
         assert free_megabytes(tmp_path) > 3
-        assert problems(godex) == ""
+        assert problems() == ""
         later = served.post(store=False).headers["x-request-id"]
         assert served.settled(1) == [later]
     assert b"private" not in stored(tmp_path)
@@ -110,44 +115,44 @@ def test_a_selection_on_a_full_disk_says_what_to_do_while_a_gateway_runs(godex, 
     assert godex("trace", "prune", "--thread", "large").out.startswith("Erased 1 request.")
 
 
-def test_a_read_only_disk_is_named(godex, tmp_path, on_small_disk):
+def test_a_read_only_disk_is_named(godex, problems, tmp_path, on_small_disk):
     if not on_small_disk:
         return
     with serving(tmp_path) as served:
         record_two_threads(served)
     mount("-o", "remount,ro", tmp_path)
-    assert "no folder that you can write" in problems(godex)
+    assert "no folder that you can write" in problems()
     assert "cannot be written" in godex("trace", "prune", "--all").error
 
 
 @pytest.mark.parametrize("start", [0, 16_384], ids=["its header", "its tables"])
-def test_a_damaged_file_is_reported_and_replaced_while_a_gateway_runs(godex, tmp_path, start):
+def test_a_damaged_file_is_reported_and_replaced_while_a_gateway_runs(godex, problems, tmp_path, start):
     with serving(tmp_path) as served:
         record_two_threads(served)
     with (tmp_path / "trace.db").open("r+b") as file:
         file.seek(start)
         file.write(b"damage" * 30_000)
     with serving(tmp_path) as served:
-        assert "`godex trace prune --all`" in problems(godex)
+        assert "`godex trace prune --all`" in problems()
         assert "`godex trace prune --all`" in godex("trace", "prune", "--older-than", "0s").error
         assert godex("trace", "prune", "--all").out.startswith("Erased everything.")
         assert b"private" not in stored(tmp_path)
         later = served.post().headers["x-request-id"]
         assert eventually(lambda: later in served.settled(1))
-    assert problems(godex) == ""
+    assert problems() == ""
 
 
-def test_doctor_finds_damage_deep_in_the_file(godex, tmp_path):
+def test_doctor_finds_damage_deep_in_the_file(problems, tmp_path):
     with serving(tmp_path) as served:
         record_two_threads(served)
     with (tmp_path / "trace.db").open("r+b") as file:
         file.seek(2_000_000)
         file.write(b"damage" * 10_000)
-    assert "trace.db is damaged" in problems(godex)
+    assert "trace.db is damaged" in problems()
 
 
 @pytest.mark.parametrize("place", ["schema", "header"])
-def test_damage_that_sqlite_does_not_call_damage_is_reported_and_replaced(godex, tmp_path, place):
+def test_damage_that_sqlite_does_not_call_damage_is_reported_and_replaced(godex, problems, tmp_path, place):
     with serving(tmp_path) as served:
         record_two_threads(served)
     content = (tmp_path / "trace.db").read_bytes()
@@ -156,7 +161,7 @@ def test_damage_that_sqlite_does_not_call_damage_is_reported_and_replaced(godex,
     else:
         content = content[:18] + b"\x09" + content[19:]  # the version that may write it
     (tmp_path / "trace.db").write_bytes(content)
-    assert "trace prune --all" in problems(godex)
+    assert "trace prune --all" in problems()
     assert godex("trace", "prune", "--all").out.startswith("Erased")
     assert b"private" not in stored(tmp_path)
 
