@@ -18,7 +18,7 @@ from godex_py.trace.schema import as_stored
 from tests.support.browser import CHROMIUM, chromium, viewing
 from tests.support.caching import PromptCache
 from tests.support.items import IMAGE, call, chunk, function, out, user
-from tests.support.process import Gateway
+from tests.support.raw_host import RawHost, gateway_on, hang_up, steps
 from tests.support.served import serving
 from tests.support.simulator import Call, Failure, Reply, Wire
 
@@ -28,10 +28,10 @@ expect.set_options(timeout=20_000)
 LONG = "Some lengthy words. " * 300
 TABS = ("conversation", "decisions", "bodies", "events")
 # The old page stays until the new one has its data. With slow answers, a test that acts on the old page by mistake
-# fails every time, and not only on a busy machine.
+# fails on any machine, and not only on a busy one. They stay well under the page's PATIENCE_MS.
 SLOW_ANSWERS = """
 const fetchAtOnce = fetch;
-fetch = (...request) => new Promise((resolve) => setTimeout(resolve, 100)).then(() => fetchAtOnce(...request));
+fetch = (...request) => new Promise((resolve) => setTimeout(resolve, 50)).then(() => fetchAtOnce(...request));
 """
 
 
@@ -81,16 +81,6 @@ def tile(page, label):
 
 
 @contextmanager
-def local_server(handler):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
-
-
-@contextmanager
 def counting_server():
     hits = []
 
@@ -99,8 +89,12 @@ def counting_server():
             hits.append(self.path)
             self.send_error(404)
 
-    with local_server(Handler) as url:
-        yield url, hits
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", hits
+        finally:
+            server.shutdown()
 
 
 def test_a_failure_and_a_cache_break_are_found_by_keyboard(served, viewer, page):
@@ -209,28 +203,18 @@ def growing_reply(home):
     texts = queue.Queue()
     texts.put(LONG)
 
-    class Provider(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["content-length"]))
-            self.send_response(200)
-            self.send_header("content-type", "text/event-stream")
-            self.end_headers()
-            for text in iter(texts.get, None):
-                self.wfile.write(chunk(content=text))
-            self.wfile.write(chunk("stop"))
+    def send_texts(link):
+        for text in iter(texts.get, None):
+            link.sendall(chunk(content=text))
 
-    request = {"model": "any", "input": "hi", "stream": True}
-    with local_server(Provider) as url:
-        config = {"providers": {"own": {"spec": "openai-compatible", "endpoint": {"base_url": url}}}}
-        with (
-            Gateway(config, home) as gateway,
-            httpx.stream("POST", f"{gateway.url}/responses", json=request, trust_env=False, timeout=60) as reply,
-        ):
-            try:
-                yield f"turn?id={reply.headers['x-request-id']}", texts.put
-            finally:
-                texts.put(None)
-            reply.read()
+    host = RawHost(steps(b"HTTP/1.1 200 OK\r\n\r\n", send_texts, chunk("stop"), hang_up))
+    request = {"input": "hi", "stream": True}
+    with gateway_on(host, home) as served, served.http.stream("POST", "/responses", json=request) as reply:
+        try:
+            yield f"turn?id={reply.headers['x-request-id']}", texts.put
+        finally:
+            texts.put(None)
+        reply.read()
 
 
 def test_a_long_reply_grows_at_its_end(tmp_path, page):
@@ -282,7 +266,8 @@ def test_a_list_follows_on_when_the_row_that_was_opened_leaves_it(served, viewer
 def test_a_page_that_waits_for_selected_text_does_not_say_live(served, viewer, page):
     ended(served, served.post())
     visit(page, viewer, "requests")
-    page.locator("tbody tr").first.select_text()
+    # In one step, since a redraw may replace the row between Playwright's finding it and selecting it.
+    page.evaluate("getSelection().selectAllChildren(document.querySelector('tbody tr'))")
     request_id = ended(served, served.post())
     expect(page.locator("#follow")).to_have_text("Waiting")
     page.evaluate("getSelection().removeAllRanges()")
