@@ -139,10 +139,14 @@ def test_tcp_keep_alive_is_on(tmp_path):
     host = RawHost()
 
     def timers():
-        """Of the connections to the host, as the kernel lists them. Timer 2 is keep-alive."""
+        """The kernel's timer for each open connection to the host. State 1 is open, and timer 2 is keep-alive.
+
+        The table also lists closed connections for a minute, and an earlier test's server may have had this port.
+        """
         rows = [line.split() for line in Path("/proc/net/tcp").read_text(encoding="ascii").splitlines()]
-        return [row[5].partition(":")[0] for row in rows if row[2].endswith(f":{host.port:04X}")]
+        to_the_host = [row for row in rows if row[2].endswith(f":{host.port:04X}")]
+        return {row[5].partition(":")[0] for row in to_the_host if row[3] == "01"}
 
     with gateway_on(host, tmp_path) as served:
         served.post()
-        assert eventually(lambda: timers() == ["02"])
+        assert eventually(lambda: timers() == {"02"})
