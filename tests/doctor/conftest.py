@@ -1,11 +1,11 @@
 import json
 import os
-import socket
 
 import pytest
 import yaml
 
 from tests.cli.conftest import godex as godex
+from tests.support.process import free_port
 
 
 @pytest.fixture(autouse=True)
@@ -20,8 +20,7 @@ def bare_machine(tmp_path, monkeypatch):
 
 @pytest.fixture
 def port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
+    return free_port()
 
 
 @pytest.fixture

@@ -15,7 +15,14 @@ PATIENCE_SECONDS = 60
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    """A port on which nothing listens, and which a test running in parallel will not be given meanwhile.
+
+    The server's end of a connection closes first here, which leaves the port in TIME_WAIT. For a minute, Linux then
+    gives it only to a server that asks for it by number.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        accepted, _ = probe.accept()
+        accepted.close()
         return probe.getsockname()[1]
 
 
