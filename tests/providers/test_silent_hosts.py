@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -86,8 +87,9 @@ def test_the_next_target_of_a_chain_takes_over_from_a_silent_one(tmp_path):
     [stay_silent, hang_up, *(partial(send_reply, status=status, body=b"{}") for status in (400, 429, 502))],
 )
 def test_a_late_reply_to_the_first_send_still_counts(tmp_path, to_the_second):
-    host = RawHost(steps(1.3, send_reply), to_the_second)
-    with gateway_on(host, tmp_path, upstream={"header_seconds": 0.8, "retries": 0}) as served:
+    second_is_handled = threading.Event()
+    host = RawHost(steps(second_is_handled, 0.2, send_reply), steps(to_the_second, lambda _: second_is_handled.set()))
+    with gateway_on(host, tmp_path, upstream={"header_seconds": 1.5, "retries": 0}) as served:
         assert served.post().json()["status"] == "completed"
         assert eventually(lambda: 2 in host.closed)
     assert host.connections == [1, 2]
