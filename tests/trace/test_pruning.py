@@ -60,6 +60,11 @@ def record_two_threads(served):
     served.settled(2)
 
 
+def empty_the_log(served):
+    """Truncate the write-ahead log. SQLite answers "busy" while the gateway is at a checkpoint of its own."""
+    assert eventually(lambda: served.gateway.query("PRAGMA wal_checkpoint(TRUNCATE)") == [(0, 0, 0)])
+
+
 @pytest.fixture
 def problems(godex, tmp_path_factory):
     """Returns what `godex doctor` finds wrong with the state. Its config is outside the home, which may be full."""
@@ -108,7 +113,7 @@ def test_a_selection_on_a_full_disk_says_what_to_do_while_a_gateway_runs(godex, 
         return
     with serving(tmp_path) as served:
         record_two_threads(served)
-        served.gateway.query("PRAGMA wal_checkpoint(TRUNCATE)")  # or the room in the log could be enough
+        empty_the_log(served)  # or the room in the log could be enough
         fill_disk(tmp_path)
         assert "or stop the gateway and free 2 MB" in godex("trace", "prune", "--thread", "large").error
     fill_disk(tmp_path)
