@@ -147,8 +147,8 @@ def test_tcp_keep_alive_is_on(tmp_path):
         """
         rows = [line.split() for line in Path("/proc/net/tcp").read_text(encoding="ascii").splitlines()]
         to_the_host = [row for row in rows if row[2].endswith(f":{host.port:04X}")]
-        return {row[5].partition(":")[0] for row in to_the_host if row[3] == "01"}
+        return [row[5].partition(":")[0] for row in to_the_host if row[3] == "01"]
 
     with gateway_on(host, tmp_path) as served:
         served.post()
-        assert eventually(lambda: timers() == {"02"})
+        assert eventually(lambda: timers() == ["02"])
