@@ -15,6 +15,7 @@ from godex_py.server.bodies import zstd
 from tests.support.events import read_stream
 from tests.support.items import chunk, function, out, user
 from tests.support.process import Gateway
+from tests.support.raw_host import RawHost, gateway_on, hang_up, send_reply
 from tests.support.served import CODEX, Served, Socket, eventually, serving
 from tests.support.simulator import Failure, Wire
 
@@ -58,30 +59,10 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(tmp_path):
 
 
 def test_a_kept_connection_that_the_host_has_dropped_is_no_error(tmp_path):
-    reply = chunk("stop", content="ok")
-
-    def answer_once_then_hang_up(link):
-        with link, link.makefile("rb") as lines:
-            for answered in (False, True):
-                headers = dict(
-                    line.lower().split(b": ", 1)
-                    for line in iter(lambda: lines.readline().strip(), b"")
-                    if b": " in line
-                )
-                lines.read(int(headers.get(b"content-length", 0)))
-                if not answered:
-                    link.sendall(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(reply), reply))
-
-    def host():
-        for _ in range(3):
-            threading.Thread(target=answer_once_then_hang_up, args=[listener.accept()[0]], daemon=True).start()
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=host, daemon=True).start()
-        provider = {"endpoint": {"base_url": f"http://127.0.0.1:{listener.getsockname()[1]}"}}
-        with Gateway({"providers": {"deepseek": provider}}, tmp_path) as gateway:
-            served = Served(gateway, {"deepseek": None})
-            assert [served.events(CODEX)[-1]["type"] for _ in range(3)] == ["response.completed"] * 3
+    host = RawHost(send_reply, hang_up)
+    with gateway_on(host, tmp_path) as served:
+        assert [served.events(CODEX)[-1]["type"] for _ in range(3)] == ["response.completed"] * 3
+    assert host.connections == [1, 1, 2, 3]  # the connection of a second send is not kept
 
 
 def test_a_slow_reader_holds_back_its_own_upstream_and_nobody_else(served):
