@@ -46,6 +46,8 @@ def uvicorn_config(app: ASGIApp, largest_frame: int = 2**24) -> uvicorn.Config:
 
 
 class GatewayServer(uvicorn.Server):
+    """The uvicorn server of one gateway process. It drops slow clients, and lets running turns end on shutdown."""
+
     def __init__(self, gateway: Gateway) -> None:
         # A frame a little past the limit is still read, so that it gets an error and a row in the trace.
         super().__init__(uvicorn_config(create_app(gateway), int(gateway.config.server.max_request_mb * 2**21)))

@@ -60,6 +60,8 @@ def no_trace(path: Path) -> TraceError:
 
 
 class Filter(Struct, kw_only=True):
+    """The conditions that select requests from the trace. A request must meet all that are set."""
+
     failed: bool = False
     model: str | None = None  # as the client named it, as it went upstream, or its provider
     thread: str | None = None
@@ -109,6 +111,8 @@ def reading(path: Path) -> Iterator["Reader"]:
 
 
 class Reader:
+    """The queries on one read-only view of the trace, which the commands and the viewer share."""
+
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         db.row_factory = sqlite3.Row

@@ -32,6 +32,8 @@ class WriteResult(Struct):
 
 
 class Writer:
+    """The owner of the trace file in a gateway. It commits batches of records, and enforces the size and age caps."""
+
     def __init__(self, path: Path, settings: Trace, known_keys: Secrets, gateway_settings: bytes) -> None:
         self._path = path
         self._settings = settings

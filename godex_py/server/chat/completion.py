@@ -54,6 +54,8 @@ class _Incomplete(Struct):
 
 
 class Response(Struct):
+    """The fields of a Responses API response from which a Chat completion is built."""
+
     created_at: int
     model: str
     output: list[Raw]
