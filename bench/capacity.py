@@ -10,7 +10,7 @@ from aiohttp import web
 
 from bench import cases
 from bench.rig import Rig, running_rig
-from godex_py.server.listener import allow_many_connections
+from godex_py.server.process.listener import allow_many_connections
 from tests.support.items import chunk
 
 SECONDS = 10

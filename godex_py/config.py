@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import yaml
 from msgspec import Meta, Struct, field
 
-from godex_py.checking import ConfigError, checked, joined_key, reject_unknown_keys, typing_hint
+from godex_py.util.validation import ConfigError, joined_key, reject_unknown_keys, typing_hint, validate
 
 Positive = Annotated[float, Meta(gt=0)]
 VARIABLE = re.compile(r"\$\{([^}]*)\}")
@@ -101,7 +101,7 @@ def find_config(given: str | None, environ: Mapping[str, str] = os.environ) -> P
 def load_config(path: Path | None, environ: Mapping[str, str] = os.environ) -> Config:
     if path is None:
         return Config()
-    config = checked(_expand(_read_document(path), "", environ), Config, "")
+    config = validate(_expand(_read_document(path), "", environ), Config, "")
     keys = {name: clean_key(key, f"server.api_keys.{name}") for name, key in config.server.api_keys.items()}
     reject_unknown_keys(config.server.max_concurrent, [*keys, "*"], "server.max_concurrent")
     if len({*keys.values()}) < len(keys):

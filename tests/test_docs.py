@@ -6,13 +6,13 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from godex_py.bridge.stream import NEXT, Eof
+from godex_py.bridge.stream.machine import NEXT, Eof
 from godex_py.config import Config, load_config
-from godex_py.protocol.deltas import Stop, Text, Usage
-from godex_py.providers.codec import codec_of
-from godex_py.providers.descriptor import PROGRAMS, SPECS, Model, load_descriptor
-from godex_py.providers.registry import _Entry, load_providers
-from godex_py.responses.gateway import Gateway
+from godex_py.protocol.deltas import Stop, TextDelta, Usage
+from godex_py.providers.codecs.base import codec_of
+from godex_py.providers.registry.descriptor import PROGRAMS, SPECS, Model, load_descriptor
+from godex_py.providers.registry.loader import _Entry, load_providers
+from godex_py.responses.gateway import build_gateway
 
 DOCS = Path(__file__).parents[1] / "docs"
 HOSTS = [s for s in SPECS if any(each.base_url.startswith("http") for each in load_descriptor(s).endpoints.values())]
@@ -107,7 +107,7 @@ def test_every_option_of_a_program_is_listed_with_its_default():
 def test_the_example_config_loads(tmp_path):
     keys = {"DEEPSEEK_API_KEY": "k", "ZHIPU_API_KEY": "k"}
     (tmp_path / "c").write_text(re.search(r"```yaml\n(.*?)```", page("configuration"), re.DOTALL)[1], encoding="utf-8")
-    assert list(Gateway(load_config(tmp_path / "c", keys), tmp_path, keys).providers) == [
+    assert list(build_gateway(load_config(tmp_path / "c", keys), tmp_path, keys).providers) == [
         "deepseek",
         "zhipu",
         "workstation",
@@ -115,5 +115,5 @@ def test_the_example_config_loads(tmp_path):
 
 
 def test_the_state_table_is_current():
-    rows = ((phase.name, *(row[kind].name for kind in (Text, Usage, Stop, Eof))) for phase, row in NEXT.items())
+    rows = ((phase.name, *(row[kind].name for kind in (TextDelta, Usage, Stop, Eof))) for phase, row in NEXT.items())
     assert table(rows) in page("architecture")

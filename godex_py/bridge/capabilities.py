@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from godex_py.bridge.dialects import SchemaDialect
-from godex_py.bridge.markup_forms import FormName
+from godex_py.bridge.schemas.dialect import SchemaDialect
+from godex_py.bridge.stream.markup_formats import FormName
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 ChoiceMode = Literal["auto", "none", "required", "named"]

@@ -12,18 +12,18 @@ class Media(Struct, gc=False):
     detail: str | None = None
 
 
-Piece = str | Media
+TextOrMedia = str | Media
 
 
-class System(Struct, gc=False):
+class SystemMessage(Struct, gc=False):
     text: str
 
 
-class User(Struct, gc=False):
-    pieces: list[Piece]  # always holds some text
+class UserMessage(Struct, gc=False):
+    pieces: list[TextOrMedia]  # always holds some text
 
 
-class FlatCall(Struct, gc=False):
+class ToolCall(Struct, gc=False):
     id: str
     name: str
     arguments: str
@@ -31,7 +31,7 @@ class FlatCall(Struct, gc=False):
     item: Raw | None = None  # the call as a Responses item, where that passes untouched
 
 
-class Words(Struct, gc=False):
+class TextBlock(Struct, gc=False):
     """A stretch of a model's turn other than a call."""
 
     kind: Literal["text", "thought", "redacted"]
@@ -39,14 +39,14 @@ class Words(Struct, gc=False):
     signature: str | None = None
 
 
-class Assistant(Struct, gc=False):
+class AssistantMessage(Struct, gc=False):
     """In the order in which the model said it. Unless it is signed, that is thought, text, calls."""
 
-    blocks: list[Words | FlatCall]
+    blocks: list[TextBlock | ToolCall]
 
 
 class ToolResult(Struct, gc=False):
-    call: FlatCall
+    call: ToolCall
     text: str
     media: list[Media] = []
     is_error: bool = False
@@ -58,7 +58,7 @@ class Verbatim(Struct, gc=False):
     item: Raw
 
 
-Message = System | User | Assistant | ToolResult | Verbatim
+Message = SystemMessage | UserMessage | AssistantMessage | ToolResult | Verbatim
 
 # A codec's spelling of some messages: JSON values joined by commas, ready to be put into an array.
-Speller = Callable[[Sequence[Message]], Raw]
+MessageEncoder = Callable[[Sequence[Message]], Raw]

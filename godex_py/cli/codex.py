@@ -15,8 +15,8 @@ from godex_py.codex.launcher import become, launch
 from godex_py.codex.private_gateway import PrivateGateway
 from godex_py.codex.running import RunningGateway, client_token, find_running_gateway
 from godex_py.config import Config, find_config, home
-from godex_py.providers.registry import main_key_variables
-from godex_py.responses.gateway import Gateway
+from godex_py.providers.registry.loader import main_key_variables
+from godex_py.responses.gateway import build_gateway
 
 _NEED_NO_GATEWAY = {"-h", "--help", "-V", "--version"}
 
@@ -76,7 +76,7 @@ def _tell(note: str) -> None:
 
 def _check(config: Config) -> None:
     """Here a mistake reaches the screen; the gateway would only log it."""
-    gateway = Gateway(config, home())
+    gateway = build_gateway(config, home())
     gateway.proxies()
     if not gateway.providers:
         raise no_provider()

@@ -9,15 +9,15 @@ import yaml
 from godex_py.cli.settings import load_gateway, settings
 from godex_py.cli.terminal import print_json, printable
 from godex_py.config import find_config, home
-from godex_py.protocol.secrets import MASK
-from godex_py.providers.descriptor import VENDORS, Model
-from godex_py.providers.registry import key_variables
-from godex_py.responses.gateway import Gateway
+from godex_py.providers.registry.descriptor import VENDORS, Model
+from godex_py.providers.registry.loader import key_variables
+from godex_py.responses.gateway import Gateway, build_gateway
+from godex_py.util.secrets import MASK
 
 
 def check(arguments: Namespace) -> None:
     with settings(arguments) as config:
-        gateway = Gateway(config, home())
+        gateway = build_gateway(config, home())
         gateway.proxies()
     path = find_config(arguments.config)
     if arguments.json:

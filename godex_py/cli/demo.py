@@ -18,12 +18,12 @@ from starlette.routing import Route
 from godex_py.cli.main import CommandError
 from godex_py.cli.terminal import print_decisions, print_table
 from godex_py.config import Config, home
-from godex_py.files import private_file
 from godex_py.protocol import sse
 from godex_py.protocol.decisions import Decision
-from godex_py.responses.gateway import Gateway
-from godex_py.server.lifetime import GatewayServer, uvicorn_config
-from godex_py.server.listener import base_url, listen
+from godex_py.responses.gateway import Gateway, build_gateway
+from godex_py.server.process.listener import base_url, listen
+from godex_py.server.process.uvicorn_server import GatewayServer, uvicorn_config
+from godex_py.util.files import private_file
 
 _DATA = resources.files(__package__) / "demo_data"
 _QUERY = (
@@ -36,7 +36,7 @@ def demo(arguments: Namespace) -> None:
     print("Demo: the provider is simulated. It plays a recorded-style stream; no model or key is involved.")
     provider_socket, gateway_socket = listen("127.0.0.1", 0), listen("127.0.0.1", 0)
     provider = {"spec": "deepseek", "endpoint": {"base_url": base_url(provider_socket)}, "price": None}
-    gateway = Gateway(Config(providers={"demo": provider}), home() / "demo", environ={})
+    gateway = build_gateway(Config(providers={"demo": provider}), home() / "demo", environ={})
     try:
         home().mkdir(mode=0o700, parents=True, exist_ok=True)
         private_file(gateway.trace_path)
@@ -52,7 +52,7 @@ def demo(arguments: Namespace) -> None:
         decisions = "SELECT subject, action, reason, count FROM decisions WHERE request_id = ?"
         print_decisions(Decision(*row) for row in trace.execute(decisions, [request_id]))
         print("\nEvents that the client received")
-        events = [json.loads(data) for data in sse.Reader().feed(reply.content) if data != b"[DONE]"]
+        events = [json.loads(data) for data in sse.EventParser().feed(reply.content) if data != b"[DONE]"]
         print_table([(e["sequence_number"], e["type"], _gist(e)) for e in events], "  ")
         query = _QUERY.format(request_id)
         print(f'\nThe trace\n  sqlite3 "{gateway.trace_path}" "{query}"\n')

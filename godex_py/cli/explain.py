@@ -15,7 +15,7 @@ from godex_py.cli.terminal import print_decisions, print_json, print_table, prin
 from godex_py.codex.profile import CODEX
 from godex_py.protocol.client import SDK
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.faults import Fault
+from godex_py.protocol.errors import GatewayError
 from godex_py.protocol.limits import check_request
 from godex_py.protocol.request import decode_request
 
@@ -32,8 +32,8 @@ def explain(arguments: Namespace) -> None:
         translation = gateway.translator.translate(request, target, client, decisions, owner="")
         with closing(gateway.schemas):
             anyio.run(gateway.schemas.admit, "", translation.plan.checked_schemas)
-    except Fault as fault:
-        raise CommandError(f"{arguments.request}: rejected ({fault.code}): {fault.message}") from None
+    except GatewayError as error:
+        raise CommandError(f"{arguments.request}: rejected ({error.code}): {error.message}") from None
     url = gateway.secrets.mask(translation.url)
     body = json.loads(gateway.secrets.mask_bytes(msgspec.json.encode(translation.body())))
     changed = {decision.subject for decision in decisions}

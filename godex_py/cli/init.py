@@ -6,15 +6,15 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Collection
 
-from godex_py import starter
-from godex_py.checking import ConfigError
+from godex_py import config_template
 from godex_py.cli.main import CommandError
 from godex_py.cli.terminal import printable
 from godex_py.config import find_config, home
-from godex_py.files import write_atomically
-from godex_py.providers.descriptor import SPECS, VENDORS, load_descriptor
-from godex_py.providers.registry import main_key_variables, vendors_with_keys
-from godex_py.starter import Choice
+from godex_py.config_template import Choice
+from godex_py.providers.registry.descriptor import SPECS, VENDORS, load_descriptor
+from godex_py.providers.registry.loader import main_key_variables, vendors_with_keys
+from godex_py.util.files import write_atomically
+from godex_py.util.validation import ConfigError
 
 
 def init(arguments: Namespace) -> None:
@@ -22,8 +22,8 @@ def init(arguments: Namespace) -> None:
     try:
         if path.exists() and not arguments.force:
             raise CommandError(f"{path} exists; edit it, or replace it with --force")
-        choices = [starter.completed(choice, os.environ) for choice in _choices(arguments)]
-        write_atomically(path, starter.render(choices).encode())
+        choices = [config_template.completed(choice, os.environ) for choice in _choices(arguments)]
+        write_atomically(path, config_template.render(choices).encode())
         path.chmod(0o600)  # also one that was there before
     except ConfigError as error:
         raise CommandError(str(error)) from None
@@ -71,25 +71,27 @@ def _interview() -> list[Choice]:
 
 def _ask_about(spec: str, taken: list[str]) -> Choice:
     def check_new_name(name: str) -> None:
-        starter.check_name(name)
+        config_template.check_name(name)
         if name in (*taken, *SPECS):
             raise ConfigError("provider", "that name is taken")
 
     descriptor, choice = load_descriptor(spec), Choice(spec)
     if choice.is_program:
-        return Choice(spec, model=_ask("Default model", descriptor.default_model, starter.check_model))
+        return Choice(spec, model=_ask("Default model", descriptor.default_model, config_template.check_model))
     if not descriptor.endpoints:
         choice.name = _ask("A name for it", None if "custom" in taken else "custom", check_new_name)
-        choice.base_url = _ask("Base URL, such as http://127.0.0.1:8000/v1", None, starter.check_base_url)
+        choice.base_url = _ask("Base URL, such as http://127.0.0.1:8000/v1", None, config_template.check_base_url)
     elif len(descriptor.endpoints) > 1:
-        choice.endpoint = _pick("Endpoint", descriptor.endpoints, starter.usual_endpoint(choice, os.environ))
-    elif address := starter.local_address(spec):
-        given = _ask("Base URL", address, starter.check_base_url)
+        choice.endpoint = _pick("Endpoint", descriptor.endpoints, config_template.usual_endpoint(choice, os.environ))
+    elif address := config_template.local_address(spec):
+        given = _ask("Base URL", address, config_template.check_base_url)
         choice.base_url = None if given == address else given
-    usual = starter.usual_variable(choice, os.environ)
+    usual = config_template.usual_variable(choice, os.environ)
     question = "Name of the variable that holds the key" + ("" if usual else ", or Enter for none")
-    choice.key_variable = _ask(question, usual or "", lambda name: starter.check_variable(name, os.environ)) or None
-    choice.model = _ask("Default model", descriptor.default_model, starter.check_model)
+    choice.key_variable = (
+        _ask(question, usual or "", lambda name: config_template.check_variable(name, os.environ)) or None
+    )
+    choice.model = _ask("Default model", descriptor.default_model, config_template.check_model)
     return choice
 
 

@@ -12,8 +12,8 @@ from functools import partial
 from godex_py.cli.queued_output import QueuedOutput
 from godex_py.cli.terminal import counted, printable
 from godex_py.config import Logging
-from godex_py.responses.tally import LOST_LOG_LINES, Tally
-from godex_py.server.signals import termination_signals
+from godex_py.responses.state.counters import LOST_LOG_LINES, Counters
+from godex_py.server.process.stop_signals import termination_signals
 
 
 class _Formatter(logging.Formatter):
@@ -32,9 +32,9 @@ class _JsonFormatter(logging.Formatter):
         return json.dumps(place | getattr(record, "facts", {}) | {"message": super().format(record)})
 
 
-def start_logging(settings: Logging, tally: Tally) -> None:
+def start_logging(settings: Logging, counters: Counters) -> None:
     """From here on, nothing that this process prints or logs can make it wait."""
-    _queue_standard_streams(tally)
+    _queue_standard_streams(counters)
     handler = logging.StreamHandler(sys.stdout)
     if settings.format == "json":
         handler.setFormatter(_JsonFormatter(settings.node or platform.node()))
@@ -46,9 +46,9 @@ def start_logging(settings: Logging, tally: Tally) -> None:
     logging.getLogger("godex").setLevel(settings.level.upper())
 
 
-def _queue_standard_streams(tally: Tally) -> None:
+def _queue_standard_streams(counters: Counters) -> None:
     """The streams themselves are replaced, since warnings and tracebacks go past `logging`."""
-    count_lost = partial(tally.add, LOST_LOG_LINES)
+    count_lost = partial(counters.add, LOST_LOG_LINES)
     outputs = [QueuedOutput(stream, count_lost, _report_lost_lines) for stream in (sys.stdout, sys.stderr)]
     sys.stdout, sys.stderr = outputs
 

@@ -11,8 +11,8 @@ import msgspec
 from godex_py.cli.config import provider_lines
 from godex_py.cli.settings import load_gateway
 from godex_py.cli.terminal import print_json, print_table, printable
-from godex_py.providers.target import Target
-from godex_py.server.inventory import Inventory, Status
+from godex_py.providers.registry.target import Target
+from godex_py.server.model_list_cache import ModelListCache, Status
 
 BRIEF_WAIT_SECONDS = 3
 
@@ -23,21 +23,21 @@ def models(arguments: Namespace) -> None:
         print("\n".join(provider_lines(gateway)))
         return
     logging.getLogger("godex").addHandler(logging.NullHandler())  # failures are told below the list
-    inventory = Inventory(gateway)
-    anyio.run(_show, inventory, arguments)
-    if arguments.refresh and any(status.error for status in inventory.statuses().values()):
+    model_lists = ModelListCache(gateway)
+    anyio.run(_show, model_lists, arguments)
+    if arguments.refresh and any(status.error for status in model_lists.statuses().values()):
         raise SystemExit(1)
 
 
-async def _show(inventory: Inventory, arguments: Namespace) -> None:
+async def _show(model_lists: ModelListCache, arguments: Namespace) -> None:
     """Prints inside the event loop, whose end waits for a stuck look-up of a host's name."""
-    inventory.load()
-    async with inventory.running():
+    model_lists.load()
+    async with model_lists.running():
         if not arguments.offline:
-            inventory.refresh(even_if_fresh=arguments.refresh)
+            model_lists.refresh(even_if_fresh=arguments.refresh)
         with anyio.move_on_after(None if arguments.refresh else BRIEF_WAIT_SECONDS):
-            await inventory.settled()
-        listing, statuses = inventory.listing(), inventory.statuses()
+            await model_lists.settled()
+        listing, statuses = model_lists.listing(), model_lists.statuses()
     if arguments.json:
         print_json([_facts(name, target) for name, target in listing.items()])
     else:

@@ -13,16 +13,16 @@ from itertools import takewhile
 import msgspec
 
 from godex_py import __version__
-from godex_py.checking import checked
 from godex_py.cli.config import provider_lines
 from godex_py.cli.log import start_logging
 from godex_py.cli.main import CommandError
 from godex_py.cli.settings import settings
 from godex_py.cli.terminal import printable
 from godex_py.config import Config, Server, home
-from godex_py.responses.gateway import Gateway
-from godex_py.responses.tally import Tally
-from godex_py.server.listener import allow_many_connections, base_url, listen
+from godex_py.responses.gateway import Gateway, build_gateway
+from godex_py.responses.state.counters import Counters
+from godex_py.server.process.listener import allow_many_connections, base_url, listen
+from godex_py.util.validation import validate
 
 _KEPT_BUFFER_BYTES = 12_000_000
 
@@ -34,38 +34,38 @@ def serve(arguments: Namespace) -> None:
         config.server.workers = config.server.workers if arguments.workers is None else arguments.workers
         if arguments.launcher:
             config.server.workers = 1
-        config.server = checked(msgspec.to_builtins(config.server), Server, "server")
-        gateway = Gateway(config, home())
+        config.server = validate(msgspec.to_builtins(config.server), Server, "server")
+        gateway = build_gateway(config, home())
         gateway.proxies()
         listener = listen(config.server.host, config.server.port)
     if arguments.launcher:
         print(base_url(listener), flush=True)
         sys.stdout = sys.stderr  # the launcher reads that one line; the rest is for the log
     if config.server.workers == 1:
-        start_logging(config.logging, gateway.tally)
+        start_logging(config.logging, gateway.counters)
         _greet(gateway, base_url(listener))
         _run(gateway, listener, arguments.launcher)
     else:
-        from godex_py.server.workers import shared_cells, supervise
+        from godex_py.server.process.workers import shared_cells, supervise
 
-        cells = shared_cells(gateway.tally.size)
-        start_logging(config.logging, Tally(config.server, cells, config.server.workers))
+        cells = shared_cells(gateway.counters.size)
+        start_logging(config.logging, Counters(config.server, cells, config.server.workers))
         _greet(gateway, base_url(listener))
         if not supervise(_work, config.server.workers, listener, cells, config, os.getpid()):
             raise CommandError("the workers keep ending; the lines above say why")
 
 
 def _work(number: int, cells: MutableSequence[int], listener: socket.socket, config: Config, parent: int) -> None:
-    tally = Tally(config.server, cells, number)
-    start_logging(config.logging, tally)
+    counters = Counters(config.server, cells, number)
+    start_logging(config.logging, counters)
     with suppress(KeyboardInterrupt):
-        _run(Gateway(config, home(), tally=tally), listener, parent)
+        _run(build_gateway(config, home(), counters=counters), listener, parent)
 
 
 def _run(gateway: Gateway, listener: socket.socket, parent: int | None) -> None:
     # Only now, as the port is open already and early clients can queue while these load.
-    from godex_py.server.lifetime import GatewayServer
-    from godex_py.server.parent import when_parent_ends
+    from godex_py.server.process.stop_signals import when_parent_ends
+    from godex_py.server.process.uvicorn_server import GatewayServer
 
     server = GatewayServer(gateway)
     if parent:

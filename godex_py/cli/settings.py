@@ -4,10 +4,10 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from godex_py.checking import ConfigError
 from godex_py.cli.main import CommandError
 from godex_py.config import Config, find_config, home, load_config
-from godex_py.responses.gateway import Gateway
+from godex_py.responses.gateway import Gateway, build_gateway
+from godex_py.util.validation import ConfigError
 
 
 @contextmanager
@@ -21,4 +21,4 @@ def settings(arguments: Namespace) -> Iterator[Config]:
 
 def load_gateway(arguments: Namespace) -> Gateway:
     with settings(arguments) as config:
-        return Gateway(config, home())
+        return build_gateway(config, home())

@@ -16,7 +16,7 @@ from godex_py.codex.installation import codex_home, codex_version, find_codex, i
 from godex_py.codex.running import find_running_gateway, gateway_url, proxy_in_the_way
 from godex_py.codex.setup import BACKUP, CATALOG, CONFIG, Change, plan_setup, plan_undo
 from godex_py.config import Server, home
-from godex_py.responses.gateway import Gateway
+from godex_py.responses.gateway import build_gateway
 
 _LOGIN = "`echo godex | codex login --with-api-key`"
 
@@ -38,7 +38,7 @@ def _set_up(arguments: Namespace) -> None:
         if running and running.comparison.is_same:
             entries = running.entries
         else:
-            gateway = Gateway(config, home())
+            gateway = build_gateway(config, home())
             if running:  # Codex would send its prompts there, and not where this config says
                 raise mismatch_error(running, arguments)
             if not gateway.providers:

@@ -13,8 +13,8 @@ from typing import Any, get_args
 from godex_py.bridge.capabilities import Effort
 from godex_py.codex.installation import CodexError
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.faults import Fault
-from godex_py.providers.target import Target
+from godex_py.protocol.errors import GatewayError
+from godex_py.providers.registry.target import Target
 from godex_py.responses.routing import CLIENT_DEFAULTS, Router, is_codex_name
 
 Entry = dict[str, Any]
@@ -128,7 +128,7 @@ def _by_slug(entries: Sequence[Entry], slug: str) -> Entry | None:
 
 
 def _chain(name: str | None, router: Router) -> list[Target]:
-    with suppress(Fault):
+    with suppress(GatewayError):
         return router.route(name, Decisions())
     return []
 

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 import msgspec
 from msgspec import Struct
 
-from godex_py.checking import ConfigError
 from godex_py.config import Config
-from godex_py.providers.registry import first_set, key_variables, load_providers, vendors_with_keys
+from godex_py.providers.registry.loader import first_set, key_variables, load_providers, vendors_with_keys
 from godex_py.responses.routing import Router
+from godex_py.util.validation import ConfigError
 
 _URL_QUERY = re.compile(rb'\?[^"]*')  # which may hold a key
 

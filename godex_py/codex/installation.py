@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from godex_py.executables import BATCH_SUFFIXES, find_executable, search_path
+from godex_py.util.executables import BATCH_SUFFIXES, find_executable, search_path
 
 NOT_INSTALLED = "Codex is not on PATH; install it with `npm install -g @openai/codex`"
 PROVIDER = "godex"  # Codex files each thread under this id, so it must never change

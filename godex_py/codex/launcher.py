@@ -18,7 +18,7 @@ from godex_py.codex.choices import read_choices
 from godex_py.codex.installation import PROVIDER, CodexError, codex_environment, codex_home, codex_version, command_line
 from godex_py.codex.resuming import find_thread, parse_resumption
 from godex_py.codex.thread_model import check_thread_model
-from godex_py.files import write_atomically
+from godex_py.util.files import write_atomically
 
 _TOKEN_VARIABLE = "GODEX_CLIENT_KEY"
 _CATALOG_SECONDS = 30 * 86_400

@@ -8,7 +8,7 @@ from pathlib import Path
 from godex_py.codex.catalog import Entry
 from godex_py.codex.installation import CodexError
 from godex_py.codex.running import model_list
-from godex_py.files import private_file
+from godex_py.util.files import private_file
 
 _LOG_BYTES = 5_000_000
 

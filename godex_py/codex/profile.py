@@ -10,11 +10,11 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from godex_py.protocol.client import SDK, WORDINGS, ClientProfile, Wording
-from godex_py.protocol.faults import Kind
+from godex_py.protocol.client import ERROR_MAPPINGS, SDK, ClientProfile, ErrorMapping
+from godex_py.protocol.errors import ErrorKind
 from godex_py.protocol.request import Request
 
-_STOP = Wording(400, "invalid_prompt", http_code="invalid_prompt", in_stream=True)
+_STOP = ErrorMapping(400, "invalid_prompt", http_code="invalid_prompt", in_stream=True)
 _COMPACTION = re.compile(rb'request_kind\\?": ?\\?"compaction')  # in JSON, or in JSON within a JSON string
 # An editor that embeds Codex puts its own name in `originator` and `User-Agent`. Codex sends these all the same.
 _OWN_HEADERS = ("x-codex-turn-metadata", "x-codex-window-id", "x-codex-beta-features")
@@ -26,12 +26,12 @@ def _asks_for_summary(request: Request) -> bool:
 
 CODEX = ClientProfile(
     name="codex",
-    wordings=dict.fromkeys(Kind, _STOP)
+    error_mappings=dict.fromkeys(ErrorKind, _STOP)
     | {
-        Kind.FORGOTTEN: WORDINGS[Kind.FORGOTTEN],
-        Kind.OVERFLOW: WORDINGS[Kind.OVERFLOW],
-        Kind.THROTTLED: Wording(429, "rate_limit_exceeded", in_stream=True, passing=True),
-        Kind.UNAVAILABLE: Wording(502, "server_error", in_stream=True, passing=True),
+        ErrorKind.FORGOTTEN: ERROR_MAPPINGS[ErrorKind.FORGOTTEN],
+        ErrorKind.OVERFLOW: ERROR_MAPPINGS[ErrorKind.OVERFLOW],
+        ErrorKind.THROTTLED: ErrorMapping(429, "rate_limit_exceeded", in_stream=True, is_transient=True),
+        ErrorKind.UNAVAILABLE: ErrorMapping(502, "server_error", in_stream=True, is_transient=True),
     },
     closes_items_on_failure=False,
     usage_is_context_size=True,

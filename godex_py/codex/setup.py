@@ -18,10 +18,10 @@ import msgspec
 from msgspec import Struct
 
 from godex_py.codex.catalog import Entry, catalog_file, including, model_in_place_of, replacement_note, serves
+from godex_py.codex.config_conflicts import KEYS, obstacles, read_catalog
 from godex_py.codex.installation import PROVIDER, CodexError
-from godex_py.codex.obstacles import KEYS, obstacles, read_catalog
 from godex_py.codex.settings_file import SettingsFile, value_at
-from godex_py.files import write_atomically
+from godex_py.util.files import write_atomically
 
 CONFIG = "config.toml"
 BACKUP = "config.toml.before-godex"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from godex_py.codex.catalog import Entry, passes_on, providers_for, serves
 from godex_py.codex.installation import CodexError
-from godex_py.providers.descriptor import SPECS, load_descriptor
-from godex_py.trace.reading import TraceError, reading
+from godex_py.providers.registry.descriptor import SPECS, load_descriptor
+from godex_py.trace.query.reader import TraceError, reading
 
 _LAST_PROVIDER = """
     SELECT provider FROM requests WHERE thread = ? AND model = ? AND provider NOT NULL

@@ -11,20 +11,20 @@ import anyio
 import msgspec
 from msgspec import Struct
 
-from godex_py.checking import ConfigError
 from godex_py.config import home
-from godex_py.doctor.codex import check_codex
+from godex_py.doctor.checks.codex import check_codex
+from godex_py.doctor.checks.keys import check_keys
+from godex_py.doctor.checks.port import check_port
+from godex_py.doctor.checks.proxies import check_proxies
+from godex_py.doctor.checks.settings import Settings, read_settings, stand_in
+from godex_py.doctor.checks.state import check_sessions, check_state
 from godex_py.doctor.findings import Finding, Level, problem
-from godex_py.doctor.keys import check_keys
-from godex_py.doctor.port import check_port
-from godex_py.doctor.probe import Probe, probe
-from godex_py.doctor.proxies import check_proxies
-from godex_py.doctor.settings import Settings, read_settings, stand_in
-from godex_py.doctor.state import check_sessions, check_state
+from godex_py.doctor.probe.suite import Probe, probe
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.faults import Fault
-from godex_py.protocol.secrets import MASK, Secrets
+from godex_py.protocol.errors import GatewayError
 from godex_py.responses.gateway import Gateway
+from godex_py.util.secrets import MASK, Secrets
+from godex_py.util.validation import ConfigError
 
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]+(?=@)")
 
@@ -73,7 +73,7 @@ def _needs_any(variables: list[str], gateway: Gateway, model: str) -> bool:
     """A probe uses one provider, and neither the server nor web search."""
     try:
         provider = gateway.router.route(model, Decisions())[0].provider
-    except Fault:
+    except GatewayError:
         return False  # the probe words this
     config = gateway.config
     used = repr([provider.api_key, config.providers.get(provider.name), config.upstream, config.session, config.trace])

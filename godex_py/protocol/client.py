@@ -6,32 +6,32 @@ from typing import Any
 
 from msgspec import Struct
 
-from godex_py.protocol.faults import Fault, Kind
+from godex_py.protocol.errors import ErrorKind, GatewayError
 from godex_py.protocol.request import Request
 
 
-class Wording(Struct, frozen=True):
+class ErrorMapping(Struct, frozen=True):
     status: int
     event_code: str  # the code in `response.failed`
     http_code: str | None = None  # the code in an HTTP error; None keeps the fault's own code and status
     in_stream: bool = False  # a streamed request gets `response.failed` even before any output
-    passing: bool = False  # the same request may succeed later
+    is_transient: bool = False  # the same request may succeed later
 
 
-WORDINGS = {
-    Kind.REFUSED: Wording(400, "invalid_prompt"),
-    Kind.FORGOTTEN: Wording(400, "invalid_prompt"),
-    Kind.FILTERED: Wording(400, "invalid_prompt"),
-    Kind.BAD_SIGNATURE: Wording(400, "invalid_prompt"),
-    Kind.OVERFLOW: Wording(400, "context_length_exceeded", in_stream=True),
-    Kind.BAD_KEY: Wording(502, "server_error"),
-    Kind.QUOTA: Wording(429, "insufficient_quota"),
-    Kind.WRONG_ADDRESS: Wording(502, "server_error"),
-    Kind.THROTTLED: Wording(429, "rate_limit_exceeded", passing=True),
-    Kind.UNAVAILABLE: Wording(502, "server_error", passing=True),
-    Kind.BAD_OUTPUT: Wording(502, "server_error"),
-    Kind.PERSISTENT: Wording(502, "server_error"),
-    Kind.INTERNAL: Wording(500, "server_error"),
+ERROR_MAPPINGS = {
+    ErrorKind.REFUSED: ErrorMapping(400, "invalid_prompt"),
+    ErrorKind.FORGOTTEN: ErrorMapping(400, "invalid_prompt"),
+    ErrorKind.FILTERED: ErrorMapping(400, "invalid_prompt"),
+    ErrorKind.BAD_SIGNATURE: ErrorMapping(400, "invalid_prompt"),
+    ErrorKind.OVERFLOW: ErrorMapping(400, "context_length_exceeded", in_stream=True),
+    ErrorKind.BAD_KEY: ErrorMapping(502, "server_error"),
+    ErrorKind.QUOTA: ErrorMapping(429, "insufficient_quota"),
+    ErrorKind.WRONG_ADDRESS: ErrorMapping(502, "server_error"),
+    ErrorKind.THROTTLED: ErrorMapping(429, "rate_limit_exceeded", is_transient=True),
+    ErrorKind.UNAVAILABLE: ErrorMapping(502, "server_error", is_transient=True),
+    ErrorKind.BAD_OUTPUT: ErrorMapping(502, "server_error"),
+    ErrorKind.PERSISTENT: ErrorMapping(502, "server_error"),
+    ErrorKind.INTERNAL: ErrorMapping(500, "server_error"),
 }
 
 
@@ -39,7 +39,7 @@ class ClientProfile(Struct, frozen=True):
     """The habits of one kind of client, such as Codex, that the gateway has to allow for."""
 
     name: str
-    wordings: Mapping[Kind, Wording]
+    error_mappings: Mapping[ErrorKind, ErrorMapping]
     # A client that retries with every finished item in its history must not see half an answer finish.
     closes_items_on_failure: bool = True
     # It reads usage as the size of its context, so it must get the last call's and not the sum.
@@ -58,7 +58,7 @@ class ClientProfile(Struct, frozen=True):
     implicit_custom_tools: frozenset[str] = frozenset()
 
 
-SDK = ClientProfile("sdk", WORDINGS)
+SDK = ClientProfile("sdk", ERROR_MAPPINGS)
 
 
 class HttpError(Struct, frozen=True):
@@ -67,15 +67,15 @@ class HttpError(Struct, frozen=True):
     body: dict[str, Any]
 
 
-def http_error(fault: Fault, client: ClientProfile, request_id: str) -> HttpError:
-    wording = client.wordings[fault.kind]
+def http_error(fault: GatewayError, client: ClientProfile, request_id: str) -> HttpError:
+    wording = client.error_mappings[fault.kind]
     status = wording.status if wording.http_code else fault.status or wording.status
     # OpenAI's SDKs retry every 429 and 5xx unless told otherwise.
-    headers = {} if wording.passing else {"x-should-retry": "false"}
-    if fault.retry_after is not None or fault.kind is Kind.THROTTLED:
+    headers = {} if wording.is_transient else {"x-should-retry": "false"}
+    if fault.retry_after is not None or fault.kind is ErrorKind.THROTTLED:
         headers["retry-after"] = str(math.ceil(fault.retry_after or 1))
     if status == 429:
-        error_type = "rate_limit_error" if wording.passing else "insufficient_quota"
+        error_type = "rate_limit_error" if wording.is_transient else "insufficient_quota"
     else:
         error_type = "invalid_request_error" if status < 500 else "server_error"
     error = {
@@ -87,11 +87,11 @@ def http_error(fault: Fault, client: ClientProfile, request_id: str) -> HttpErro
     return HttpError(status, headers, {"error": error})
 
 
-def event_error(fault: Fault, client: ClientProfile, request_id: str) -> dict[str, str]:
-    return {"code": client.wordings[fault.kind].event_code, "message": _message(fault, request_id)}
+def event_error(error: GatewayError, client: ClientProfile, request_id: str) -> dict[str, str]:
+    return {"code": client.error_mappings[error.kind].event_code, "message": _message(error, request_id)}
 
 
-def _message(fault: Fault, request_id: str) -> str:
+def _message(error: GatewayError, request_id: str) -> str:
     # Inside a stream there are no headers, so clients read the delay from this very phrase.
-    delay = f" Please try again in {math.ceil(fault.retry_after)}s." if fault.retry_after else ""
-    return f"{fault.message}{delay} (request {request_id})"
+    delay = f" Please try again in {math.ceil(error.retry_after)}s." if error.retry_after else ""
+    return f"{error.message}{delay} (request {request_id})"

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from godex_py.protocol.faults import Fault, refusal
+from godex_py.protocol.errors import GatewayError, refusal
 
 Action = Literal["degraded", "dropped", "repaired", "rejected"]
 
@@ -18,7 +18,7 @@ class Decision(Struct, frozen=True):
     count: int
 
 
-def rejection(subject: str, code: str, reason: str) -> Fault:
+def rejection(subject: str, code: str, reason: str) -> GatewayError:
     """The one decision that is raised, as nothing can follow it."""
     return refusal("plan", code, reason, param=subject)
 
@@ -38,9 +38,9 @@ class Decisions:
     def repaired(self, subject: str, reason: str) -> None:
         self._counts[subject, "repaired", reason] += 1
 
-    def note_refusal(self, fault: Fault) -> None:
-        if fault.stage == "plan":
-            self._counts[fault.param or "request", "rejected", fault.message] += 1
+    def note_refusal(self, error: GatewayError) -> None:
+        if error.stage == "plan":
+            self._counts[error.param or "request", "rejected", error.message] += 1
 
     def merge(self, other: "Decisions") -> None:
         """Add what is new. Planning a request again finds the same changes, and they count once."""

@@ -4,25 +4,25 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Signed = Literal["thought", "redacted", "text", "call"]
+SignedPart = Literal["thought", "redacted", "text", "call"]
 
 
-class Text(Struct, gc=False):
+class TextDelta(Struct, gc=False):
     text: str
 
 
-class Thought(Struct, gc=False):
+class ReasoningDelta(Struct, gc=False):
     text: str
 
 
-class Run(Struct, gc=False):
+class DeltaBatch(Struct, gc=False):
     """The same as one `kind` for each piece. A burst of tokens is cheaper so."""
 
-    kind: type[Text | Thought]
+    kind: type[TextDelta | ReasoningDelta]
     pieces: list[str]
 
 
-class CallPiece(Struct, gc=False):
+class ToolCallDelta(Struct, gc=False):
     index: int | None
     call_id: str = ""
     name: str = ""
@@ -50,21 +50,21 @@ class Stop(Struct, frozen=True):
 class Signature(Struct, gc=False):
     """Signs what came just before it. That of a `redacted` thought is all that there is of it."""
 
-    on: Signed
+    on: SignedPart
     value: str
     text_length: int = 0  # how much of the text before it is signed
 
 
-class Opening(Struct, gc=False):
+class PartStart(Struct, gc=False):
     """The text or thought that follows is a new part of the provider's item with this id."""
 
     item_id: str
 
 
-class Opaque(Struct):
+class NativeItem(Struct):
     """A finished Responses item, to be passed on untouched."""
 
     item: dict[str, Any]
 
 
-Delta = Text | Thought | Run | CallPiece | Signature | Opening | Opaque | Usage | Stop
+Delta = TextDelta | ReasoningDelta | DeltaBatch | ToolCallDelta | Signature | PartStart | NativeItem | Usage | Stop

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.jsontext import UNREADABLE, as_text, unreadable
+from godex_py.protocol.json_text import JSON_ERRORS, json_error, to_json
 from godex_py.protocol.limits import check_depth
 
 
@@ -189,9 +189,28 @@ def decode_item(raw: Raw, decisions: Decisions, levels: int) -> Item:
             return _from_loose(_ANY.decode(raw), decisions)
         if type(item) not in _SHALLOW:
             check_depth(raw, levels, "input")
-    except UNREADABLE as error:
-        raise unreadable(error, "input") from None
+    except JSON_ERRORS as error:
+        raise json_error(error, "input") from None
     return item
+
+
+def part_texts(content: Any, field: str = "text") -> list[str]:
+    """The texts in an item's content or summary: a string, or a list of parts as JSON objects or `Part`s."""
+    if isinstance(content, str):
+        return [content]
+    if not isinstance(content, list):
+        return []
+    texts = []
+    for part in content:
+        text = part.get(field) if isinstance(part, dict) else getattr(part, field, None)
+        if isinstance(text, str):
+            texts.append(text)
+    return texts
+
+
+def reasoning_text(content: Any) -> str:
+    """The text of a reasoning item's summary or content, exactly as a signature covers it."""
+    return "\n\n".join(filter(None, part_texts(content)))
 
 
 def item_type(value: dict[str, Any]) -> str:
@@ -199,7 +218,7 @@ def item_type(value: dict[str, Any]) -> str:
     return str(value.get("type") or ("item_reference" if value.keys() - {"type"} == {"id"} else "message"))
 
 
-class Label(Struct):
+class ItemHeader(Struct):
     """What an item is, read without decoding its content."""
 
     id: str | None = None
@@ -208,14 +227,14 @@ class Label(Struct):
     call_id: str | None = None
 
 
-_LABEL = msgspec.json.Decoder(Label)
+_LABEL = msgspec.json.Decoder(ItemHeader)
 
 
-def label_of(item: Raw) -> Label:
+def item_header(item: Raw) -> ItemHeader:
     try:
         return _LABEL.decode(item)
-    except UNREADABLE:
-        return Label()
+    except JSON_ERRORS:
+        return ItemHeader()
 
 
 def as_object(item: Raw) -> dict[str, Any]:
@@ -259,7 +278,7 @@ def _from_loose(value: Any, decisions: Decisions) -> Item:
             if kind == Content:
                 fields[name] = _content(given)
             elif kind in (str, str | None):
-                fields[name] = as_text(given)
+                fields[name] = to_json(given)
     item: Item = _CLASSES[tag](**fields)
     return item
 
@@ -272,12 +291,12 @@ def _part(value: Any) -> Part:
     if isinstance(value, dict) and value.keys() == {"text"}:
         value = value["text"]
     if not (isinstance(value, dict) and _PART_TYPE.search(str(value.get("type")))):
-        return Part("input_text", text=value if isinstance(value, str) else as_text(value))
+        return Part("input_text", text=value if isinstance(value, str) else to_json(value))
     fields = dict(value)
     for name in ("image_url", "video_url"):
         if isinstance(nested := fields.get(name), dict):  # the Chat Completions form
             fields |= {name: nested.get("url"), "detail": nested.get("detail")}
     if not isinstance(fields.get("text"), str | None):
-        fields["text"] = as_text(fields["text"])
+        fields["text"] = to_json(fields["text"])
     texts = {name: fields[name] for name in Part.__struct_fields__ if isinstance(fields.get(name), str)}
     return Part(**texts | {"type": str(value["type"])})

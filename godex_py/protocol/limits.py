@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec import Raw
 
-from godex_py.protocol.faults import Fault, refusal
-from godex_py.protocol.jsontext import unreadable
-from godex_py.protocol.splitting import Document
+from godex_py.protocol.body_parser import ParsedBody
+from godex_py.protocol.errors import GatewayError, refusal
+from godex_py.protocol.json_text import json_error
 
 _VALUES_PER_ITEM = 20
 _SLICE = 2**20
@@ -22,7 +22,7 @@ def check_breadth(body: bytes, max_items: int) -> None:
             raise _too_many(f"{most} JSON values, or is nested past server.max_depth")
 
 
-def check_request(request: Document, max_items: int, max_depth: int) -> None:
+def check_request(request: ParsedBody, max_items: int, max_depth: int) -> None:
     """All but the depth of items and tools, which is checked when they are first read."""
     if len(request.items) > max_items:
         raise _too_many(f"{max_items} input items")
@@ -38,10 +38,10 @@ def check_depth(value: Raw, levels: int, param: str) -> None:
     for _ in range(levels):
         if not (brackets := brackets.replace(b"[]", b"")):  # each pass takes off the innermost level
             return
-    raise unreadable(RecursionError(), param)
+    raise json_error(RecursionError(), param)
 
 
-def too_large(limit_mb: float) -> Fault:
+def too_large(limit_mb: float) -> GatewayError:
     message = f"The request is larger than {limit_mb:g} MB. Send less, or raise server.max_request_mb."
     return refusal("request", "request_too_large", message, status=413)
 
@@ -57,6 +57,6 @@ def _skeleton(document: bytes) -> Iterator[bytes]:
         in_string = (in_string + len(parts) - 1) % 2
 
 
-def _too_many(what: str) -> Fault:
+def _too_many(what: str) -> GatewayError:
     message = f"The request has more than {what}. Send less, or raise server.max_items."
     return refusal("request", "request_too_large", message, param="input", status=413)

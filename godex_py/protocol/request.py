@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from godex_py.protocol.bounded import BoundedCache
+from godex_py.protocol.body_parser import BodyParser, ParsedBody
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.itemlist import ItemList
-from godex_py.protocol.jsontext import NULL, UNREADABLE, unreadable
-from godex_py.protocol.splitting import Document, Splitter
+from godex_py.protocol.item_list import ItemList
+from godex_py.protocol.json_text import JSON_ERRORS, NULL, json_error
+from godex_py.util.cache import BoundedCache
 
 _Stop = Annotated[str, Meta(max_length=1000)]  # each token of a reply is compared with its starts
 
@@ -76,7 +76,7 @@ class Parameters(Struct, frozen=True):
         return self.text.format if self.text and self.text.format and self.text.format.type != "text" else None
 
 
-class Request(Document):
+class Request(ParsedBody):
     """Its fields are all there as they came, known or not. Its items are `input`, whichever form that had."""
 
     parameters: Parameters
@@ -132,16 +132,16 @@ class Request(Document):
 
 
 KNOWN_FIELDS = (*Parameters.__struct_fields__, "instructions", "tools")
-SPLITTER = Splitter("input", (*KNOWN_FIELDS, "client_metadata", "service_tier", "stream_options", "truncation"))
+REQUEST_PARSER = BodyParser("input", (*KNOWN_FIELDS, "client_metadata", "service_tier", "stream_options", "truncation"))
 _PARAMETERS = msgspec.json.Decoder(Parameters, strict=False)  # 1000.0 and "1000" have one reading
 
 
 def decode_request(body: bytes, decisions: Decisions) -> Request:
     """Read a body afresh, without a cache."""
-    return as_request(SPLITTER.split(body, decisions, BoundedCache(0), ""))
+    return as_request(REQUEST_PARSER.parse(body, decisions, BoundedCache(0), ""))
 
 
-def as_request(document: Document) -> Request:
+def as_request(document: ParsedBody) -> Request:
     fields = document.fields
     parameters = _parameters(fields)
     if isinstance(parameters.input, str):
@@ -153,12 +153,12 @@ def as_request(document: Document) -> Request:
 def _parameters(fields: dict[str, Raw]) -> Parameters:
     try:
         return _PARAMETERS.decode(msgspec.json.encode(fields | {"instructions": None, "tools": None}))
-    except UNREADABLE as error:
-        raise unreadable(error) from None
+    except JSON_ERRORS as error:
+        raise json_error(error) from None
 
 
 def decode_field(request: Request, name: str, kind: Any) -> Any:
     try:
         return msgspec.json.decode(request.fields.get(name, NULL), type=kind | None)
-    except UNREADABLE as error:
-        raise unreadable(error, name) from None
+    except JSON_ERRORS as error:
+        raise json_error(error, name) from None

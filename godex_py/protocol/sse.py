@@ -1,25 +1,48 @@
 """Server-sent events, as bytes. Nothing is decoded before an event is whole, so a read may end anywhere."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
-from godex_py.protocol.moulds import Events
+import msgspec
+from msgspec import Raw
 
-TERMINAL = (b"response.completed", b"response.incomplete", b"response.failed")
+from godex_py.protocol.events import ResponseEvent
+
 DONE = b"data: [DONE]\n\n"
 _LINE_FEED, _CARRIAGE_RETURN = b"\n\r"  # as numbers, which are searched for faster
 _NAME_LINE = re.compile(rb"\n\nevent:.*(?=\ndata: )")
+_encode = msgspec.json.Encoder().encode
 
 
-def frames(batch: list[Events]) -> bytes:
+def encode_events(events: list[ResponseEvent]) -> bytes:
+    """The frames of a Responses stream. Each has its event's type as its name."""
     parts: list[bytes] = []
-    for events in batch:
-        before = b"event: %b\ndata: %b" % (events.type, events.mould.head)
-        after = events.mould.tail + b"\n\n"
-        parts += before, (after + before).join(events.middles), after
+    for event in events:
+        encoded = event.encoded
+        before = b"event: %b\ndata: %b" % (event.type.encode(), encoded.template.prefix)
+        after = encoded.template.suffix + b"\n\n"
+        parts += before, (after + before).join(encoded.values), after
     return b"".join(parts)
 
 
-class Reader:
+def encode_frame(document: Any) -> bytes:
+    """A frame with no name, whose data is this JSON value."""
+    return b"data: %b\n\n" % _encode(document)
+
+
+class TextFrameEncoder:
+    """Encodes many frames that differ only in one text. It is `encode_frame(document_for(text))`, but faster."""
+
+    def __init__(self, document_for: Callable[[Any], Any]) -> None:
+        placeholder = b"\0"  # JSON never holds this byte
+        self._before, _, self._after = encode_frame(document_for(Raw(placeholder))).partition(placeholder)
+
+    def encode(self, texts: list[str]) -> bytes:
+        return self._before + (self._after + self._before).join(map(_encode, texts)) + self._after
+
+
+class EventParser:
     """Takes the reads of one body and returns the data of each event in them."""
 
     def __init__(self) -> None:

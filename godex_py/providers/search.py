@@ -6,14 +6,14 @@ import httpx
 import msgspec
 from msgspec import Struct
 
-from godex_py.clock import fail_after
-from godex_py.protocol.jsontext import UNREADABLE
-from godex_py.providers.backend import Witness
-from godex_py.providers.codec import bearer
-from godex_py.providers.descriptor import Model, SearchApi, at_path, load_descriptor
-from godex_py.providers.errors import classify, connection_fault, reported_error
-from godex_py.providers.target import Provider, Target
-from godex_py.providers.transport import headers_for, read_bounded
+from godex_py.protocol.json_text import JSON_ERRORS
+from godex_py.providers.codecs.base import bearer
+from godex_py.providers.errors import classify, connection_error, reported_error
+from godex_py.providers.http.call import AttemptObserver
+from godex_py.providers.http.transport import headers_for, read_bounded
+from godex_py.providers.registry.descriptor import Model, SearchApi, at_path, load_descriptor
+from godex_py.providers.registry.target import Provider, Target
+from godex_py.util.clock import fail_after
 
 _SECONDS = 30
 _LARGEST_BODY = 8_000_000
@@ -51,13 +51,13 @@ class SearchCall:
         root = min((base.path.removesuffix(path) for path in [*known, "/v1"]), key=len)
         self.url = base.copy_with(path=root.rstrip("/") + api.path)
 
-    async def hits(self, transport: httpx.AsyncBaseTransport, witness: Witness) -> list[Hit]:
+    async def hits(self, transport: httpx.AsyncBaseTransport, observer: AttemptObserver) -> list[Hit]:
         status, body = await self._fetch(transport)
-        witness.http_status = status
-        witness.received_body(body)
+        observer.http_status = status
+        observer.received_body(body)
         try:
             document = msgspec.json.decode(body)
-        except UNREADABLE:
+        except JSON_ERRORS:
             document = None
         results = at_path(document, self._api.results)
         error = reported_error(self._target, document)
@@ -79,7 +79,7 @@ class SearchCall:
                 response = await transport.handle_async_request(request)
                 return response.status_code, await read_bounded(response, _LARGEST_BODY)
         except Exception as error:
-            raise connection_fault(self._target, "tools", self.url, error) from None
+            raise connection_error(self._target, "tools", self.url, error) from None
 
 
 def _first(result: Any, names: tuple[str, ...]) -> str:

@@ -4,19 +4,19 @@ from typing import Any, get_args
 
 from msgspec import Raw
 
-from godex_py.bridge.call_forms import WholeItem
 from godex_py.bridge.capabilities import Effort
-from godex_py.bridge.events import wire_usage
-from godex_py.bridge.shrinking import kept_beside_summary, shrunk, text_size
-from godex_py.bridge.stream import Reply
+from godex_py.bridge.history.shortening import kept_beside_summary, shorten_history, text_size
+from godex_py.bridge.stream.machine import Reply
+from godex_py.bridge.stream.writer import usage_object
+from godex_py.bridge.tools.restore import FinishedItem
 from godex_py.protocol.envelope import Envelope
-from godex_py.protocol.faults import Fault, Kind
-from godex_py.protocol.itemlist import ItemList
-from godex_py.protocol.items import as_resource, label_of
+from godex_py.protocol.errors import ErrorKind, GatewayError
+from godex_py.protocol.item_list import ItemList
+from godex_py.protocol.items import as_resource, item_header
 from godex_py.protocol.request import Request
-from godex_py.providers.target import Target
-from godex_py.responses.answering import Ending
-from godex_py.responses.caller import Caller
+from godex_py.providers.registry.target import Target
+from godex_py.responses.answer import TurnResult
+from godex_py.responses.model_call import Caller
 from godex_py.session.ids import item_ids
 
 _ENTRY_BYTES = 300
@@ -35,45 +35,45 @@ Keep whatever still matters from an earlier summary. Write in the language of th
 
 
 def ends_in_trigger(request: Request) -> bool:
-    return bool(request.items) and label_of(request.items[-1]).type == "compaction_trigger"
+    return bool(request.items) and item_header(request.items[-1]).type == "compaction_trigger"
 
 
-async def compact(caller: Caller, request: Request, target: Target) -> Ending:
+async def compact(caller: Caller, request: Request, target: Target) -> TurnResult:
     """Answer with one item, which holds the summary and which history repair expands again."""
     items = ItemList(request.items[:-1]) if ends_in_trigger(request) else request.items
     summary = await _summary(caller, request.with_items(items), target, [_ASK, _NO_TOOLS])
-    item = WholeItem("cmp", {"type": "compaction", "encrypted_content": Envelope(summary).sealed()})
+    item = FinishedItem("cmp", {"type": "compaction", "encrypted_content": Envelope(summary).encode()})
     # In bytes, so about a sixteenth of the window.
     budget = min((target.model.context_window or 2**40) // 4, _MOST_KEPT_BYTES)
-    return Ending("finished", [item], new_history=kept_beside_summary(items, budget))
+    return TurnResult("finished", [item], new_history=kept_beside_summary(items, budget))
 
 
 def remember_tools(caller: Caller, request: Request) -> None:
     """Note the tools of a thread's ordinary turn, for the request for its summary."""
     # Side requests, which have a format, come with other tools.
-    if (thread := caller.record.own_thread) and request.parameters.text_format is None:
+    if (thread := caller.record.thread_key) and request.parameters.text_format is None:
         size = len(request.tools) + len(thread.id) + _ENTRY_BYTES
         caller.gateway.memory.thread_tools.put(*thread, request.tools.copy(), size)
 
 
-async def summarise(caller: Caller, request: Request, target: Target) -> Ending:
+async def summarise(caller: Caller, request: Request, target: Target) -> TurnResult:
     """Answer a client's own request for a summary, with text."""
     # It leaves out its tools, though they are the start of the prefix that the provider has cached.
-    thread = caller.record.own_thread
+    thread = caller.record.thread_key
     tools = caller.gateway.memory.thread_tools.get(*thread) if thread else None
     if tools and tools != request.tools:
         caller.record.decisions.repaired("tools", "the thread's tools are sent again, so that its cache is hit")
         request = request.with_fields(tools=tools)
         caller.record.body("restored", request.restored_document(), len(tools))
     caller.writer.message(await _summary(caller, request, target, [_NO_TOOLS]), "final_answer")
-    return Ending("finished")
+    return TurnResult("finished")
 
 
 def compaction_resource(caller: Caller, said: list[Raw]) -> dict[str, Any]:
     """The reply of the compact route: a new input, of the user's messages and the summary."""
     writer = caller.writer
-    output = [*map(as_resource, item_ids(said, writer.token), said), *writer.output]
-    usage = caller.usage and wire_usage(caller.usage)
+    output = [*map(as_resource, item_ids(said, writer.id_suffix), said), *writer.output]
+    usage = caller.usage and usage_object(caller.usage)
     return writer.identity | {"object": "response.compaction", "output": output, "usage": usage}
 
 
@@ -88,16 +88,16 @@ async def _summary(caller: Caller, request: Request, target: Target, instruction
         try:
             reply = await _ask(caller, request, target, instructions)
             break
-        except Fault as fault:
-            if fault.kind is not Kind.OVERFLOW or shrinkings == _SHRINKINGS:
+        except GatewayError as error:
+            if error.kind is not ErrorKind.OVERFLOW or shrinkings == _SHRINKINGS:
                 raise
         budget = budget // 2 if budget else min(text_size(whole) * 3 // 4, 3 * (window or 2**40))
-        request = request.with_items(ItemList(shrunk(whole, budget)))
+        request = request.with_items(ItemList(shorten_history(whole, budget)))
         caller.record.decisions.degraded("input", "it overflows, so the summary is made from a shortened history")
     if reply.stop != "finished" or reply.calls or not reply.text.strip():
         what = f"was cut ({reply.stop})" if reply.stop != "finished" else "is missing"
         message = f"The summary from {target.provider.name} {what}, so the history stays as it is. Try again."
-        raise Fault(Kind.UNAVAILABLE, "output", "compaction_failed", message)
+        raise GatewayError(ErrorKind.UNAVAILABLE, "output", "compaction_failed", message)
     return reply.text.strip()
 
 

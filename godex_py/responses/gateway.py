@@ -12,22 +12,22 @@ import anyio
 import httpx
 import msgspec
 
-from godex_py.checking import ConfigError, nearest
 from godex_py.config import Config, Logging, Session, is_loopback
-from godex_py.protocol.secrets import Secrets
-from godex_py.providers.registry import checked_url, load_providers
+from godex_py.providers.http.transport import open_transports, program_of, proxies_of
+from godex_py.providers.registry.loader import checked_url, load_providers
+from godex_py.providers.registry.target import Provider, Target
 from godex_py.providers.search import searxng
-from godex_py.providers.target import Provider, Target
-from godex_py.providers.transport import open_transports, program_of, proxies_of
-from godex_py.responses.caches import Caches, Memory
 from godex_py.responses.metrics import Metrics
 from godex_py.responses.routing import Router
 from godex_py.responses.schema_checker import SchemaChecker
-from godex_py.responses.standings import Standings
-from godex_py.responses.tally import LOST_ROWS, Tally
+from godex_py.responses.state.caches import Caches, Memory
+from godex_py.responses.state.counters import LOST_ROWS, Counters
+from godex_py.responses.state.target_health import TargetHealth
 from godex_py.responses.translation import Translator
 from godex_py.session.backends import make_store
-from godex_py.trace.recorder import Recorder
+from godex_py.trace.write.recorder import Recorder
+from godex_py.util.secrets import Secrets
+from godex_py.util.validation import ConfigError, suggest_nearest
 
 
 class Gateway:
@@ -38,7 +38,7 @@ class Gateway:
         config: Config,
         home: Path,
         environ: Mapping[str, str] = os.environ,
-        tally: Tally | None = None,
+        counters: Counters | None = None,
         caches: Caches | None = None,
     ) -> None:
         if not (is_loopback(config.server.host) or config.server.api_keys):
@@ -54,22 +54,26 @@ class Gateway:
                 raise ConfigError(f"providers.{provider.name}", problem)
         self.router = Router(config, self.providers)
         provider_keys = [key for provider in self.providers.values() for key in provider.keys]
-        self.tally = tally or Tally(config.server)
+        self.counters = counters or Counters(config.server)
         self.secrets = Secrets([*provider_keys, *config.server.api_keys.values()])
         # For what a client gets to see. Masking the others' tokens there would confirm a guess at one.
         tokens = [(None, ""), *config.server.api_keys.items()]
-        self.secrets_of = {name: Secrets([*provider_keys, token]) for name, token in tokens}
+        self.secrets_of = {name: Secrets([*provider_keys, id_suffix]) for name, id_suffix in tokens}
         self.sessions = make_store(config, home, self.secrets_of)
         self.searcher = self._searcher(config.web_search.provider)
         self.caches = caches or Caches()
         self.memory = Memory()
         self.schemas = SchemaChecker(self.caches.usable_schemas)
-        self.translator = Translator(config, self.caches.histories, self.memory.issuers)
+        self.translator = Translator(config, self.caches.histories, self.memory.signature_origins)
         self.recorder = Recorder(
-            self.trace_path, config.trace, self.secrets, self._shareable_settings(), partial(self.tally.add, LOST_ROWS)
+            self.trace_path,
+            config.trace,
+            self.secrets,
+            self._shareable_settings(),
+            partial(self.counters.add, LOST_ROWS),
         )
-        self.metrics = Metrics(self.providers, self.tally)
-        self.standings = Standings(config.upstream.rest_seconds)
+        self.metrics = Metrics(self.providers, self.counters)
+        self.health = TargetHealth(config.upstream.rest_seconds)
         self.running_turns: set[anyio.CancelScope] = set()
         self.closing = False
         self.pause: Callable[[float], Awaitable[None]] = anyio.sleep  # between retries
@@ -117,7 +121,9 @@ class Gateway:
             return Target(searxng(checked_url(name, "web_search.provider")), "")
         able = {each.name: each for each in self.providers.values() if each.unlisted.search}
         if name not in able:
-            problem = f"{name} is no address and no configured provider with a search API; {nearest(name, able)}"
+            problem = (
+                f"{name} is no address and no configured provider with a search API; {suggest_nearest(name, able)}"
+            )
             raise ConfigError("web_search.provider", problem)
         return Target(able[name], "")
 
@@ -131,3 +137,13 @@ class Gateway:
                     "Old sessions could not be removed: %s", self.secrets.mask(str(error))
                 )
             await anyio.sleep(min(retention, 3600))
+
+
+def build_gateway(
+    config: Config,
+    home: Path,
+    environ: Mapping[str, str] = os.environ,
+    counters: Counters | None = None,
+    caches: Caches | None = None,
+) -> Gateway:
+    return Gateway(config, home, environ, counters, caches)

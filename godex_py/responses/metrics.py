@@ -8,9 +8,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from godex_py.protocol.deltas import Usage
-from godex_py.providers.target import Provider
-from godex_py.responses.tally import LOST_LOG_LINES, LOST_ROWS, OPEN_STREAMS, Tally
-from godex_py.trace.record import Record
+from godex_py.providers.registry.target import Provider
+from godex_py.responses.state.counters import LOST_LOG_LINES, LOST_ROWS, OPEN_STREAMS, Counters
+from godex_py.trace.record import TraceRecord
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # the library's own switch, which it reads on import
 _TARGET = ("provider", "model")
@@ -20,10 +20,10 @@ _TOKEN_KINDS = [(name, name.removesuffix("_tokens")) for name in Usage.__struct_
 class Metrics:
     """The counters and histograms behind `/metrics`."""
 
-    def __init__(self, providers: Mapping[str, Provider], tally: Tally) -> None:
+    def __init__(self, providers: Mapping[str, Provider], counters: Counters) -> None:
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         self._providers = providers
-        self._tally = tally
+        self._tally = counters
         self._registry = own = prometheus.CollectorRegistry()
         self._requests = prometheus.Counter(
             "godex_requests", "Requests that have ended.", (*_TARGET, "status"), registry=own
@@ -48,11 +48,11 @@ class Metrics:
             registry=own,
         )
 
-    def observe(self, record: Record) -> None:
+    def observe(self, record: TraceRecord) -> None:
         target = self._labels(record.provider, record.upstream_model)
         self._requests.labels(*target, record.status).inc()
-        for fault in record.faults[-1:]:
-            self._errors.labels(target[0], fault.stage, fault.code).inc()
+        for error in record.errors[-1:]:
+            self._errors.labels(target[0], error.stage, error.code).inc()
         if record.first_token_ms is not None:
             self._first_token.labels(*target).observe(record.first_token_ms / 1e3)
         if (overhead := record.overhead_ms) is not None:

@@ -8,16 +8,16 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping
 
-from godex_py.protocol.faults import Fault, refusal
-from godex_py.providers.descriptor import PROGRAMS, SPECS, VENDORS, load_descriptor
-from godex_py.providers.registry import key_variables
-from godex_py.providers.target import Provider, Target
+from godex_py.protocol.errors import GatewayError, refusal
+from godex_py.providers.registry.descriptor import PROGRAMS, SPECS, VENDORS, load_descriptor
+from godex_py.providers.registry.loader import key_variables
+from godex_py.providers.registry.target import Provider, Target
 
 _LONGEST_NAME = 200  # characters that are compared and quoted
 _TYPO_SIMILARITY = 0.75  # one wrong or swapped letter in four
 
 
-def no_route(code: str, message: str) -> Fault:
+def no_route(code: str, message: str) -> GatewayError:
     return refusal("routing", code, message, param="model")
 
 
@@ -47,15 +47,15 @@ def check_model(
         return
 
     known = [*aliases, *(listed for provider in providers.values() for listed in provider.models)]
-    fault = _misspelled_provider(name, others, default) or _foreign_model(name, known, others, default)
-    if fault is None and has_tag:
-        fault = no_route("model_not_found", f"No provider lists {name}.")
-    if fault:
+    error = _misspelled_provider(name, others, default) or _foreign_model(name, known, others, default)
+    if error is None and has_tag:
+        error = no_route("model_not_found", f"No provider lists {name}.")
+    if error:
         at_hosts = "".join(f" If it is at {host}, write {host}/ before it." for host in hosts)
-        raise no_route(fault.code, fault.message + at_hosts + _how_to_insist(default))
+        raise no_route(error.code, error.message + at_hosts + _how_to_insist(default))
 
 
-def _misspelled_provider(name: str, others: list[Provider], default: Provider) -> Fault | None:
+def _misspelled_provider(name: str, others: list[Provider], default: Provider) -> GatewayError | None:
     """For a provider's name alone, or one that stands before the model in another spelling."""
     prefix = re.split("[/:]", name)[0]
     configured = [provider.name for provider in others]
@@ -70,7 +70,7 @@ def _misspelled_provider(name: str, others: list[Provider], default: Provider) -
     return no_route("provider_not_configured", _not_configured(meant))
 
 
-def _foreign_model(name: str, known: list[str], others: list[Provider], default: Provider) -> Fault | None:
+def _foreign_model(name: str, known: list[str], others: list[Provider], default: Provider) -> GatewayError | None:
     """For a model that is named like another vendor's, or nearly like a known name that leads elsewhere."""
     model_id = name.rpartition("/")[2]
     nearest = _nearest(model_id, known)

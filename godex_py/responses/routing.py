@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from godex_py.checking import ConfigError, nearest
 from godex_py.config import Config
 from godex_py.protocol.decisions import Decisions
-from godex_py.providers.descriptor import load_descriptor
-from godex_py.providers.registry import main_key_variables
-from godex_py.providers.target import Provider, Target
+from godex_py.providers.registry.descriptor import load_descriptor
+from godex_py.providers.registry.loader import main_key_variables
+from godex_py.providers.registry.target import Provider, Target
 from godex_py.responses.misrouting import check_model, check_provider, no_route
+from godex_py.util.validation import ConfigError, suggest_nearest
 
 CLIENT_DEFAULTS = ("gpt-", "codex-")  # what Codex asks for until its user chooses a model
 _OPEN_WEIGHTS = "gpt-oss"  # begins like those, but users choose it, and mostly run it on their own machines
@@ -21,7 +21,7 @@ class Router:
         self.providers = providers
         name = config.default_provider or next(iter(providers), None)
         if name is not None and name not in providers:
-            raise ConfigError("default_provider", f"{name} is not configured; {nearest(name, providers)}")
+            raise ConfigError("default_provider", f"{name} is not configured; {suggest_nearest(name, providers)}")
         self.default = providers[name] if name else None
         self._by_rank = [self.default, *providers.values()] if self.default else []
         self._openai = next(filter(self._is_openai, self._by_rank), None)
@@ -90,7 +90,9 @@ class Router:
         for name in [names] if isinstance(names, str) else names:
             if (target := self._named(name)) is None:
                 known = [f"{p.name}/{model_id}" for p in self.providers.values() for model_id in p.models or [name]]
-                raise ConfigError(where, f"{name} is no provider/model that is configured; {nearest(name, known)}")
+                raise ConfigError(
+                    where, f"{name} is no provider/model that is configured; {suggest_nearest(name, known)}"
+                )
             chain.append(target)
         if not chain:
             raise ConfigError(where, "the list is empty")

@@ -11,12 +11,12 @@ import anyio
 import msgspec
 from msgspec import Raw, Struct
 
-from godex_py.bridge.contract import Breach, SchemaCheck
-from godex_py.protocol.bounded import BoundedCache
+from godex_py.bridge.planning.constraints import SchemaCheck, Violation
 from godex_py.protocol.decisions import rejection
-from godex_py.protocol.faults import Fault, Kind
-from godex_py.protocol.prefixes import digest
+from godex_py.protocol.errors import ErrorKind, GatewayError
 from godex_py.responses.schema_worker import END, LIMIT_MB, LIMIT_SECONDS, Job
+from godex_py.util.cache import BoundedCache
+from godex_py.util.digests import digest
 
 _WORKERS_FOR_A_KEY = 2  # so that one key's slow schemas keep no other key waiting
 _IDLE_WORKERS = 2
@@ -50,15 +50,15 @@ class SchemaChecker:
                 raise rejection(subject, "invalid_json_schema", f"The schema of {subject} cannot be used: {why}.")
             self._usable.put(owner, key, True, _ENTRY_BYTES)
 
-    async def breach(self, owner: str, checks: list[SchemaCheck]) -> Breach | None:
+    async def violation(self, owner: str, checks: list[SchemaCheck]) -> Violation | None:
         """The first of these checks that fails."""
         for check in checks:
             outcome = await self._run(owner, Job(check.schema, check.text))
             if outcome.finding:
-                return Breach(check.stage, check.code, f"{check.subject} {outcome.finding}")
+                return Violation(check.stage, check.code, f"{check.subject} {outcome.finding}")
             if not outcome.is_finished:
                 message = f"Checking the reply against its schema takes {_LIMITS}. Simplify its unions and patterns."
-                raise Fault(Kind.REFUSED, check.stage, "schema_too_complex", message)
+                raise GatewayError(ErrorKind.REFUSED, check.stage, "schema_too_complex", message)
         return None
 
     def close(self) -> None:
@@ -86,7 +86,9 @@ class SchemaChecker:
             return _Worker()
         except OSError as error:
             message = f"The gateway could not start its process for schema checks: {error}. Try again."
-            raise Fault(Kind.UNAVAILABLE, "output", "schema_check_unavailable", message, status=503) from None
+            raise GatewayError(
+                ErrorKind.UNAVAILABLE, "output", "schema_check_unavailable", message, status=503
+            ) from None
 
 
 class _Worker:
@@ -103,7 +105,8 @@ class _Worker:
             start_new_session=True,  # Ctrl-C is for the gateway, whose running turns may still need a check
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
-        assert self._process.stdin and self._process.stdout
+        assert self._process.stdin
+        assert self._process.stdout
         self._jobs, self._findings = self._process.stdin, self._process.stdout
         if not self._outcome().is_finished:
             self.close()

@@ -24,7 +24,10 @@ class Job(Struct):
 
 
 def main() -> None:
-    from godex_py.bridge.schemas import Schema, UnusableSchema  # the gateway itself never loads the validator
+    from godex_py.bridge.schemas.validation import (  # the gateway itself never loads the validator
+        Schema,
+        UnusableSchema,
+    )
 
     def findings(job: Job) -> Iterator[str]:
         try:
@@ -33,7 +36,7 @@ def main() -> None:
             yield str(error)
         else:
             if job.text is not None:
-                yield from schema.faults(job.text)
+                yield from schema.errors(job.text)
 
     _limit_memory()
     _write(END)

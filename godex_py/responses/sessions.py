@@ -7,23 +7,23 @@ import anyio
 import msgspec
 from msgspec import Raw
 
-from godex_py.protocol.faults import refusal
-from godex_py.protocol.itemlist import ItemList
-from godex_py.protocol.items import label_of
-from godex_py.protocol.jsontext import UNREADABLE
+from godex_py.protocol.errors import refusal
+from godex_py.protocol.item_list import ItemList
+from godex_py.protocol.items import item_header
+from godex_py.protocol.json_text import JSON_ERRORS
 from godex_py.protocol.request import Request
 from godex_py.session.ids import item_ids
 from godex_py.session.offload import offload_if_large
 from godex_py.session.recent import RecentHistories
 from godex_py.session.snapshots import missing_parent, resolve_references, restore_chain
 from godex_py.session.store import Snapshot, Store
-from godex_py.trace.record import Record
+from godex_py.trace.record import TraceRecord
 
 
 class Session:
     """`recent` belongs to a connection that remembers its own unstored responses."""
 
-    def __init__(self, store: Store, record: Record, recent: RecentHistories | None) -> None:
+    def __init__(self, store: Store, record: TraceRecord, recent: RecentHistories | None) -> None:
         self._store = store
         self._owner = record.owner
         self._record = record
@@ -78,7 +78,7 @@ class Session:
                 status=status,
                 input=msgspec.json.encode(own),
                 output=msgspec.json.encode(spoken),
-                item_ids=item_ids(own + spoken, self._record.token),
+                item_ids=item_ids(own + spoken, self._record.id_suffix),
                 response=bytes(response),
                 owner=self._owner,
             )
@@ -95,7 +95,7 @@ class Session:
     def forget_parent(self, body: bytes) -> None:
         """After a failure the client must resend everything, so that both sides agree on the history again."""
         if self._recent:
-            with suppress(*UNREADABLE):  # read anew, as the rest of the request may be what failed
+            with suppress(*JSON_ERRORS):  # read anew, as the rest of the request may be what failed
                 self._recent.forget(msgspec.json.decode(body, type=_Continuation).previous_response_id)
 
 
@@ -105,8 +105,10 @@ class _Continuation(msgspec.Struct):
 
 def _check_answers(earlier: list[Raw], own: list[Raw]) -> None:
     """An output for a call that this connection never saw means that the client's history is not ours."""
-    awaited = {label.call_id for label in map(label_of, own) if label.call_id and str(label.type).endswith("_output")}
-    for label in map(label_of, reversed(earlier + own) if awaited else ()):
+    awaited = {
+        label.call_id for label in map(item_header, own) if label.call_id and str(label.type).endswith("_output")
+    }
+    for label in map(item_header, reversed(earlier + own) if awaited else ()):
         if not str(label.type).endswith("_output"):
             awaited.discard(label.call_id or "")
         if not awaited:

@@ -10,23 +10,23 @@ import anyio
 import msgspec
 from msgspec import Raw
 
-from godex_py.bridge.call_forms import WholeItem
-from godex_py.bridge.echo import echo_settings
-from godex_py.bridge.events import EventWriter, Status
+from godex_py.bridge.stream.echo import echo_settings
+from godex_py.bridge.stream.writer import EventWriter, Status
+from godex_py.bridge.tools.restore import FinishedItem
 from godex_py.protocol.client import ClientProfile, event_error
-from godex_py.protocol.faults import Fault, Kind, refusal
+from godex_py.protocol.errors import ErrorKind, GatewayError, refusal
 from godex_py.protocol.limits import check_breadth, check_request, too_large
-from godex_py.protocol.request import SPLITTER, Request, as_request
-from godex_py.responses.answering import Ending, answer
-from godex_py.responses.caller import Caller
+from godex_py.protocol.request import REQUEST_PARSER, Request, as_request
+from godex_py.responses.answer import TurnResult, answer
 from godex_py.responses.compaction import compact, compaction_resource, ends_in_trigger, remember_tools, summarise
-from godex_py.responses.failover import Job, with_failover
+from godex_py.responses.event_sink import EventSink, Send
 from godex_py.responses.gateway import Gateway
-from godex_py.responses.outlet import Outlet, Send
+from godex_py.responses.model_call import Caller
 from godex_py.responses.report import conclude
+from godex_py.responses.retries import Job, with_failover
 from godex_py.responses.sessions import Session
 from godex_py.session.recent import RecentHistories
-from godex_py.trace.record import Front, Record
+from godex_py.trace.record import FrontName, TraceRecord
 
 log = logging.getLogger("godex")
 
@@ -35,13 +35,18 @@ class Turn:
     """One client request, from its body to its terminal event or error."""
 
     def __init__(
-        self, gateway: Gateway, client: ClientProfile, record: Record, send: Send, recent: RecentHistories | None = None
+        self,
+        gateway: Gateway,
+        client: ClientProfile,
+        record: TraceRecord,
+        send: Send,
+        recent: RecentHistories | None = None,
     ) -> None:
         self._gateway = gateway
         self._client = client
         self._record = record
-        self._writer = EventWriter(record.token, int(record.started_at.timestamp()))
-        self._outlet = Outlet(self._writer, record.converted, send)
+        self._writer = EventWriter(record.id_suffix, int(record.started_at.timestamp()))
+        self._outlet = EventSink(self._writer, record.converted, send)
         self._caller = Caller(gateway, client, record, self._writer, self._outlet)
         self._secrets = gateway.secrets_of[record.key_name]
         self._session = Session(gateway.sessions, record, recent)
@@ -50,7 +55,7 @@ class Turn:
     def quiet_since(self) -> float:
         return self._outlet.quiet_since
 
-    async def run(self, body: bytes | Request, front: Front = "http") -> Raw | None:
+    async def run(self, body: bytes | Request, front: FrontName = "http") -> Raw | None:
         """Stream the events and return None, or return the whole response, as the request asks.
 
         A fault is raised if it can still be an HTTP error. Otherwise it is the stream's terminal event.
@@ -60,7 +65,7 @@ class Turn:
         try:
             with self._until_shutdown():
                 request = self._admit(self._decode(body) if isinstance(body, bytes) else body, front)
-                with self._gateway.tally.turn(record.owner, is_stream=self._outlet.is_streaming):
+                with self._gateway.counters.turn(record.owner, is_stream=self._outlet.is_streaming):
                     request = await self._session.restore(request, insist_on_calls=not self._client.checks_own_calls)
                     ending = await self._answer(request, front)
                 response = await self._finish(ending)
@@ -69,10 +74,10 @@ class Turn:
         except Exception as error:
             if isinstance(body, bytes):
                 self._session.forget_parent(body)
-            response = await self._fail(error if isinstance(error, Fault) else self._unexpected(error), front)
+            response = await self._fail(error if isinstance(error, GatewayError) else self._unexpected(error), front)
         except anyio.get_cancelled_exc_class():
             if self._outlet.is_streaming and self._writer.started:  # the client knows the id, and may go on from it
-                with anyio.CancelScope(shield=True), suppress(Fault):
+                with anyio.CancelScope(shield=True), suppress(GatewayError):
                     await self._save("cancelled", self._snapshot("cancelled"))
             raise
         await self._outlet.flush()
@@ -94,7 +99,9 @@ class Turn:
                 finally:
                     self._gateway.running_turns.discard(scope)
                 return
-        raise Fault(Kind.UNAVAILABLE, "stream", "shutting_down", "The gateway is shutting down. Try again.", status=503)
+        raise GatewayError(
+            ErrorKind.UNAVAILABLE, "stream", "shutting_down", "The gateway is shutting down. Try again.", status=503
+        )
 
     def _decode(self, body: bytes) -> Request:
         record, limits = self._record, self._gateway.config.server
@@ -102,13 +109,13 @@ class Turn:
             raise too_large(limits.max_request_mb)
         check_breadth(body, limits.max_items)
         try:
-            openings = self._gateway.caches.responses_openings
-            return as_request(SPLITTER.split(body, record.decisions, openings, record.owner))
-        except Fault:
+            openings = self._gateway.caches.responses_body_prefixes
+            return as_request(REQUEST_PARSER.parse(body, record.decisions, openings, record.owner))
+        except GatewayError:
             record.body("client", body, len(body))
             raise
 
-    def _admit(self, request: Request, front: Front) -> Request:
+    def _admit(self, request: Request, front: FrontName) -> Request:
         record, limits = self._record, self._gateway.config.server
         check_request(request, limits.max_items, limits.max_depth)
         # The Chat front has traced the client's own body.
@@ -126,12 +133,12 @@ class Turn:
         self._writer.settings = echo_settings(request)
         return request
 
-    async def _answer(self, request: Request, front: Front) -> Ending:
+    async def _answer(self, request: Request, front: FrontName) -> TurnResult:
         record = self._record
         targets = self._gateway.router.route(request.parameters.model, record.decisions)
         self._caller.name_model(request.parameters.model, targets[0])
         if request.parameters.generate is False and front != "compact":  # a warm-up: its input is only remembered
-            return Ending("finished")
+            return TurnResult("finished")
         job: Job = answer
         if front == "compact" or ends_in_trigger(request):
             job = compact
@@ -141,11 +148,11 @@ class Turn:
             remember_tools(self._caller, request)
         return await with_failover(job, self._caller, request, targets)
 
-    async def _finish(self, ending: Ending) -> Raw:
+    async def _finish(self, ending: TurnResult) -> Raw:
         status: Status = "completed" if ending.stop == "finished" else "incomplete"
         self._writer.close(status, phase=None)
         if self._record.attempts:
-            self._gateway.standings.end_streak(self._record.own_thread)
+            self._gateway.health.end_streak(self._record.thread_key)
         outcome: dict[str, Any] = {"completed_at": int(time.time())}
         if status == "incomplete":
             outcome = {"incomplete_details": {"reason": ending.stop}}
@@ -157,42 +164,42 @@ class Turn:
             self._writer.item(item)
         return self._end(status, response)
 
-    async def _fail(self, fault: Fault, front: Front) -> Raw:
-        fault.message = self._secrets.mask(fault.message)
+    async def _fail(self, error: GatewayError, front: FrontName) -> Raw:
+        error.message = self._secrets.mask(error.message)
         # When its tries on a WebSocket run out, Codex would go through them all again over HTTP.
-        thread, tries = self._record.own_thread, self._client.own_tries
-        is_retried = front == "websocket" and tries and self._client.wordings[fault.kind].passing
-        if is_retried and thread and self._gateway.standings.is_last_try(thread, tries):
-            fault.kind = Kind.PERSISTENT
+        thread, tries = self._record.thread_key, self._client.own_tries
+        is_retried = front == "websocket" and tries and self._client.error_mappings[error.kind].is_transient
+        if is_retried and thread and self._gateway.health.is_last_try(thread, tries):
+            error.kind = ErrorKind.PERSISTENT
         writer = self._writer
-        refused_at_once = fault.kind is Kind.REFUSED and not self._record.attempts
-        in_stream = self._client.wordings[fault.kind].in_stream and not refused_at_once
+        refused_at_once = error.kind is ErrorKind.REFUSED and not self._record.attempts
+        in_stream = self._client.error_mappings[error.kind].in_stream and not refused_at_once
         if not (self._outlet.is_streaming and (writer.started or in_stream)):
-            self._record.converted.add(writer.drain())
-            conclude(self._gateway, self._record, "failed", fault)
-            raise fault
+            self._record.converted.add([event.encoded for event in writer.drain()])
+            conclude(self._gateway, self._record, "failed", error)
+            raise error
         if self._client.closes_items_on_failure:
             writer.close("incomplete", phase=None)
-        response = self._snapshot("failed", error=event_error(fault, self._client, self._record.id))
+        response = self._snapshot("failed", error=event_error(error, self._client, self._record.id))
         try:
             await self._save("failed", response)
-        except Fault as unsaved:
-            self._record.faults.append(unsaved)
-        return self._end("failed", response, fault)
+        except GatewayError as unsaved:
+            self._record.errors.append(unsaved)
+        return self._end("failed", response, error)
 
-    def _snapshot(self, status: Status, items: Sequence[WholeItem] = (), **outcome: Any) -> Raw:
+    def _snapshot(self, status: Status, items: Sequence[FinishedItem] = (), **outcome: Any) -> Raw:
         return self._writer.snapshot(status, self._caller.usage, items, **outcome)
 
-    async def _save(self, status: Status, response: Raw, items: Sequence[WholeItem] = ()) -> None:
+    async def _save(self, status: Status, response: Raw, items: Sequence[FinishedItem] = ()) -> None:
         await self._session.save(self._writer.response_id, status, response, self._writer.final_output(items))
 
-    def _end(self, status: Status, response: Raw, fault: Fault | None = None) -> Raw:
+    def _end(self, status: Status, response: Raw, error: GatewayError | None = None) -> Raw:
         self._writer.end(status, response)
         # Before the last events go out, as a client may hang up the moment it has them.
-        conclude(self._gateway, self._record, status, fault)
+        conclude(self._gateway, self._record, status, error)
         return response
 
-    def _unexpected(self, error: Exception) -> Fault:
+    def _unexpected(self, error: Exception) -> GatewayError:
         log.error(
             "%s hit a bug in the gateway",
             self._record.id,
@@ -200,4 +207,6 @@ class Turn:
             extra={"facts": {"request_id": self._record.id}},
         )
         message = f"The gateway hit a bug ({type(error).__name__}). Its log has the details; please report it."
-        return Fault(Kind.INTERNAL, "stream" if self._record.attempts else "plan", "internal_error", message)
+        return GatewayError(
+            ErrorKind.INTERNAL, "stream" if self._record.attempts else "plan", "internal_error", message
+        )

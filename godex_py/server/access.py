@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.requests import HTTPConnection
 
 from godex_py.config import Server, is_loopback
-from godex_py.protocol.faults import refusal
+from godex_py.protocol.errors import refusal
 
 
 def key_name(connection: HTTPConnection) -> str | None:

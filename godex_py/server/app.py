@@ -15,36 +15,36 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from godex_py import __version__
 from godex_py.codex.profile import client_profile
-from godex_py.protocol.faults import Fault, refusal
+from godex_py.protocol.errors import GatewayError, refusal
 from godex_py.responses.gateway import Gateway
 from godex_py.responses.report import conclude
-from godex_py.responses.tally import LOST_LOG_LINES, LOST_ROWS
-from godex_py.server import stored
+from godex_py.responses.state.counters import LOST_LOG_LINES, LOST_ROWS
 from godex_py.server.access import check_access, key_name
-from godex_py.server.chat.dialect import ChatDialect
-from godex_py.server.inventory import Inventory
-from godex_py.server.models import model_list
-from godex_py.server.replies import error_reply, json_reply
-from godex_py.server.responses import CreateResponse
-from godex_py.server.websocket import Connection
+from godex_py.server.endpoints import stored_responses
+from godex_py.server.endpoints.http_turn import CreateResponse
+from godex_py.server.endpoints.models import model_list
+from godex_py.server.endpoints.replies import error_reply, json_reply
+from godex_py.server.endpoints.websocket import Connection
+from godex_py.server.fronts.chat.dialect import ChatDialect
+from godex_py.server.model_list_cache import ModelListCache
 from godex_py.session.store import Store
 from godex_py.trace.record import new_request_id
 
 
 def create_app(gateway: Gateway) -> ASGIApp:
-    inventory = Inventory(gateway)
+    model_lists = ModelListCache(gateway)
 
     def untraced(body: Any) -> Response:
         return json_reply(body, 200, {"x-request-id": new_request_id()})
 
     async def health(request: Request) -> Response:
-        trace = {"enabled": gateway.config.trace.enabled, "lost_rows": gateway.tally.total(LOST_ROWS)}
-        log = {"lost_lines": gateway.tally.total(LOST_LOG_LINES)}
+        trace = {"enabled": gateway.config.trace.enabled, "lost_rows": gateway.counters.total(LOST_ROWS)}
+        log = {"lost_lines": gateway.counters.total(LOST_LOG_LINES)}
         return untraced({"status": "ok", "version": __version__, "trace": trace, "log": log})
 
     async def models(request: Request) -> Response:
-        await inventory.reload()
-        return untraced(model_list(gateway, inventory, request))
+        await model_lists.reload()
+        return untraced(model_list(gateway, model_lists, request))
 
     async def metrics(request: Request) -> Response:
         page = await anyio.to_thread.run_sync(gateway.metrics.page)  # with several workers, it reads their files
@@ -54,7 +54,7 @@ def create_app(gateway: Gateway) -> ASGIApp:
         async def endpoint(request: Request) -> Response:
             try:
                 return untraced(await handle(gateway.sessions, request))
-            except Fault as fault:
+            except GatewayError as fault:
                 return _refuse(gateway, request, fault)
 
         return endpoint
@@ -68,7 +68,7 @@ def create_app(gateway: Gateway) -> ASGIApp:
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
-        async with gateway.running(), inventory.running():
+        async with gateway.running(), model_lists.running():
             yield
 
     turns: dict[str, ASGIApp] = {
@@ -79,9 +79,9 @@ def create_app(gateway: Gateway) -> ASGIApp:
     routed = Starlette(
         routes=[
             *(Route(path, endpoint, methods=["POST"]) for path, endpoint in turns.items()),
-            Route("/v1/responses/{id}", from_store(stored.retrieve)),
-            Route("/v1/responses/{id}", from_store(stored.delete), methods=["DELETE"]),
-            Route("/v1/responses/{id}/input_items", from_store(stored.input_items)),
+            Route("/v1/responses/{id}", from_store(stored_responses.retrieve)),
+            Route("/v1/responses/{id}", from_store(stored_responses.delete), methods=["DELETE"]),
+            Route("/v1/responses/{id}/input_items", from_store(stored_responses.input_items)),
             Route("/v1/models", models),
             Route("/metrics", metrics),
             Route("/health", health),
@@ -106,8 +106,8 @@ class _Guard:
             try:
                 server, needs_key = self._gateway.config.server, scope["path"] != "/health"
                 scope["key_name"] = check_access(Headers(scope=scope), server, needs_key=needs_key)
-            except Fault as fault:
-                app = _refuse(self._gateway, HTTPConnection(scope), fault)
+            except GatewayError as error:
+                app = _refuse(self._gateway, HTTPConnection(scope), error)
             else:
                 if scope["type"] == "websocket" and scope["path"] == "/v1/responses":
                     await Connection(self._gateway, scope, receive, send).serve()
@@ -115,8 +115,8 @@ class _Guard:
         await app(scope, receive, send)
 
 
-def _refuse(gateway: Gateway, connection: HTTPConnection, fault: Fault) -> Response:
+def _refuse(gateway: Gateway, connection: HTTPConnection, error: GatewayError) -> Response:
     client = client_profile(connection.headers)
     record = gateway.recorder.begin(client.name, key_name(connection))
-    conclude(gateway, record, "failed", fault)
-    return error_reply(fault, client, record)
+    conclude(gateway, record, "failed", error)
+    return error_reply(error, client, record)

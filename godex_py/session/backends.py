@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from godex_py.checking import ConfigError
 from godex_py.config import Config
 from godex_py.session.base import SecretsByKeyName
 from godex_py.session.memory import MemoryStore
 from godex_py.session.sqlite import SqliteStore
 from godex_py.session.store import Store
+from godex_py.util.validation import ConfigError
 
 
 def make_store(config: Config, home: Path, secrets_of: SecretsByKeyName) -> Store:

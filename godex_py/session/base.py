@@ -9,14 +9,14 @@ from typing import TypeVar
 import anyio
 import msgspec
 
-from godex_py.protocol.itemlist import ItemList
-from godex_py.protocol.secrets import Secrets
+from godex_py.protocol.item_list import ItemList
 from godex_py.session.ids import item_ids, origin_of
 from godex_py.session.masking import Masker
 from godex_py.session.offload import offload_if_large
 from godex_py.session.pieces import Piece
 from godex_py.session.rows import INPUT, Packer, Row, decode_shared
 from godex_py.session.store import Link, Snapshot, store_fault, store_full
+from godex_py.util.secrets import Secrets
 
 SecretsByKeyName = Mapping[str | None, Secrets]
 # A row's id, parent, status, input, output and shared, the last as JSON.

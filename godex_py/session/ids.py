@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Raw
 
-from godex_py.protocol.items import label_of
+from godex_py.protocol.items import item_header
 
 _RESPONSE_PREFIX = "resp_"
 _MINTED = re.compile(r"(?:msg|item)_(\w{1,64})i([0-9a-f]{1,8})")
@@ -14,7 +14,7 @@ _MINTED = re.compile(r"(?:msg|item)_(\w{1,64})i([0-9a-f]{1,8})")
 def item_ids(items: Sequence[Raw], token: str) -> list[str]:
     """An id for each item: its own, unless it has none or shares it."""
     ids: dict[str, None] = {}
-    for position, label in enumerate(map(label_of, items)):
+    for position, label in enumerate(map(item_header, items)):
         if label.id and label.id not in ids:
             ids[label.id] = None
         else:
@@ -23,7 +23,7 @@ def item_ids(items: Sequence[Raw], token: str) -> list[str]:
 
 
 def minted_id(item: Raw, token: str, position: int) -> str:
-    return _mint(label_of(item).type, token, position)
+    return _mint(item_header(item).type, token, position)
 
 
 def is_minted(item_id: str, token: str, position: int) -> bool:

@@ -9,7 +9,7 @@ import hashlib
 import re
 from functools import cached_property
 
-from godex_py.protocol.secrets import MASK, Secrets
+from godex_py.util.secrets import MASK, Secrets
 
 _MARKER_START = b"[masked:"
 _ESCAPED_START = b"[masked::"

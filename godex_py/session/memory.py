@@ -9,7 +9,7 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
-from godex_py.protocol.faults import refusal
+from godex_py.protocol.errors import refusal
 from godex_py.session.base import ChainRow, RowStore
 from godex_py.session.pieces import Piece
 from godex_py.session.rows import Row

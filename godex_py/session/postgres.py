@@ -10,13 +10,13 @@ import psycopg
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
 from xxhash import xxh3_128_digest
 
-from godex_py.clock import fail_after
 from godex_py.session.base import ChainRow, RowStore, SecretsByKeyName, batches, missing_pieces
 from godex_py.session.pieces import DIGEST_SIZE, Piece
 from godex_py.session.postgres_address import check_address
 from godex_py.session.postgres_schema import ERASING, EXPIRING, migrate
 from godex_py.session.rows import Row, columns_of, row_from
 from godex_py.session.store import store_fault, store_full
+from godex_py.util.clock import fail_after
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ import re
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from godex_py.checking import ConfigError
-from godex_py.protocol.secrets import MASK
+from godex_py.util.secrets import MASK
+from godex_py.util.validation import ConfigError
 
 _SECRET_OPTION = re.compile("password|secret|^scram_")
 # As libpq reads a URL: the login ends at the first @, and there is none if a / comes before that.

@@ -1,6 +1,6 @@
 """The whole histories of a connection's latest responses, for `previous_response_id` with `store: false`."""
 
-from godex_py.protocol.itemlist import ItemList
+from godex_py.protocol.item_list import ItemList
 
 _MOST = 8
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from godex_py.protocol.jsontext import NULL, decode_elements, decode_members
+from godex_py.protocol.json_text import NULL, decode_elements, decode_members
 from godex_py.session.ids import is_minted, item_ids, minted_id, token_of
 from godex_py.session.masking import Masker
 from godex_py.session.pieces import Piece, PieceBuilder, leaves

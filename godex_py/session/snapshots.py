@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from godex_py.protocol.faults import Fault, Kind, refusal
-from godex_py.protocol.itemlist import LONGEST_REFERENCE, ItemList
-from godex_py.protocol.items import as_object, as_resource, item_type, label_of
-from godex_py.protocol.jsontext import UNREADABLE, decode_elements
+from godex_py.protocol.errors import ErrorKind, GatewayError, refusal
+from godex_py.protocol.item_list import LONGEST_REFERENCE, ItemList
+from godex_py.protocol.items import as_object, as_resource, item_header, item_type
+from godex_py.protocol.json_text import JSON_ERRORS, decode_elements
 from godex_py.session.offload import offload_if_large
 from godex_py.session.store import Snapshot, Store, store_fault
 
@@ -41,17 +41,17 @@ async def restore_chain(store: Store, owner: str, response_id: str) -> Chain:
         root, wanted = wanted, link.parent or ""
     try:
         return Chain(root, ItemList(item for array in reversed(arrays) for item in decode_elements(array)))
-    except UNREADABLE as error:
+    except JSON_ERRORS as error:
         raise store_fault(f"the history of {response_id} is damaged ({error})") from None
 
 
-def missing_parent(message: str) -> Fault:
-    fault = _broken("previous_response_not_found", message)
-    fault.kind, fault.status = Kind.FORGOTTEN, 404
-    return fault
+def missing_parent(message: str) -> GatewayError:
+    error = _broken("previous_response_not_found", message)
+    error.kind, error.status = ErrorKind.FORGOTTEN, 404
+    return error
 
 
-def _broken(code: str, message: str) -> Fault:
+def _broken(code: str, message: str) -> GatewayError:
     return refusal("session", code, f"{message} Send the history in input instead.", param="previous_response_id")
 
 
@@ -64,7 +64,7 @@ async def resolve_references(store: Store, owner: str, items: ItemList) -> ItemL
         return items
     try:
         found = await store.find_items(owner, set(references.values()))
-    except UNREADABLE as error:
+    except JSON_ERRORS as error:
         raise store_fault(f"a response that holds a referenced item is damaged ({error})") from None
     resolved = list(items)
     for position, item_id in references.items():
@@ -82,7 +82,7 @@ async def resolve_references(store: Store, owner: str, items: ItemList) -> ItemL
 def _references(items: list[Raw]) -> Iterator[tuple[int, str]]:
     for position, item in enumerate(items):
         if len(item) <= LONGEST_REFERENCE:
-            label = label_of(item)
+            label = item_header(item)
             if label.id and label.type in (None, "item_reference") and item_type(as_object(item)) == "item_reference":
                 yield position, label.id
 

@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 import aiosqlite
 import anyio
 
-from godex_py.database import DATABASE_ERRORS, one_number, open_database
 from godex_py.session.base import ChainRow, RowStore, SecretsByKeyName, batches
 from godex_py.session.group_commit import GroupCommitter
 from godex_py.session.pieces import DIGEST_SIZE, Piece
 from godex_py.session.rows import Row, columns_of, decode_shared, row_from
 from godex_py.session.store import store_fault, store_full
+from godex_py.util.sqlite import DATABASE_ERRORS, one_number, open_database
 
 T = TypeVar("T")
 

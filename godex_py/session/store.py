@@ -5,8 +5,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from godex_py.protocol.faults import Fault, Kind, refusal
-from godex_py.protocol.itemlist import ItemList
+from godex_py.protocol.errors import ErrorKind, GatewayError, refusal
+from godex_py.protocol.item_list import ItemList
 
 
 class Snapshot(Struct, frozen=True):
@@ -58,12 +58,12 @@ class Store(Protocol):
     async def close(self) -> None: ...
 
 
-def store_fault(cause: str) -> Fault:
+def store_fault(cause: str) -> GatewayError:
     message = f"The session store failed: {cause}. Try again, or send store:false and the whole history."
-    return Fault(Kind.UNAVAILABLE, "session", "session_store_error", message, status=503, retry_after=1)
+    return GatewayError(ErrorKind.UNAVAILABLE, "session", "session_store_error", message, status=503, retry_after=1)
 
 
-def store_full() -> Fault:
+def store_full() -> GatewayError:
     message = (
         "The session store has reached session.max_size_mb, so this response cannot be stored. Send store:false, "
         "delete stored responses, raise that setting or lower session.retention_days."

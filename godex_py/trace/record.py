@@ -9,15 +9,15 @@ from typing import Any, Literal, NamedTuple, Self
 
 from msgspec import Struct
 
-from godex_py.bridge.events import Status
+from godex_py.bridge.stream.writer import Status
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.deltas import Usage
-from godex_py.protocol.faults import Fault
-from godex_py.protocol.moulds import Events
-from godex_py.trace.event_packing import Batch, Lane, as_utf8
-from godex_py.trace.losses import NO_ROOM
+from godex_py.protocol.errors import GatewayError
+from godex_py.protocol.templates import EncodedEvents
+from godex_py.trace.event_buffer import EventBatch, EventBuffer, as_utf8
+from godex_py.trace.write.losses import NO_ROOM
 
-Front = Literal["http", "websocket", "compact", "chat"]
+FrontName = Literal["http", "websocket", "compact", "chat"]
 Purpose = Literal["answer", "correction", "summary", "search"]
 
 
@@ -25,7 +25,7 @@ def new_request_id() -> str:
     return f"req_{secrets.token_hex(12)}"
 
 
-class OwnThread(NamedTuple):
+class ThreadKey(NamedTuple):
     """A thread's id together with the name of its key, in the order in which a `BoundedCache` takes them."""
 
     owner: str
@@ -39,7 +39,7 @@ class Body(Struct):
     size: int  # in bytes, less what the gateway keeps in memory anyway
 
 
-class Record:
+class TraceRecord:
     def __init__(self, client: str, reserve: Callable[[int], bool], key_name: str | None = None) -> None:
         self.id = new_request_id()
         self.client = client
@@ -47,7 +47,7 @@ class Record:
         self._clock = time.perf_counter()
         self._reserve = reserve  # whether the recorder has room for so many more bytes
 
-        self.front: Front | None = None
+        self.front: FrontName | None = None
         self.key_name = key_name
         self.response_id: str | None = None
         self.thread: str | None = None
@@ -59,18 +59,18 @@ class Record:
         self.first_token_ms: float | None = None
         self.total_ms: float | None = None
         self.decisions = Decisions()
-        self.faults: list[Fault] = []
+        self.errors: list[GatewayError] = []
         self.attempts: list[Attempt] = []
         self.echo = b""  # the part of the response object that its events repeat
-        self.converted = Lane(self._clock, reserve)
+        self.converted = EventBuffer(self._clock, reserve)
 
         self.is_continued = False  # a part of it has been handed over
         self.bodies: list[Body] = []
-        self.batches: list[Batch] = []  # only in a copy that has been handed over
+        self.batches: list[EventBatch] = []  # only in a copy that has been handed over
         self.gaps: list[str] = []  # why bodies or events were lost; all copies share this list
 
     @property
-    def token(self) -> str:
+    def id_suffix(self) -> str:
         """The response and its items are named after it too."""
         return self.id.removeprefix("req_")
 
@@ -90,9 +90,9 @@ class Record:
         return self.key_name or ""
 
     @property
-    def own_thread(self) -> OwnThread | None:
+    def thread_key(self) -> ThreadKey | None:
         """Clients choose their threads' ids, so what is remembered of one is kept apart for each key."""
-        return OwnThread(self.owner, self.thread) if self.thread else None
+        return ThreadKey(self.owner, self.thread) if self.thread else None
 
     @property
     def usage(self) -> Usage | None:
@@ -115,14 +115,14 @@ class Record:
 
     @property
     def row_count(self) -> int:
-        return 1 + len(self.attempts) + len(self.decisions) + len(self.faults) + len(self.bodies) + len(self.batches)
+        return 1 + len(self.attempts) + len(self.decisions) + len(self.errors) + len(self.bodies) + len(self.batches)
 
     def body(self, side: str, document: dict[str, Any] | bytes, size: int) -> None:
         if self._reserve(size):
             self.bodies.append(Body(len(self.attempts) or None, side, document, size))
 
     def attempt(self, purpose: Purpose, provider: str, model: str | None, url: str) -> "Attempt":
-        number, raw = len(self.attempts) + 1, Lane(self._clock, self._reserve)
+        number, raw = len(self.attempts) + 1, EventBuffer(self._clock, self._reserve)
         raw.label(number, "chunk")
         self.converted.label(number, echo=self.echo)
         self.attempts.append(Attempt(number, purpose, provider, model, url, self.elapsed_ms, raw))
@@ -161,22 +161,22 @@ class Attempt(Struct):
     upstream_model: str | None
     url: str
     at_ms: float
-    raw: Lane
+    raw: EventBuffer
     ended_ms: float | None = None
     http_status: int | None = None
     finish_reason: str | None = None
     usage: Usage | None = None
     cost_usd: float | None = None
     miss_price: float | None = None  # what a million tokens cost more for not being cached
-    fault: Fault | None = None
+    error: GatewayError | None = None
 
-    def received(self, batch: list[Events]) -> None:
+    def received(self, batch: list[EncodedEvents]) -> None:
         for events in batch:
-            if as_utf8(joined := b" ".join(events.middles)) is not joined:  # a mould is always ASCII
-                batch = [Events([*map(as_utf8, each.middles)], each.mould) for each in batch]
+            if as_utf8(joined := b" ".join(events.values)) is not joined:  # a mould is always ASCII
+                batch = [EncodedEvents([*map(as_utf8, each.values)], each.template) for each in batch]
                 break
         self.raw.add(batch)
 
     def received_body(self, body: bytes) -> None:
         self.raw.label(self.number, "body")
-        self.received([Events([body])])
+        self.received([EncodedEvents([body])])

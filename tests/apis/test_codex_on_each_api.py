@@ -72,7 +72,9 @@ def test_code_mode_passes_to_a_native_model(codex, apis):
     assert turn.answer == "Done.", turn
     *_, calling, result = items = host.requests[-1]["input"]
     assert "additional_tools" in [item["type"] for item in items]
-    assert (calling["type"], calling["input"], "4242" in json.dumps(result)) == ("custom_tool_call", script, True)
+    assert calling["type"] == "custom_tool_call"
+    assert calling["input"] == script
+    assert "4242" in json.dumps(result)
 
 
 def test_one_thread_crosses_every_api_and_comes_back_after_a_restart(apis, tmp_path):

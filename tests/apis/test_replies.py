@@ -118,7 +118,8 @@ def test_a_fault_keeps_its_meaning_and_the_providers_words(apis, host, model, fa
     host.script(failure)
     reply = apis.post(model=model.name)
     error = reply.json()["error"]
-    assert (reply.status_code, failure.body["error"]["message"] in error["message"]) == (status, True)
+    assert reply.status_code == status
+    assert failure.body["error"]["message"] in error["message"]
     assert sign in (None, error["code"], reply.headers.get("retry-after"))
 
 
@@ -133,7 +134,8 @@ def test_a_wrong_key_is_named_as_the_cause(apis, host, model, monkeypatch):
     gateways_key = host.key
     monkeypatch.setattr(host, "key", "sk-issued-since")
     message = apis.post(model=model.name).json()["error"]["message"]
-    assert (f"providers.{model.vendor}.credentials.api_key" in message, gateways_key in message) == (True, False)
+    assert f"providers.{model.vendor}.credentials.api_key" in message
+    assert gateways_key not in message
     host.refused.clear()
 
 
@@ -179,7 +181,8 @@ def test_an_early_end_is_never_a_success(thread, host, model, finish, status, re
 def test_a_prompt_that_gemini_blocks_is_a_refusal_with_its_reason(apis):
     apis.vendors["google"].script(Wire([data({"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}})]))
     reply = apis.post(model=FLASH.name)
-    assert (reply.status_code, "PROHIBITED_CONTENT" in reply.json()["error"]["message"]) == (400, True)
+    assert reply.status_code == 400
+    assert "PROHIBITED_CONTENT" in reply.json()["error"]["message"]
 
 
 @on([*ONE_PER_API, *SWITCHED])

@@ -92,7 +92,8 @@ def test_a_corrective_retry_leaves_a_thread_that_can_go_on(thread, host, model):
     assert thread.send(model, *thread.results())["status"] == "completed"
     refused, corrected, later, _ = issued_to(model, host)
     sent = signatures_in(host.requests[-1], [host])
-    assert (refused in sent, later in sent) == (False, True)
+    assert refused not in sent
+    assert later in sent
     assert set(host.dropped) <= {corrected}
 
 

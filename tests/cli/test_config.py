@@ -29,12 +29,15 @@ def test_without_a_key_the_variables_are_listed_and_the_working_directory_is_not
     (tmp_path / "cloned" / "godex.yaml").write_text(DEEPSEEK, encoding="utf-8")
     monkeypatch.chdir(tmp_path / "cloned")
     ran = godex("config", "check")
-    assert (ran.error, "DEEPSEEK_API_KEY" in ran.out) == (1, True)
+    assert ran.error == 1
+    assert "DEEPSEEK_API_KEY" in ran.out
 
 
 def test_keys_are_masked(godex):
     ran = godex("config", "print", config=DEEPSEEK + "server: {api_keys: {ann: '${TOKEN}'}}", TOKEN="tiny")
-    assert ("sk-secret" in ran.out, "tiny" in ran.out, ran.out.count("[masked]")) == (False, False, 2)
+    assert "sk-secret" not in ran.out
+    assert "tiny" not in ran.out
+    assert ran.out.count("[masked]") == 2
 
 
 @pytest.mark.parametrize(
@@ -119,7 +122,8 @@ def test_a_busy_port_says_so(godex):
 )
 def test_a_slip_of_the_keyboard_is_named_and_no_key_is_quoted(godex, config, words):
     error = godex("config", "check", config=config).error
-    assert words in error and "planted" not in error
+    assert words in error
+    assert "planted" not in error
 
 
 def test_a_token_with_a_leading_zero_is_not_read_as_octal(tmp_path):
@@ -149,4 +153,5 @@ def test_a_port_that_windows_has_reserved_is_not_called_busy(godex, monkeypatch)
 @pytest.mark.parametrize("url", ["postgresql://me:a%26SECRET@db/x", r"host=db password='a\' SECRET'"])
 def test_the_password_of_the_database_is_not_printed(godex, url):
     printed = godex("config", "print", config="session: {backend: postgres, url: '${URL}'}", URL=url).out
-    assert "host=db" in printed and "SECRET" not in printed
+    assert "host=db" in printed
+    assert "SECRET" not in printed

@@ -6,8 +6,8 @@ import sys
 import pytest
 import yaml
 
-from godex_py.providers.descriptor import SPECS, load_descriptor
-from godex_py.providers.registry import key_variables
+from godex_py.providers.registry.descriptor import SPECS, load_descriptor
+from godex_py.providers.registry.loader import key_variables
 
 KEY = "sk-0123456789abcdef"
 HOST = ("--base-url", "http://127.0.0.1:9/v1")
@@ -123,7 +123,8 @@ def test_a_replaced_file_becomes_private_and_a_link_to_it_stays(godex, tmp_path)
     dotfile.chmod(0o644)
     (tmp_path / "godex.yaml").symlink_to(dotfile)
     godex("init", "--provider", "xiaomi", "--force")
-    assert (dotfile.stat().st_mode & 0o777, "xiaomi" in dotfile.read_text(encoding="utf-8")) == (0o600, True)
+    assert dotfile.stat().st_mode & 0o777 == 0o600
+    assert "xiaomi" in dotfile.read_text(encoding="utf-8")
 
 
 def at_a_terminal(home, typed):

@@ -104,7 +104,8 @@ def test_stats_leave_out_what_is_unknown_and_count_it(godex, traced):
     assert group["cache_hit_rate"] == pytest.approx(768 / 900)
     assert [(group["cost_usd"],)] == traced.gateway.query("SELECT sum(cost_usd) FROM requests")
     total = godex("trace", "stats").out.splitlines()[-1]
-    assert total.startswith("Total") and total.endswith("2 without usage, 2 without cost")
+    assert total.startswith("Total")
+    assert total.endswith("2 without usage, 2 without cost")
 
 
 def test_tail_prints_each_request_once_when_it_ends(traced, tmp_path):

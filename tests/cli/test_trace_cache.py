@@ -91,8 +91,10 @@ def test_a_real_codex_thread_is_diagnosed(godex, traced, tmp_path, setup):
     assert eventually(lambda: godex("trace", "list", "--failed", "--json").json)
 
     shown = godex("trace", "show", "last").out.splitlines()
-    assert "At stage upstream" in shown[1] and "Planted failure." in shown[1]
-    assert "echo same" in shown[2] and "2 times" in shown[2]
+    assert "At stage upstream" in shown[1]
+    assert "Planted failure." in shown[1]
+    assert "echo same" in shown[2]
+    assert "2 times" in shown[2]
     (found,) = godex("trace", "cache", "--json").json[0]["breaks"]
     assert found["explanation"].startswith("The client added tool")
     for row in godex("trace", "list", "--json").json:

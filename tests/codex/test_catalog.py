@@ -6,7 +6,7 @@ import pytest
 
 from godex_py.codex.catalog import ASSUMED_WINDOW, agent_prompt, catalog, catalog_file, including
 from godex_py.config import Config, Models
-from godex_py.providers.registry import load_providers
+from godex_py.providers.registry.loader import load_providers
 from godex_py.responses.routing import Router
 from tests.support.simulator import Call, Reply
 

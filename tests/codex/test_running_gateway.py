@@ -9,7 +9,7 @@ import yaml
 
 from godex_py.codex.gateway_settings import compare, routing_settings
 from godex_py.config import Config
-from godex_py.providers.registry import load_providers
+from godex_py.providers.registry.loader import load_providers
 from godex_py.responses.routing import Router
 from tests.support.process import Gateway
 from tests.support.simulator import Simulator

@@ -171,7 +171,9 @@ def test_a_link_and_its_mode_stay(config, tmp_path):
     set_up(config)
     assert values(kept_elsewhere)["openai_base_url"] == URL
     undo(config)
-    assert (config.is_symlink(), config.stat().st_mode & 0o777, config.read_bytes()) == (True, 0o640, MINE.encode())
+    assert config.is_symlink()
+    assert config.stat().st_mode & 0o777 == 0o640
+    assert config.read_bytes() == MINE.encode()
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,8 @@ def test_an_outage_is_a_retryable_error_that_heals_and_spares_unstored_traffic(p
         finally:
             postgres.start()
         assert (failed.status_code, failed.json()["error"]["code"]) == (503, "session_store_error")
-        assert "Connection refused" in failed.text and "x-should-retry" not in failed.headers
+        assert "Connection refused" in failed.text
+        assert "x-should-retry" not in failed.headers
         assert served.post(previous_response_id=parent).status_code == 200
         postgres.stop()
         postgres.start()

@@ -115,7 +115,8 @@ def test_doctor_and_set_up_agree_on_the_proxy_exception(godex, doctor, port, hos
     config = LOCAL | {"server": {"host": host, "port": port}}
     report = doctor(config, HTTP_PROXY="http://127.0.0.1:9", NO_PROXY=exceptions)
     fix = f"Add {host} to NO_PROXY"
-    assert ("warning" in said(report, "proxy"), fix in said(report, "proxy")) == (is_proxied, is_proxied)
+    assert ("warning" in said(report, "proxy")) == is_proxied
+    assert (fix in said(report, "proxy")) == is_proxied
     assert (fix in godex("setup", "--dry-run").out) == is_proxied
 
 
@@ -227,7 +228,8 @@ def test_no_default_model_is_a_problem_unless_codex_names_one(doctor, codex_conf
 
 def test_a_local_server_needs_no_key_but_one_that_cuts_silently_needs_a_window(doctor):
     report = doctor({"providers": {"ollama": {"models": {"a": {}, "b": {"context_window": 8192}}}, "vllm": {}}})
-    assert (report["ok"], said(report, "keys").count("no key")) == (True, 2)
+    assert report["ok"] is True
+    assert said(report, "keys").count("no key") == 2
     assert re.findall(r"warning: (\S+) has no context_window", said(report, "models")) == ["ollama/a"]
 
 
@@ -263,5 +265,7 @@ def test_a_program_is_looked_for_probed_once_and_listed_with_its_short_names(doc
     (tmp_path / "agy").write_text(FAKE_AGY, encoding="utf-8")
     (tmp_path / "agy").chmod(0o700)
     report = doctor(config, "--probe", "flash")
-    assert (report["ok"], report["probe"]["requests"], report["probe"]["override"]) == (True, 1, None)
+    assert report["ok"] is True
+    assert report["probe"]["requests"] == 1
+    assert report["probe"]["override"] is None
     assert {"flash", "agy/gemini-9-ultra"} <= {each["id"] for each in godex("models", "--refresh", "--json").json}

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from godex_py.providers.descriptor import load_descriptor
+from godex_py.providers.registry.descriptor import load_descriptor
 from tests.support.simulator import MODELS, Call, Failure, Reply, Simulator, Wire, stream
 
 KEY = "sk-simulated-key"
@@ -129,7 +129,8 @@ def test_a_limit_that_another_api_ignores_gets_no_field_of_chat(doctor, vendor):
     simulator = vendor("google", lambda body: counted if "Count" in json.dumps(body) else obliging_elsewhere(body))
     probe = doctor(config_for(simulator), "--probe", "gemini-3.8-flash")["probe"]
     (warned,) = [each["message"] for each in probe["findings"] if each["level"] == "warning"]
-    assert (warned.startswith("a limit is ignored"), probe["override"]) == (True, None)
+    assert warned.startswith("a limit is ignored")
+    assert probe["override"] is None
 
 
 def test_an_effort_is_respelled_or_removed(mend, vendor):
@@ -288,7 +289,8 @@ def test_an_unset_variable_stops_only_the_probe_that_needs_it(doctor, vendor, ot
     config = config_for(vendor("deepseek"))
     config["providers"]["zhipu"] = other
     report = doctor(config, "--probe", "deepseek-flash")
-    assert (report["ok"], problems(report["probe"])) == (False, [])
+    assert report["ok"] is False
+    assert problems(report["probe"]) == []
     assert report["probe"]["requests"] > 0
     # With a proxy on loopback, so that a wrong decision could reach no vendor.
     refused = doctor(config, "--probe", "glm-5.3", HTTPS_PROXY=config["providers"]["acme"]["endpoint"]["base_url"])

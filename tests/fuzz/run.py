@@ -13,7 +13,7 @@ import atheris
 with atheris.instrument_imports(include=["godex_py"]):
     from tests.fuzz.targets import TARGETS
 
-from tests.bridge.test_markup import LEAKS
+from tests.bridge.stream.test_markup import LEAKS
 from tests.support import items
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"

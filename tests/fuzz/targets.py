@@ -6,15 +6,15 @@ from contextlib import suppress
 import msgspec
 from msgspec import Raw
 
-from godex_py.bridge.markup import MarkupFinder
+from godex_py.bridge.stream.markup import MarkupFinder
 from godex_py.protocol import sse
 from godex_py.protocol.client import SDK
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.deltas import Run
-from godex_py.protocol.faults import Fault
-from godex_py.protocol.moulds import Events, MouldFinder
+from godex_py.protocol.deltas import DeltaBatch
+from godex_py.protocol.errors import GatewayError
 from godex_py.protocol.request import decode_request
-from godex_py.providers.chat.reply import ReplyReader
+from godex_py.protocol.templates import EncodedEvents, TemplateLearner
+from godex_py.providers.codecs.chat.reply import ReplyReader
 from tests.support.offline import default_gateway, new_translator
 
 SCHEMAS = {"run": Raw(b'{"properties":{"cmd":{"type":"string"},"ms":{"anyOf":1}}}')}
@@ -30,9 +30,9 @@ def _target(model):
 
 def _deltas(model, batch):
     deltas = []
-    with suppress(Fault):
+    with suppress(GatewayError):
         for delta in ReplyReader(_target(model), Decisions()).deltas(batch):
-            deltas += map(delta.kind, delta.pieces) if isinstance(delta, Run) else [delta]
+            deltas += map(delta.kind, delta.pieces) if isinstance(delta, DeltaBatch) else [delta]
     return deltas, msgspec.json.encode(deltas)
 
 
@@ -40,13 +40,13 @@ def stream(data):
     """Events do not depend on where reads end, nor deltas on whether their moulds are known."""
 
     def read(reads):
-        reader = sse.Reader()
+        reader = sse.EventParser()
         return [event for each in reads for event in reader.feed(each)], reader.remainder(), reader.plain_body()
 
     whole = read([data])
     assert whole == read(_cut(data, 1 + len(data) % 7))
     for model in ("MiniMax-M3", "deepseek-flash"):
-        assert _deltas(model, MouldFinder().group(whole[0])) == _deltas(model, [Events(whole[0])])
+        assert _deltas(model, TemplateLearner().group(whole[0])) == _deltas(model, [EncodedEvents(whole[0])])
 
 
 def markup(data):
@@ -67,7 +67,7 @@ def markup(data):
 
 def request(data):
     """A body is refused with a fault, or becomes valid JSON for the provider."""
-    with suppress(Fault):
+    with suppress(GatewayError):
         decisions = Decisions()
         translation = new_translator().translate(
             decode_request(data, decisions), _target("deepseek-flash"), SDK, decisions, ""

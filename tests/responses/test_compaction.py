@@ -58,13 +58,13 @@ def test_a_model_that_calls_a_tool_is_asked_again_without_tools():
 
 
 @pytest.mark.parametrize("bulk", ["many results", "one huge result", "one huge message", "images"])
-def test_a_history_that_overflows_is_still_summarised(bulk):
+def test_a_history_that_overflows_is_still_summarised(echoed_prompt):
     middle = {
         "many results": [item for n in range(200) for item in (call(f"c{n}"), out(f"c{n}", "x" * 2000))],
         "one huge result": [call("c"), out("c", "x" * 3_000_000)],
         "one huge message": [user("天" * 400_000)],
         "images": [user(IMAGE | {"image_url": IMAGE["image_url"] + "A" * 90_000})],
-    }[bulk]
+    }[echoed_prompt]
 
     def provider(request):
         assert refusal("deepseek", body(request)) is None
@@ -108,7 +108,8 @@ def test_a_long_talk_keeps_its_task_and_earlier_summary_and_comes_back_small(ser
     served.deepseek.script(Failure(400, {"error": {"message": "maximum context length"}}), Reply("Summary."))
     request = {"model": "deepseek-v4-pro", "input": [dev("Rule."), user("The task."), earlier, *talk]}
     reply = served.http.post("/responses/compact", json=request)
-    assert b"Old news." in served.deepseek.raw_requests[1] and b"The task." in served.deepseek.raw_requests[1]
+    assert b"Old news." in served.deepseek.raw_requests[1]
+    assert b"The task." in served.deepseek.raw_requests[1]
     output = reply.json()["output"]
     assert (output[0]["role"], output[-2]["content"][0]["text"][:3]) == ("developer", "299")
     assert len(reply.content) < 100_000
@@ -119,4 +120,5 @@ def test_continuing_from_a_compaction_leaves_the_old_history_behind(served):
     compacted = served.post(previous_response_id=served.post().json()["id"], input=[TRIGGER]).json()
     served.post(previous_response_id=compacted["id"], input="Go on.")
     sent = served.deepseek.raw_requests[-1]
-    assert b"Summary." in sent and b"A long answer." not in sent
+    assert b"Summary." in sent
+    assert b"A long answer." not in sent

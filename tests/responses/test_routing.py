@@ -3,8 +3,8 @@ import pytest
 from godex_py.codex.profile import CODEX
 from godex_py.config import Config, Models
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.faults import Fault
-from godex_py.providers.registry import load_providers
+from godex_py.protocol.errors import GatewayError
+from godex_py.providers.registry.loader import load_providers
 from godex_py.responses.routing import Router
 from tests.support.items import chunk
 from tests.support.offline import make_gateway, play, streamed
@@ -60,7 +60,7 @@ def test_short_names_of_a_backend_are_aliases_below_those_of_the_config():
 
 def test_a_model_may_be_named_like_a_host():
     assert configured("ollama")("qwen") == "ollama/qwen"
-    with pytest.raises(Fault, match="write deepseek/ before it"):
+    with pytest.raises(GatewayError, match="write deepseek/ before it"):
         route("qwen/qwen3-coder")
 
 
@@ -74,7 +74,7 @@ def test_the_star_alias_takes_every_name_that_no_provider_lists():
     ("name", "keys", "advice"), [("xiaomi/m", KEYS, "Set MIMO_API_KEY"), ("m", {}, "DEEPSEEK_API_KEY")]
 )
 def test_a_missing_provider_comes_with_the_way_to_configure_it(name, keys, advice):
-    with pytest.raises(Fault, match=advice):
+    with pytest.raises(GatewayError, match=advice):
         route(name, keys)
 
 
@@ -103,7 +103,7 @@ def test_a_missing_provider_comes_with_the_way_to_configure_it(name, keys, advic
     ],
 )
 def test_a_name_that_is_meant_for_another_vendor_is_an_error(name, words):
-    with pytest.raises(Fault) as refused:
+    with pytest.raises(GatewayError) as refused:
         configured("deepseek", "zhipu")(name)
     assert words in refused.value.message
 
@@ -128,7 +128,7 @@ def test_an_unlisted_name_goes_as_it_is_to_the_provider_that_is_meant(specs, nam
 
 @pytest.mark.parametrize("name", ["deepseek-r1:8b", "llama3.3:70b", "gpt-oss:20b"])
 def test_a_name_with_a_tag_points_to_the_local_host(name):
-    with pytest.raises(Fault, match="write ollama/ before it"):
+    with pytest.raises(GatewayError, match="write ollama/ before it"):
         configured("deepseek", "ollama")(name)
 
 

@@ -11,9 +11,9 @@ import psycopg
 import pytest
 from msgspec import Raw
 
-from godex_py.protocol.faults import Fault
-from godex_py.protocol.itemlist import ItemList
-from godex_py.protocol.jsontext import decode_elements
+from godex_py.protocol.errors import GatewayError
+from godex_py.protocol.item_list import ItemList
+from godex_py.protocol.json_text import decode_elements
 from godex_py.session import rows
 from godex_py.session.ids import item_ids
 from godex_py.session.memory import MemoryStore
@@ -139,7 +139,7 @@ async def test_a_holder_is_decoded_once_however_many_of_its_items_are_named(back
 
 async def test_references_cannot_multiply_an_item_without_bound(backend):
     await backend.store.save(snapshot(1, [user("x" * 2**20) | {"id": "msg_large"}]))
-    with pytest.raises(Fault, match="more than 256 MB"):
+    with pytest.raises(GatewayError, match="more than 256 MB"):
         await resolve_references(backend.store, "", ItemList([Raw(b'{"id":"msg_large"}')] * 300))
 
 

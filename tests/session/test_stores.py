@@ -10,8 +10,8 @@ import pytest
 from msgspec import Raw
 from msgspec.structs import replace
 
-from godex_py.protocol.faults import Fault
-from godex_py.protocol.itemlist import ItemList
+from godex_py.protocol.errors import GatewayError
+from godex_py.protocol.item_list import ItemList
 from godex_py.session import snapshots
 from godex_py.session.memory import MemoryStore
 from godex_py.session.postgres import PostgresStore
@@ -70,11 +70,11 @@ async def test_the_output_of_a_failed_response_is_left_out_but_not_of_an_incompl
 
 
 async def test_a_missing_response_or_ancestor_is_named(store):
-    with pytest.raises(Fault, match="Previous response a was not found"):
+    with pytest.raises(GatewayError, match="Previous response a was not found"):
         await history(store, "a")
     await fill(store, snapshot("a"), snapshot("b", "a"))
     await store.delete("", "a")
-    with pytest.raises(Fault, match="a, an ancestor of b, was not found"):
+    with pytest.raises(GatewayError, match="a, an ancestor of b, was not found"):
         await history(store, "b")
     assert not await store.save(snapshot("c", "a"))
 
@@ -83,7 +83,7 @@ async def test_a_cycle_is_an_error(store):
     await fill(store, snapshot("a"), snapshot("b", "a"))
     await store.delete("", "a")
     await fill(store, snapshot("a", "b"))
-    with pytest.raises(Fault, match="runs in a circle"):
+    with pytest.raises(GatewayError, match="runs in a circle"):
         await history(store, "b")
 
 
@@ -91,7 +91,7 @@ async def test_the_depth_limit_is_exact(store, monkeypatch):
     monkeypatch.setattr(snapshots, "MAX_DEPTH", 3)
     await fill(store, snapshot("a"), snapshot("b", "a"), snapshot("c", "b"), snapshot("d", "c"))
     assert len(await history(store, "c")) == 6
-    with pytest.raises(Fault, match="has over 3 responses"):
+    with pytest.raises(GatewayError, match="has over 3 responses"):
         await history(store, "d")
 
 
@@ -101,7 +101,7 @@ async def test_references_resolve_in_every_form(store):
     resolved = [json.loads(bytes(item)) for item in await resolve_references(store, "", ItemList(given))]
     assert resolved == ["a out", {"id": "m", "content": "x"}, "a 问"]
     assert await resolve_references(store, "", ItemList([Raw(b'{"type": null, "id":"a-out"}')])) == [Raw(b'"a out"')]
-    with pytest.raises(Fault, match="Item nope was not found"):
+    with pytest.raises(GatewayError, match="Item nope was not found"):
         await resolve_references(store, "", ItemList([Raw(b'{"id":"nope"}')]))
 
 
@@ -163,7 +163,7 @@ async def test_memory_drops_the_oldest_conversation_from_its_end():
 async def test_memory_refuses_a_conversation_that_cannot_fit_and_keeps_the_others():
     store = MemoryStore(25_000)
     await fill(store, snapshot("a"), snapshot("b", padding=20_000))
-    with pytest.raises(Fault, match=r"session\.max_memory_mb"):
+    with pytest.raises(GatewayError, match=r"session\.max_memory_mb"):
         await store.save(snapshot("c", "b", padding=20_000))
     assert await kept(store, "abc") == "ab"
 

@@ -8,16 +8,16 @@ from types import SimpleNamespace
 
 import httpx
 
-from godex_py.responses.gateway import Gateway
-from godex_py.server.lifetime import GatewayServer
-from godex_py.server.listener import base_url, listen
+from godex_py.responses.gateway import build_gateway
+from godex_py.server.process.listener import base_url, listen
+from godex_py.server.process.uvicorn_server import GatewayServer
 from tests.support.served import eventually
 
 
 @contextmanager
 def serving_in_process(config, provider, **options):
     """`provider` takes an upstream request's path and JSON body, and returns the httpx response."""
-    gateway = Gateway(config, Path("unused"), environ={}, **options)
+    gateway = build_gateway(config, Path("unused"), environ={}, **options)
     records, sent, begin = [], [], gateway.recorder.begin
 
     def begin_and_note(*arguments):

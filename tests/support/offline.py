@@ -13,10 +13,11 @@ import respx
 from godex_py.config import Config, Trace, Upstream
 from godex_py.protocol.client import SDK
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.faults import Fault
+from godex_py.protocol.errors import GatewayError
+from godex_py.protocol.events import json_documents
 from godex_py.protocol.request import decode_request
-from godex_py.responses.caches import Caches, Memory
-from godex_py.responses.gateway import Gateway
+from godex_py.responses.gateway import build_gateway
+from godex_py.responses.state.caches import Caches, Memory
 from godex_py.responses.translation import Translator
 from godex_py.responses.turn import Turn
 from tests.support.events import assert_well_formed
@@ -34,14 +35,16 @@ def make_gateway(**settings):
         entry["endpoint"] = {"base_url": f"http://127.0.0.1:9/{name}"}
     providers |= settings.pop("providers", {})
     settings.setdefault("upstream", Upstream(retries=0))  # so that one scripted failure is the outcome
-    return Gateway(Config(providers=providers, trace=Trace(enabled=False), **settings), Path("unused"), environ={})
+    return build_gateway(
+        Config(providers=providers, trace=Trace(enabled=False), **settings), Path("unused"), environ={}
+    )
 
 
 default_gateway = cache(make_gateway)
 
 
 def new_translator(config=None):
-    return Translator(config or Config(), Caches().histories, Memory().issuers)
+    return Translator(config or Config(), Caches().histories, Memory().signature_origins)
 
 
 @dataclass
@@ -75,7 +78,7 @@ def translate(input="hi", model=DEFAULT, *, gateway=None, translator=None, clien
 @dataclass
 class Played:
     events: list
-    fault: Fault | None  # set if the client would get an HTTP error
+    error: GatewayError | None  # set if the client would get an HTTP error
     record: object
     sent: list
 
@@ -110,16 +113,16 @@ def play(*reads, answers=None, model=DEFAULT, client=SDK, gateway=None, **fields
     request = {"model": model, "input": "hi", "tools": [function("shell")], "stream": True, "store": False} | fields
 
     async def send(batch):
-        events.extend(json.loads(data) for group in batch for data in group.whole())
+        events.extend(map(json.loads, json_documents(batch)))
 
     async def run():
         try:
             await Turn(gateway, client, record, send).run(json.dumps(request).encode())
-        except Fault as fault:
+        except GatewayError as error:
             assert not events
-            return fault
+            return error
         assert_well_formed(events)
         return None
 
-    fault = anyio.run(run)
-    return Played(events, fault, record, [each.request for each in route.calls])
+    error = anyio.run(run)
+    return Played(events, error, record, [each.request for each in route.calls])

@@ -190,7 +190,9 @@ def test_the_gemini_sdk_reads_the_stream_and_the_pages_and_its_chat_is_accepted(
     assert [(call.name, call.args) for call in calls] == [("shell", {"cmd": "echo 你好"}), ("pwd", {})]
     assert [part.function_call for part in parts if part.thought_signature] == calls[:1]
     assert (chunks[-1].candidates[0].finish_reason, chunks[-1].usage_metadata.thoughts_token_count) == ("STOP", 5)
-    assert (last.text, last.parts[-1].text, bool(last.parts[-1].thought_signature)) == ("At home.", "", True)
+    assert last.text == "At home."
+    assert last.parts[-1].text == ""
+    assert last.parts[-1].thought_signature
     assert (names[:2], len(gemini.listings)) == ([f"models/{FLASH}", f"models/{OLD_FLASH}"], 3)
 
 

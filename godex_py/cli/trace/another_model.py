@@ -13,14 +13,14 @@ from godex_py.cli.terminal import print_json, print_table, printable
 from godex_py.cli.trace.show import figures, said
 from godex_py.protocol.client import ClientProfile
 from godex_py.protocol.deltas import Usage
-from godex_py.responses.replay import ask_again
-from godex_py.trace.reading import Row, parsed
-from godex_py.trace.recording import Recording
+from godex_py.replay.offline import ask_again
+from godex_py.trace.export.format import TraceExport
+from godex_py.trace.query.reader import Row, parse_json
 
 _ALL_LINES = 10**9
 
 
-def ask_another_model(recorded: Recording, client: ClientProfile, arguments: Namespace) -> None:
+def ask_another_model(recorded: TraceExport, client: ClientProfile, arguments: Namespace) -> None:
     if not isinstance(recorded.request, dict):
         raise CommandError(f"{recorded.id} was no JSON request, so it cannot be sent to a model")
     record, response = anyio.run(ask_again, load_gateway(arguments), recorded.request, client, arguments.model)
@@ -35,7 +35,7 @@ def ask_another_model(recorded: Recording, client: ClientProfile, arguments: Nam
         "id": record.id,
         "model": f"{record.provider}/{record.upstream_model}" if record.provider else arguments.model,
         "status": record.status,
-        "errors": [fault.message for fault in record.faults],
+        "errors": [fault.message for fault in record.errors],
         "output": response.get("output", []),
         "first_token_ms": record.first_token_ms,
         "total_ms": record.total_ms,
@@ -46,12 +46,12 @@ def ask_another_model(recorded: Recording, client: ClientProfile, arguments: Nam
         print_json({"recorded": old, "new": new})
     else:
         _print_answers(old, new)
-    if record.faults:
+    if record.errors:
         raise SystemExit(1)
 
 
-def _output(recorded: Recording) -> list[Any]:
-    match parsed(recorded.events[-1]) if recorded.events else None:
+def _output(recorded: TraceExport) -> list[Any]:
+    match parse_json(recorded.events[-1]) if recorded.events else None:
         case {"response": {"output": list(output)}}:
             return output
     return []

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from godex_py.checking import ConfigError
 from godex_py.cli.main import CommandError
 from godex_py.config import home
-from godex_py.trace.reading import Filter, Reader, TraceError, reading
+from godex_py.trace.query.reader import Filter, TraceError, TraceReader, reading
 from godex_py.trace.schema import as_stored
+from godex_py.util.validation import ConfigError
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -29,12 +29,12 @@ def explained() -> Iterator[None]:
 
 
 @contextmanager
-def opened_trace() -> Iterator[Reader]:
+def opened_trace() -> Iterator[TraceReader]:
     with explained(), reading(trace_path()) as reader:
         yield reader
 
 
-def wanted(arguments: Namespace, reader: Reader) -> Filter:
+def wanted(arguments: Namespace, reader: TraceReader) -> Filter:
     return Filter(
         failed=arguments.failed,
         model=arguments.model,

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from godex_py.cli.terminal import print_json, print_table, printable
 from godex_py.cli.trace.common import clipped, dollars, duration, local_time, number, opened_trace, trace_path, wanted
-from godex_py.trace.reading import Filter, Reader, Row, TraceError, reading
+from godex_py.trace.query.reader import Filter, Row, TraceError, TraceReader, reading
 
 _HEADING = ("STARTED", "REQUEST", "STATUS", "MODEL", "THREAD", "IN", "CACHED", "OUT", "COST", "TIME", "ERROR")
 _WIDTHS = (19, 28, 10, 26, 13, 7, 7, 6, 7, 7, 0)  # for tail, which cannot know its later rows
@@ -63,7 +63,7 @@ class _Watch:
         self._newest: Row | None = None
         self._running: set[str] = set()
 
-    def ended(self, reader: Reader, limit: int) -> list[Row]:
+    def ended(self, reader: TraceReader, limit: int) -> list[Row]:
         """Since the last call, oldest first."""
         after = self._last_position(reader)
         running = {row["id"] for row in reader.rows(_RUNNING, (after, json.dumps([*self._running])))}
@@ -75,7 +75,7 @@ class _Watch:
         ended = {row["position"]: row for row in rows if row["id"] not in running}
         return [ended[position] for position in sorted(ended)]
 
-    def _last_position(self, reader: Reader) -> int:
+    def _last_position(self, reader: TraceReader) -> int:
         """Zero if that row has been pruned, since SQLite then uses row numbers again."""
         if self._newest and reader.rows("SELECT 1 FROM requests WHERE rowid = :position AND id = :id", self._newest):
             return int(self._newest["position"])

@@ -5,7 +5,7 @@ from argparse import Namespace
 from godex_py.cli.main import CommandError
 from godex_py.cli.terminal import counted
 from godex_py.cli.trace.common import explained, moment, trace_path
-from godex_py.trace.pruning import erase_all, erase_some
+from godex_py.trace.write.pruning import erase_all, erase_some
 
 
 def prune(arguments: Namespace) -> None:

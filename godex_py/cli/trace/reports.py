@@ -6,9 +6,9 @@ import msgspec
 
 from godex_py.cli.terminal import print_json, print_table, printable
 from godex_py.cli.trace.common import clipped, dollars, duration, local_time, number, opened_trace, percent, wanted
-from godex_py.trace.cache import CacheReport, cache_report, recent_threads
-from godex_py.trace.reading import Row
-from godex_py.trace.stats import totals, totals_by, trace_beginning
+from godex_py.trace.prompt_cache.report import CacheReport, cache_report, recent_threads
+from godex_py.trace.query.reader import Row
+from godex_py.trace.query.stats import totals, totals_by, trace_beginning
 
 _HEADING = ("REQUESTS", "FAILED", "IN", "CACHED", "OUT", "HIT RATE", "COST", "FIRST TOKEN", "TOKENS/S", "LACKING")
 

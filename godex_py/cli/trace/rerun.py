@@ -16,14 +16,14 @@ from godex_py.cli.terminal import print_json, print_table, printable
 from godex_py.cli.trace.another_model import ask_another_model
 from godex_py.cli.trace.common import explained, opened_trace
 from godex_py.codex.profile import PROFILES
-from godex_py.files import private_file
 from godex_py.protocol.client import SDK
-from godex_py.protocol.secrets import Secrets
-from godex_py.responses.export import with_filler, without_keys
-from godex_py.responses.replay import replay as replay_offline
-from godex_py.trace.comparison import compare
-from godex_py.trace.reading import parsed
-from godex_py.trace.recording import Recording, from_file, from_trace
+from godex_py.replay.offline import replay as replay_offline
+from godex_py.replay.sharing import with_filler, without_keys
+from godex_py.trace.export.comparison import compare
+from godex_py.trace.export.format import TraceExport, from_file, from_trace
+from godex_py.trace.query.reader import parse_json
+from godex_py.util.files import private_file
+from godex_py.util.secrets import Secrets
 
 _KEY_VARIABLE = re.compile(r"_(KEY|TOKEN|SECRET|PASSWORD)$")
 
@@ -60,7 +60,7 @@ def export(arguments: Namespace) -> None:
             recording = anyio.run(with_filler, recording, PROFILES.get(recording.client, SDK))
     content = recording.as_file()
     if arguments.output == "-":
-        print_json(parsed(content.decode()))
+        print_json(parse_json(content.decode()))
         return
     path = Path(arguments.output or f"{re.sub(r'[^a-z0-9_]', '', recording.id)}.trace.json")
     try:
@@ -84,7 +84,7 @@ def _known_keys(arguments: Namespace) -> tuple[str, ...]:
     return Secrets(keys).keys
 
 
-def _recording(name: str) -> Recording:
+def _recording(name: str) -> TraceExport:
     logging.getLogger("godex").setLevel(logging.ERROR)  # a turn that fails again is the result here, and no news
     if not re.fullmatch(r"[\w-]+", name) or (name != "last" and Path(name).is_file()):
         with explained():

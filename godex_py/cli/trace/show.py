@@ -9,9 +9,10 @@ import msgspec
 from godex_py.cli.terminal import print_decisions, print_json, print_table, printable
 from godex_py.cli.trace.common import clipped, dollars, duration, local_time, number, opened_trace, percent
 from godex_py.protocol.decisions import Decision
-from godex_py.trace.reading import Row, call_input, parsed
-from godex_py.trace.reads import gist, in_reads
-from godex_py.trace.repeats import repeated_calls
+from godex_py.protocol.items import part_texts
+from godex_py.trace.query.reader import Row, call_input, parse_json
+from godex_py.trace.query.repeated_calls import repeated_calls
+from godex_py.trace.query.timeline import gist, in_reads
 
 _GIST_WIDTH = 70
 
@@ -39,7 +40,7 @@ def show(arguments: Namespace) -> None:
         print_table([(kind, clipped(" ".join(text.split()), 160)) for kind, text in said(report["output"])], "  ")
     for body in report.get("bodies", ()):
         print(f"\n{body['side'].capitalize()} body" + (f", attempt {body['attempt']}" if body["attempt"] else ""))
-        print_json(parsed(body["payload"]) if body["payload"] else "not traced, as trace.capture_payload was off")
+        print_json(parse_json(body["payload"]) if body["payload"] else "not traced, as trace.capture_payload was off")
     if arguments.events:
         _print_events(report["events"])
 
@@ -61,8 +62,8 @@ def said(output: list[dict[str, Any]]) -> list[tuple[str, str]]:
     """The kind and the text of each output item."""
 
     def text(item: dict[str, Any]) -> str:
-        parts = item.get("summary") or item.get("content") or ()
-        return "".join(part.get("text", "") for part in parts) or f"{item.get('name', '')} {call_input(item)}".strip()
+        parts = item.get("summary") or item.get("content")
+        return "".join(part_texts(parts)) or f"{item.get('name', '')} {call_input(item)}".strip()
 
     return [(item["type"], text(item)) for item in output]
 

@@ -5,12 +5,12 @@ from argparse import Namespace
 
 import uvicorn
 
-from godex_py.checking import ConfigError
 from godex_py.cli.main import CommandError
 from godex_py.cli.terminal import printable
 from godex_py.cli.trace.common import trace_path
-from godex_py.server.listener import listen
+from godex_py.server.process.listener import listen
 from godex_py.trace.viewer.app import create_viewer
+from godex_py.util.validation import ConfigError
 
 
 def web(arguments: Namespace) -> None:

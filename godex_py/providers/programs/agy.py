@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.deltas import Delta, Text, Usage
-from godex_py.providers.codec import count, encode
-from godex_py.providers.descriptor import at_path
+from godex_py.protocol.deltas import Delta, TextDelta, Usage
+from godex_py.providers.codecs.base import count, encode
 from godex_py.providers.programs.process import Command, Site
 from godex_py.providers.programs.program import Launch, Program
 from godex_py.providers.programs.prompt import Job, Said, flattened
 from godex_py.providers.programs.reply import ProgramReader
 from godex_py.providers.programs.transport import codec_for
-from godex_py.providers.target import Target
+from godex_py.providers.registry.descriptor import at_path
+from godex_py.providers.registry.target import Target
 
 _PROMPT_FLAG_IGNORES_STDIN = (1, 1, 1)  # from this version on; without the flag, stdin is read
 _USAGE = ("input_tokens", "cache_read_tokens", "output_tokens", "thinking_tokens", "total_tokens")
@@ -76,16 +76,16 @@ class AgyReader(ProgramReader):
         content: Any = event.get("step_update") or event.get("result")
         match event.get("event"), content:
             case "step_update", {"step_type": "tool"}:
-                raise self.PROGRAM.fault(self._target, "program_has_tools", "it began to use a tool")
+                raise self.PROGRAM.error(self._target, "program_has_tools", "it began to use a tool")
             case "step_update", {"step_type": "agent_response", "text_delta": str(text)} as step if text:
                 is_new_step = bool(self._said) and step.get("step_index") != self._step
                 self._step = step.get("step_index")
                 self._said.append(f"\n\n{text}" if is_new_step else text)
-                yield Text(self._said[-1])
+                yield TextDelta(self._said[-1])
             case "result", {"status": "SUCCESS"} as result:
                 said, response = "".join(self._said), result.get("response")
                 if isinstance(response, str) and response.startswith(said) and (rest := response[len(said) :]).strip():
-                    yield Text(rest)
+                    yield TextDelta(rest)
                 yield from _usage(result)
                 yield self._finish("finished")
             case "result", result:

@@ -5,17 +5,17 @@ from contextlib import suppress
 from typing import Any
 
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.deltas import CallPiece, Delta, Signature, Stop, Text
-from godex_py.protocol.jsontext import UNREADABLE
-from godex_py.providers.anthropic.reply import ReplyReader
-from godex_py.providers.codec import count, decode_object, encode, inline_media
-from godex_py.providers.descriptor import at_path
+from godex_py.protocol.deltas import Delta, Signature, Stop, TextDelta, ToolCallDelta
+from godex_py.protocol.json_text import JSON_ERRORS
+from godex_py.providers.codecs.anthropic.reply import ReplyReader
+from godex_py.providers.codecs.base import count, decode_object, encode, inline_media
 from godex_py.providers.programs.process import Command, Site
 from godex_py.providers.programs.program import Launch, Program
 from godex_py.providers.programs.prompt import Image, Job, flattened
 from godex_py.providers.programs.reply import ProgramReader
 from godex_py.providers.programs.transport import codec_for
-from godex_py.providers.target import Target
+from godex_py.providers.registry.descriptor import at_path
+from godex_py.providers.registry.target import Target
 
 # An empty list of tools is not enough: hooks, memory files and `@path` in a prompt would still work.
 _CHAT_ONLY = (
@@ -58,7 +58,7 @@ def _block(piece: str | Image) -> dict[str, Any]:
 async def _models(site: Site) -> list[str]:
     question = encode({"type": "control_request", "request_id": "1", "request": {"subtype": "initialize"}}) + b"\n"
     for line in (await site.output(Command(_CHAT_ONLY, question, _ENV))).split("\n"):
-        with suppress(*UNREADABLE):
+        with suppress(*JSON_ERRORS):
             if isinstance(models := at_path(decode_object(line), "response.response.models"), list):
                 names = [at_path(model, field) for model in models for field in ("value", "resolvedModel")]
                 return [name for name in names if isinstance(name, str) and name != "default"]
@@ -90,14 +90,14 @@ class ClaudeReader(ProgramReader):
             case {"type": "stream_event", "event": dict(inner)}:
                 yield from self._streamed(inner)
             case {"type": "system", "subtype": "init", "tools": [_, *_]}:
-                raise self.PROGRAM.fault(self._target, "program_has_tools", "it started with tools")
+                raise self.PROGRAM.error(self._target, "program_has_tools", "it started with tools")
             case {"type": "system", "subtype": "model_fallback", "fallback_model": str(model)}:
                 self._decisions.degraded("model", f"the program switched to {model[:80]} by itself")
             case {"type": "assistant", "error": str(code)}:  # its text is the error, and no answer
                 self._codes = (code,)
             case {"type": "result", "is_error": False, "result": str(text)} if not self._has_text:
                 # Some of its retries are not streamed.
-                yield Text(text)
+                yield TextDelta(text)
                 yield from self._streamed(event | {"type": "message"})
             case {"type": "result"}:
                 words = str(event.get("result") or event.get("errors") or event.get("subtype"))
@@ -106,10 +106,10 @@ class ClaudeReader(ProgramReader):
 
     def _streamed(self, event: dict[str, Any]) -> Iterator[Delta]:
         for delta in self._messages.read(event):
-            if isinstance(delta, CallPiece):
-                raise self.PROGRAM.fault(self._target, "program_has_tools", "the model called a tool")
+            if isinstance(delta, ToolCallDelta):
+                raise self.PROGRAM.error(self._target, "program_has_tools", "the model called a tool")
             if not isinstance(delta, Signature):  # a flattened history has no place for it
-                self._has_text |= isinstance(delta, Text)
+                self._has_text |= isinstance(delta, TextDelta)
                 yield delta
             if isinstance(delta, Stop):
                 # The first stop ends the run. After a cut or a refusal, the program would ask the model again.

@@ -12,15 +12,15 @@ import msgspec
 from msgspec import Struct
 
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.deltas import Delta, StopReason, Text, Thought, Usage
-from godex_py.providers.codec import count, encode, given, inline_media
-from godex_py.providers.descriptor import at_path
+from godex_py.protocol.deltas import Delta, ReasoningDelta, StopReason, TextDelta, Usage
+from godex_py.providers.codecs.base import count, encode, given, inline_media
 from godex_py.providers.programs.process import Command, Options, ProgramError, Site
 from godex_py.providers.programs.program import Launch, Program
 from godex_py.providers.programs.prompt import Image, Job, flattened
 from godex_py.providers.programs.reply import ProgramReader
 from godex_py.providers.programs.transport import codec_for
-from godex_py.providers.target import Target
+from godex_py.providers.registry.descriptor import at_path
+from godex_py.providers.registry.target import Target
 
 _EXEC = ("exec", "--json", "--skip-git-repo-check", "--ephemeral", "--ignore-user-config", "--ignore-rules")
 _FEATURES_OFF = (
@@ -140,12 +140,12 @@ class CodexReader(ProgramReader):
     def read_own(self, event: dict[str, Any]) -> Iterator[Delta]:
         match event:
             case {"item": {"type": str(kind)}} if kind in _TOOL_ITEMS:
-                raise self.PROGRAM.fault(self._target, "program_has_tools", f"it began a {kind}")
+                raise self.PROGRAM.error(self._target, "program_has_tools", f"it began a {kind}")
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 self._messages.append(text)
             case {"type": "item.completed", "item": {"type": "reasoning", "text": str(text)}}:
                 if text not in self._thoughts:
-                    yield Thought(f"\n\n{text}" if self._thoughts else text)
+                    yield ReasoningDelta(f"\n\n{text}" if self._thoughts else text)
                     self._thoughts.add(text)
             case {"type": "turn.completed"}:
                 counts = [count(at_path(event, f"usage.{name}")) for name in _USAGE]
@@ -163,7 +163,7 @@ class CodexReader(ProgramReader):
                 raise self.PROGRAM.reported(self._target, words, _status(words))
 
     def _answer(self, reason: StopReason) -> Iterator[Delta]:
-        yield Text("\n\n".join(self._messages))
+        yield TextDelta("\n\n".join(self._messages))
         yield self._finish(reason)
 
 

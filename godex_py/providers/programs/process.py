@@ -17,10 +17,10 @@ import anyio
 from anyio.abc import Process
 from msgspec import Meta, Struct
 
-from godex_py.clock import Timer, clock
 from godex_py.config import Positive
-from godex_py.executables import BATCH_SUFFIXES, find_executable
 from godex_py.providers.errors import is_out_of_files
+from godex_py.util.clock import Timer, clock
+from godex_py.util.executables import BATCH_SUFFIXES, find_executable
 
 # What a program needs to start, to find its login and to reach its vendor. No key and no base URL.
 _INHERITED = re.compile(

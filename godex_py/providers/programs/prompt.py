@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from msgspec import Raw, Struct
 
-from godex_py.bridge.messages import Assistant, Message, System, User, Words
-from godex_py.bridge.plan import Plan
-from godex_py.providers.codec import completed, encode, with_instructions
-from godex_py.providers.descriptor import Model
-from godex_py.providers.target import Target
+from godex_py.bridge.messages import AssistantMessage, Message, SystemMessage, TextBlock, UserMessage
+from godex_py.bridge.planning.plan import Plan
+from godex_py.providers.codecs.base import completed, encode, with_instructions
+from godex_py.providers.registry.descriptor import Model
+from godex_py.providers.registry.target import Target
 
 _HEADING = "Below is a conversation. Write only the assistant's next reply, without a label."
 
@@ -34,16 +34,18 @@ class Job(Struct):
     max_output_tokens: int | None = None
 
 
-def spell(model: Model, messages: Sequence[Message]) -> Raw:
+def encode_messages(model: Model, messages: Sequence[Message]) -> Raw:
     spelled = []
     for message in messages:
         match message:
-            case System():
+            case SystemMessage():
                 return Raw(encode(message.text))
-            case User():
+            case UserMessage():
                 spelled.append(Said("user", [p if isinstance(p, str) else Image(p.url) for p in message.pieces]))
-            case Assistant():
-                texts = [block.text for block in message.blocks if isinstance(block, Words) and block.kind == "text"]
+            case AssistantMessage():
+                texts = [
+                    block.text for block in message.blocks if isinstance(block, TextBlock) and block.kind == "text"
+                ]
                 spelled.append(Said("assistant", texts))
     return Raw(encode(spelled)[1:-1])
 

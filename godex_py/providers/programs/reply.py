@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.deltas import Delta, Stop, StopReason, Text
-from godex_py.providers.codec import Reader
+from godex_py.protocol.deltas import Delta, Stop, StopReason, TextDelta
+from godex_py.providers.codecs.base import BaseReplyReader
 from godex_py.providers.programs.program import Program, note_omission
-from godex_py.providers.target import Target
+from godex_py.providers.registry.target import Target
 
 _KEPT_OF_NOTICES = 3
 
 
-class ProgramReader(Reader):
+class ProgramReader(BaseReplyReader):
     PROGRAM: ClassVar[Program]
 
     def __init__(self, target: Target, decisions: Decisions) -> None:
@@ -28,14 +28,14 @@ class ProgramReader(Reader):
                 self._notices = [*self._notices, text][-_KEPT_OF_NOTICES:]
             case {"type": "godex.text", "text": str(text)}:
                 self._has_plain_answer |= bool(text.strip())
-                yield Text(text)
+                yield TextDelta(text)
             case {"type": "godex.exit", "code": 0} if self._has_plain_answer:
                 yield self._finish("finished")
             case {"type": "godex.exit", "code": code, "error": str(stderr)}:
                 words = " ".join([f"Ended with code {code} and no answer.", *self._notices, stderr])
                 raise self.PROGRAM.reported(self._target, words)
             case {"type": "godex.failure", "code": str(code), "error": str(words)}:
-                raise self.PROGRAM.fault(self._target, code, words)
+                raise self.PROGRAM.error(self._target, code, words)
             case _:
                 yield from self.read_own(event)
 

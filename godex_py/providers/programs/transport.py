@@ -14,21 +14,21 @@ import anyio
 import httpx
 import msgspec
 
-from godex_py.clock import fail_after
-from godex_py.protocol.jsontext import UNREADABLE, without_lone_surrogates
-from godex_py.providers.codec import Codec, decode_object, encode
+from godex_py.protocol.json_text import JSON_ERRORS, without_lone_surrogates
+from godex_py.providers.codecs.base import Codec, decode_object, encode
 from godex_py.providers.programs import prompt
 from godex_py.providers.programs.process import Child, Options, ProgramError, site_for
 from godex_py.providers.programs.program import Program
 from godex_py.providers.programs.reply import ProgramReader
-from godex_py.providers.target import Provider, Target
+from godex_py.providers.registry.target import Provider, Target
+from godex_py.util.clock import fail_after
 
 _MODEL_ID = re.compile(r"\w[\w .:/@()\[\]-]{0,199}", re.ASCII)  # it becomes an argument, so never an option
 
 
 def codec_for(reader: type[ProgramReader]) -> Codec:
     return Codec(
-        spell=prompt.spell,
+        encode_messages=prompt.encode_messages,
         body=prompt.body,
         url=lambda target: httpx.URL(target.provider.base_url),
         headers=lambda target: {},
@@ -123,7 +123,7 @@ class _Lines:
         data = line.replace("\r", " ").strip().encode()
         try:
             event = decode_object(without_lone_surrogates(data))
-        except UNREADABLE:
+        except JSON_ERRORS:
             return _event("notice", text=data.decode())
         # An export replaces all words by filler but those under `error`, and these decide the outcome.
         return _event("error", error=event) if event.get("type") == "error" else b"data: %b\n\n" % data
@@ -170,5 +170,5 @@ async def _list_models(program: Program, provider: Provider, transport: httpx.As
         if not listed:
             raise ProgramError("program_failed", "it lists no models")
     except ProgramError as error:
-        raise program.fault(Target(provider, ""), error.code, error.detail) from None
+        raise program.error(Target(provider, ""), error.code, error.detail) from None
     return list(dict.fromkeys(listed))

@@ -18,11 +18,11 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from godex_py.trace.reading import Reader, TraceError, reading
+from godex_py.trace.query.reader import TraceError, TraceReader, reading
 from godex_py.trace.viewer import conversation, lists, timeline, turn
 from godex_py.trace.viewer.query import Query
 
-_QUERIES: dict[str, Callable[[Reader, Query], Any]] = {
+_QUERIES: dict[str, Callable[[TraceReader, Query], Any]] = {
     "threads": lists.threads,
     "requests": lists.requests,
     "thread": lists.thread,

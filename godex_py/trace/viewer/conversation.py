@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from godex_py.trace.reading import Reader, Row, parsed
+from godex_py.trace.query.reader import Row, TraceReader, parse_json
 from godex_py.trace.viewer.entries import Entry, Part, entry, tool_name, tools_entry
 from godex_py.trace.viewer.query import Query
 
@@ -11,7 +11,7 @@ _LATEST, _PAGE = 12, 50
 _OPENING_TURNS = 3  # a thread can begin with a warm-up that holds no question
 
 
-def history(reader: Reader, query: Query) -> Row | Entry | None:
+def history(reader: TraceReader, query: Query) -> Row | Entry | None:
     """Instructions and tools, and the items before `end`. Entries are numbered through both."""
     request = reader.whole_request(query.id)
     opening, items = _opening(request), _items(request)
@@ -30,7 +30,7 @@ def history(reader: Reader, query: Query) -> Row | Entry | None:
     }
 
 
-def reply(reader: Reader, query: Query) -> list[Entry] | Entry | None:
+def reply(reader: TraceReader, query: Query) -> list[Entry] | Entry | None:
     response = reader.response(query.id)
     entries = [entry(item, {}) for item in (response or {}).get("output") or _output_so_far(reader, query.id)]
     if query.index is None:
@@ -38,7 +38,7 @@ def reply(reader: Reader, query: Query) -> list[Entry] | Entry | None:
     return entries[query.index] if query.index < len(entries) else None
 
 
-def titles(reader: Reader, query: Query) -> dict[str, str]:
+def titles(reader: TraceReader, query: Query) -> dict[str, str]:
     """By the id of any of its requests, the first thing that the user said in a thread."""
     first = (
         "SELECT id FROM requests WHERE thread = (SELECT thread FROM requests WHERE id = ?) ORDER BY started_at LIMIT ?"
@@ -52,7 +52,7 @@ def titles(reader: Reader, query: Query) -> dict[str, str]:
     return {request_id: title(request_id) for request_id in query.ids}
 
 
-def gists(reader: Reader, query: Query) -> dict[str, Row]:
+def gists(reader: TraceReader, query: Query) -> dict[str, Row]:
     """By request, the last thing that the model said or did."""
     found = {}
     for request_id in query.ids:
@@ -81,13 +81,13 @@ def _items(request: Any) -> list[Any]:
     return []
 
 
-def _output_so_far(reader: Reader, request_id: str) -> list[Row]:
+def _output_so_far(reader: TraceReader, request_id: str) -> list[Row]:
     """Of a reply that is still running, or was broken off."""
     items: dict[int, Row] = {}
     deltas: dict[int, list[str]] = defaultdict(list)
     sent = "SELECT payload FROM events WHERE request_id = ? AND side = 'converted' ORDER BY seq"
     for row in reader.rows(sent, (request_id,)):
-        match parsed(row["payload"]):
+        match parse_json(row["payload"]):
             case {"output_index": int(index), "item": dict(item)}:
                 items[index] = item
                 deltas.pop(index, None)  # a finished item holds them all

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from godex_py.trace.reading import call_input, parsed
+from godex_py.trace.query.reader import call_input, parse_json
 
 Kind = Literal["user", "assistant", "context", "reasoning", "call", "result", "other"]
 
@@ -62,7 +62,7 @@ def entry(item: Any, tools_by_call: dict[str, str]) -> Entry:
             return Entry("reasoning", "Reasoning", [*_parts(item.get("content") or item.get("summary"))])
         case {"type": str(kind)} if kind.endswith("_call"):
             given = call_input(item)
-            return _call(tool_name(item), parsed(given) if isinstance(given, str) else given)
+            return _call(tool_name(item), parse_json(given) if isinstance(given, str) else given)
         case {"output": output}:
             parts = [*_parts(output)]
             # Codex opens a command's result with several lines of bookkeeping.

@@ -2,15 +2,15 @@
 
 from itertools import zip_longest
 
-from godex_py.trace.reading import Reader, Row
-from godex_py.trace.reads import Read, gist, in_reads
+from godex_py.trace.query.reader import Row, TraceReader
+from godex_py.trace.query.timeline import Read, gist, in_reads
 from godex_py.trace.viewer.query import Query
 
 _PAGE = 200
 _BINS = 160
 
 
-def events(reader: Reader, query: Query) -> Row:
+def events(reader: TraceReader, query: Query) -> Row:
     every = reader.events(query.id)
     reads = in_reads(every)
     if query.no_deltas:
@@ -24,7 +24,7 @@ def events(reader: Reader, query: Query) -> Row:
     return {"rows": rows, "count": len(pairs), "size": _PAGE, "span_ms": span, "lanes": lanes}
 
 
-def event(reader: Reader, query: Query) -> str | None:
+def event(reader: TraceReader, query: Query) -> str | None:
     one = "SELECT payload FROM events WHERE request_id = ? AND side = ? AND attempt IS ? AND seq = ?"
     return next((row["payload"] for row in reader.rows(one, (query.id, query.side, query.attempt, query.index))), None)
 

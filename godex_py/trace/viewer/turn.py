@@ -1,7 +1,7 @@
 """The queries about one request as a whole."""
 
-from godex_py.trace.reading import Reader, Row
-from godex_py.trace.repeats import Repeat, repeated_calls
+from godex_py.trace.query.reader import Row, TraceReader
+from godex_py.trace.query.repeated_calls import Repeat, repeated_calls
 from godex_py.trace.viewer.query import Query
 
 _PLACE = """
@@ -17,16 +17,16 @@ _BODIES = (
 )
 
 
-def turn(reader: Reader, query: Query) -> Row:
+def turn(reader: TraceReader, query: Query) -> Row:
     """All but the bodies and events, which can be large."""
     request = reader.outcome(query.id)
     (place,) = reader.rows(_PLACE, request)
     return request | place | {"bodies": reader.rows(_BODIES, (request["id"],))}
 
 
-def body(reader: Reader, query: Query) -> str | None:
+def body(reader: TraceReader, query: Query) -> str | None:
     return reader.body(query.id, query.side, query.attempt)
 
 
-def repeats(reader: Reader, query: Query) -> list[Repeat]:
+def repeats(reader: TraceReader, query: Query) -> list[Repeat]:
     return repeated_calls(reader.whole_request(query.id))

@@ -1,0 +1,1 @@
+"""Streaming: turns the deltas of a model's reply into Responses events."""

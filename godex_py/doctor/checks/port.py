@@ -1,0 +1,33 @@
+"""Finds out whether the gateway's port is free, held by a gateway, or held by something else."""
+
+import errno
+
+from godex_py import __version__
+from godex_py.codex.running import gateway_url, gateway_version
+from godex_py.config import Server
+from godex_py.doctor.findings import Finding, ok, problem, warning
+from godex_py.server.process.listener import bind
+
+_OTHER_PORT = "Set server.port to another port below 49152."
+
+
+def check_port(server: Server) -> Finding:
+    address = f"{server.host}:{server.port}"
+    try:
+        bind(server.host, server.port).close()
+    except PermissionError:
+        return problem("port", f"{address} is reserved by the system", _OTHER_PORT)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            return _holder(address, gateway_version(gateway_url(server)))
+        fix = "Set server.host to an address of this machine, such as 127.0.0.1."
+        return problem("port", f"{address} cannot be opened: {error.strerror}", fix)
+    return ok("port", f"{address} is free")
+
+
+def _holder(address: str, version: str | None) -> Finding:
+    if version is None:
+        return problem("port", f"another program holds {address}", "Stop it, or set server.port to another port.")
+    if version != __version__:
+        return warning("port", f"the gateway on {address} is version {version}, not {__version__}", "Restart it.")
+    return ok("port", f"a gateway is running on {address}")

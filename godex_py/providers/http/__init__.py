@@ -1,0 +1,1 @@
+"""HTTP to providers: one call, the connection pool, proxies and time limits."""

@@ -1,0 +1,1 @@
+"""Runs a traced request again, and prepares an export for sharing. The `godex trace` commands use it."""

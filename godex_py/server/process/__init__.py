@@ -1,0 +1,1 @@
+"""The server process: uvicorn, the listening socket, workers, slow clients and shutdown."""

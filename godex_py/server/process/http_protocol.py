@@ -1,0 +1,67 @@
+"""Uvicorn's HTTP protocol, with the limits on a client that it lacks."""
+
+from typing import Any
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from godex_py.protocol.client import SDK
+from godex_py.protocol.errors import GatewayError
+from godex_py.server.endpoints.replies import error_reply
+from godex_py.server.process.slow_clients import Awaited, WatchedProtocol
+from godex_py.trace.record import TraceRecord
+
+_LARGEST_HEADERS = 1_000_000
+_LAST_READ_SECONDS = 0.5
+
+
+class WatchedHttpProtocol(WatchedProtocol, HttpToolsProtocol):
+    """One HTTP connection. It tells its `ClientWatch` how far a request has come."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._unfinished: Awaited | None = None  # the part of a request that is arriving
+        self._header_bytes = 0
+
+    def awaited(self) -> Awaited | None:
+        is_answering = self.cycle is not None and not self.cycle.response_complete
+        if self.flow.read_paused or self.pipeline:
+            return None
+        if is_answering:
+            return "upload" if self._unfinished == "upload" else None
+        if self.timeout_keep_alive_task:  # between requests, uvicorn's own limit holds
+            return None
+        return self._unfinished or "request"
+
+    def refuse(self, error: GatewayError, record: TraceRecord) -> None:
+        if not (self._unfinished == "upload" and self.cycle.response_started):
+            reply = error_reply(error, SDK, record)
+            headers = [*reply.raw_headers, (b"connection", b"close")]
+            head = b"HTTP/1.1 408 Request Timeout\r\n" + b"".join(b"%b: %b\r\n" % header for header in headers)
+            self.transport.write(head + b"\r\n" + reply.body)
+        self.transport.close()
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self._unfinished == "headers" and not self.transport.is_closing():
+            self._header_bytes += len(data)
+            if self._header_bytes > _LARGEST_HEADERS:  # the parser would gather them without end
+                self.logger.warning("A client sent more than 1 MB of headers, and was dropped.")
+                self.send_400_response("The headers are too large.")
+
+    def on_message_begin(self) -> None:
+        self._unfinished, self._header_bytes = "headers", 0
+        self.watch.restart_receiving()
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._unfinished = "upload"
+        self.watch.restart_receiving()
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._unfinished = None
+        super().on_message_complete()
+
+    def timeout_keep_alive_handler(self) -> None:
+        """Read once more before closing: if the gateway was suspended, a request may be waiting."""
+        self.timeout_keep_alive_task = self.loop.call_later(_LAST_READ_SECONDS, super().timeout_keep_alive_handler)

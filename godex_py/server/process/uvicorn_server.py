@@ -1,0 +1,110 @@
+"""Uvicorn, with an ending in which running turns finish or fail cleanly and the trace is flushed."""
+
+import logging
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import anyio
+import uvicorn
+from starlette.types import ASGIApp
+
+from godex_py.providers.errors import RAISE_THE_FILE_LIMIT, is_out_of_files
+from godex_py.responses.gateway import Gateway
+from godex_py.server.app import create_app
+from godex_py.server.process.http_protocol import WatchedHttpProtocol
+from godex_py.server.process.listener import BACKLOG
+from godex_py.server.process.slow_clients import WatchedProtocol
+from godex_py.server.process.stop_signals import termination_signals
+from godex_py.server.process.websocket_protocol import BatchingProtocol
+from godex_py.util.clock import clock
+
+_CHECK_SECONDS = 1
+_SECONDS_BETWEEN_WARNINGS = 60
+_log = logging.getLogger("godex")
+
+
+def uvicorn_config(app: ASGIApp, largest_frame: int = 2**24) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        http=WatchedHttpProtocol,
+        ws=BatchingProtocol,
+        ws_max_size=largest_frame,
+        ws_per_message_deflate=False,
+        ws_ping_timeout=None,  # a client that is busy running a tool may not answer pings
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=BACKLOG,
+        timeout_keep_alive=120,  # longer than clients keep a connection, so that they never reuse a closing one
+        timeout_graceful_shutdown=2,  # for a client that does not even read its last event
+    )
+
+
+class GatewayServer(uvicorn.Server):
+    """The uvicorn server of one gateway process. It drops slow clients, and lets running turns end on shutdown."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        # A frame a little past the limit is still read, so that it gets an error and a row in the trace.
+        super().__init__(uvicorn_config(create_app(gateway), int(gateway.config.server.max_request_mb * 2**21)))
+        self._gateway = gateway
+        self._next_check = 0.0
+        self._next_warning = 0.0
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        with clock.heartbeat():
+            await super().serve(sockets)
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Uvicorn's own signals, and SIGHUP."""
+        if threading.current_thread() is not threading.main_thread():  # only that one gets signals
+            yield
+            return
+        with super().capture_signals():
+            handlers = {number: signal.signal(number, self.handle_exit) for number in termination_signals()}
+            try:
+                yield
+            finally:
+                for number, handler in handlers.items():
+                    signal.signal(number, handler)
+
+    async def on_tick(self, counter: int) -> bool:
+        """Uvicorn calls this ten times a second."""
+        if clock.now() >= self._next_check:
+            self._next_check = clock.now() + min(_CHECK_SECONDS, self._gateway.config.server.client_seconds / 10)
+            self._drop_slow_clients()
+            self._warn_if_out_of_files()
+        return await super().on_tick(counter)
+
+    def _drop_slow_clients(self) -> None:
+        for connection in list(self.server_state.connections):
+            if isinstance(connection, WatchedProtocol):
+                connection.watch.check(connection, self._gateway)
+
+    def _warn_if_out_of_files(self) -> None:
+        """The event loop then closes each new connection without a word, so nothing else would tell."""
+        if clock.now() >= self._next_warning and is_out_of_files():
+            self._next_warning = clock.now() + _SECONDS_BETWEEN_WARNINGS
+            _log.warning("The gateway has too many open files, and turns new clients away. %s", RAISE_THE_FILE_LIMIT)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Uvicorn itself would close WebSockets at once, and cancel the rest without a terminal event.
+        for listener in self.servers:
+            listener.close()
+        gateway = self._gateway
+        gateway.closing = True
+        with anyio.move_on_after(gateway.config.server.grace_seconds):
+            while gateway.running_turns and not self.force_exit:  # a second Ctrl-C ends the wait
+                await anyio.sleep(0.02)
+        for scope in gateway.running_turns:
+            scope.cancel()
+        with anyio.move_on_after(1):
+            while gateway.running_turns:
+                await anyio.sleep(0.02)
+        self.force_exit = False  # or the trace would not be flushed
+        await super().shutdown(sockets)

@@ -1,0 +1,1 @@
+"""General helpers that know nothing of models or APIs: caches, digests, secrets, files, SQLite and clocks."""

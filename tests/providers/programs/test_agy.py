@@ -1,0 +1,75 @@
+"""agy, against a fake that follows its users' reports."""
+
+import json
+
+import pytest
+
+from tests.providers.programs.support import result, says
+from tests.support.items import IMAGE, user
+
+MODEL = "agy/gemini-3.1-pro-high"
+PLAIN = {"flags": ["print", "sandbox"], "models": "Available models:\nGemini 3.1 Pro (High)\nGemini 3.5 Flash (Low)"}
+
+
+def test_the_chat_client_gets_each_delta(programs):
+    init, echo = {"event": "init", "init": {"tools": ["run"]}}, says("Hi.", step_type="user_input")
+    steps = [says("Grü"), says("ße", state="DONE"), says("More.", step_index=2), result(response="Grüße More.")]
+    programs.agy.script("A new version is out.", "{not json", init, echo, *steps)
+    chunks = [chunk.choices[0] for chunk in programs.chat(MODEL, stream=True)]
+    assert "".join(chunk.delta.content or "" for chunk in chunks) == "Grüße\n\nMore."
+    assert chunks[-1].finish_reason == "stop"
+    (run,) = programs.agy.runs
+    assert json.loads(run["stdin"]) == {"event": "user", "message": {"content": "Hi."}}
+    assert " ".join(run["arguments"]) == (
+        "--sandbox --disable-slash-commands --print-timeout 610s"
+        " --input-format stream-json --output-format stream-json --model gemini-3.1-pro-high"
+    )
+
+
+def test_instructions_are_labelled_and_what_it_lacks_is_on_record(programs):
+    fields = {"max_output_tokens": 9, "temperature": 0.5, "reasoning": {"effort": "low"}}
+    reply = programs.post(model=MODEL, instructions="Be brief.", input=[user("See.", IMAGE)], **fields)
+    assert "[System]\n\nBe brief.\n\n[User]\n\nSee." in json.loads(programs.agy.runs[0]["stdin"])["message"]["content"]
+    assert {*programs.decisions(reply)} == {"max_output_tokens", "temperature", "reasoning.effort", "input.input_image"}
+
+
+@pytest.mark.parametrize(("total", "expected"), [(130, (100, 30)), (150, (100, 50)), (190, (140, 50))])
+def test_the_total_shows_which_parts_the_counts_hold(programs, total, expected):
+    usage = {"input_tokens": 100, "cache_read_tokens": 40, "output_tokens": 30, "thinking_tokens": 20}
+    programs.agy.script(result(response="Whole.", usage=usage | {"total_tokens": total}))
+    completion = programs.chat(MODEL)
+    assert completion.choices[0].message.content == "Whole."
+    assert (completion.usage.prompt_tokens, completion.usage.completion_tokens) == expected
+
+
+@pytest.mark.parametrize(("version", "prompt_flag"), [("1.0.14", ["-p", "-"]), ("1.1.5", [])])
+def test_an_old_build_gives_plain_text_and_no_usage(programs, version, prompt_flag):
+    text = '{"event": "世界"}\n\nBye.'.encode()
+    programs.agy.script([*text[:12]], [*text[12:]], **PLAIN, version=version)
+    completion = programs.chat(MODEL, "/logout")
+    assert (completion.choices[0].message.content, completion.usage) == (text.decode(), None)
+    (run,) = programs.agy.runs
+    assert run["arguments"] == ["--sandbox", *prompt_flag, "--model", "Gemini 3.1 Pro (High)"]
+    assert run["stdin"] == "[User]\n\n/logout"
+
+
+@pytest.mark.parametrize(
+    ("steps", "fields", "code", "words"),
+    [
+        ([], PLAIN, "upstream_error", "code 0 and no answer"),
+        (["Half"], PLAIN | {"code": 3, "stderr": "It broke."}, "upstream_error", "It broke."),
+        ([], PLAIN | {"code": 1, "stderr": "Rate limit hit."}, "rate_limit_exceeded", "Rate limit hit."),
+        ([says("Half")], {}, "upstream_error", "code 0 and no answer"),
+        (["Please sign in."], {}, "not_logged_in", "Run `agy` in a terminal"),
+        ([result()], {}, "empty_reply", "neither text"),
+        ([result(status="CANCELED")], {}, "upstream_error", "CANCELED"),
+        ([result(status="ERROR", error="Quota reached.")], {}, "insufficient_quota", "Quota reached."),
+        ([{"event": "result"}], {}, "upstream_error", "status None"),
+        ([says("", step_type="tool"), "wait"], {}, "program_has_tools", "may only chat"),
+    ],
+)
+def test_a_failure_is_never_an_empty_success(programs, steps, fields, code, words):
+    programs.agy.script(*steps, **fields)
+    _, found, message = programs.failure(MODEL)
+    assert found == code
+    assert words in message

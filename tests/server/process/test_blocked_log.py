@@ -1,0 +1,152 @@
+"""A stopped terminal, or a pipe that nobody reads, stops no request, no start and no end."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import httpx
+import pytest
+import yaml
+
+from tests.support.process import free_port
+from tests.support.served import eventually
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs terminals and signals")
+
+LONG_LINES = {"logging": {"format": "json", "node": "n" * 3000}}  # so that few requests fill the queue
+
+
+@contextmanager
+def gateway_writing_to(descriptor, home, **config):
+    """A client of a gateway, and its process. It takes over this descriptor for both its output streams."""
+    (home / "godex.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
+    port = free_port()
+    command = [sys.executable, "-m", "godex_py", "serve", "--port", str(port)]
+    env = {"HOME": str(home), "GODEX_HOME": str(home)}
+    process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=descriptor, stderr=descriptor)
+    os.close(descriptor)
+    try:
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=20) as client:
+            assert eventually(lambda: is_healthy(client))
+            yield client, process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def is_healthy(client):
+    with suppress(httpx.ConnectError):
+        return client.get("/health").is_success
+    return False
+
+
+def log_a_line(client):
+    assert client.get("/no-such-route").status_code == 404
+
+
+def lost_lines(client):
+    return client.get("/health").json()["log"]["lost_lines"]
+
+
+def full_pipe():
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with suppress(BlockingIOError):
+        while True:
+            os.write(writer, b"\n" * 4096)
+    os.set_blocking(writer, True)
+    return reader, writer
+
+
+def stopped_terminal():
+    import termios
+
+    screen, terminal = os.openpty()
+    termios.tcflow(terminal, termios.TCOOFF)  # as Ctrl-S does
+    return screen, terminal
+
+
+def read_all(reader):
+    with os.fdopen(reader, encoding="utf-8") as pipe:
+        return pipe.read()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize(("blocked", "stop"), [(full_pipe, signal.SIGTERM), (stopped_terminal, signal.SIGINT)])
+def test_the_gateway_starts_serves_and_ends_while_its_output_is_blocked(tmp_path, blocked, stop, workers):
+    reader, writer = blocked()
+    with gateway_writing_to(writer, tmp_path, server={"workers": workers}) as (client, process):
+        with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=20) as link:
+            link.sendall(b"This is no HTTP, and uvicorn logs that.\r\n\r\n")
+            assert link.recv(100).startswith(b"HTTP/1.1 400")
+        log_a_line(client)
+        process.send_signal(stop)
+        process.wait(20)
+    os.close(reader)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_every_line_is_either_written_or_counted_as_lost(tmp_path, workers):
+    reader, writer = full_pipe()
+    with (
+        ThreadPoolExecutor() as background,
+        gateway_writing_to(writer, tmp_path, server={"workers": workers}, **LONG_LINES) as (client, process),
+    ):
+        for _ in range(500):
+            log_a_line(client)
+        lost = lost_lines(client)
+        assert f"godex_lost_log_lines_total {lost}.0" in client.get("/metrics").text
+        output = background.submit(read_all, reader)
+        process.terminate()
+        lines = [json.loads(line) for line in output.result(20).split("\n") if line]
+    assert lost > 0
+    assert len([line for line in lines if "request_id" in line]) == 500 - lost
+    assert [line["message"] for line in lines if "lost_lines" in line] == [
+        f"The log lost {lost} lines while its output was blocked."
+    ]
+
+
+def test_lines_for_a_reader_that_has_left_are_counted(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with gateway_writing_to(writer, tmp_path, logging={"format": "json"}) as (client, _):
+        log_a_line(client)
+        assert eventually(lambda: lost_lines(client) == 2)  # with the greeting
+
+
+def test_a_descriptor_that_does_not_block_loses_nothing(tmp_path):
+    reader, writer = full_pipe()
+    os.set_blocking(writer, False)
+    with gateway_writing_to(writer, tmp_path) as (client, process):
+        log_a_line(client)
+        process.terminate()
+        assert re.search(r"listening on.*There is no route", read_all(reader), re.DOTALL)
+
+
+def test_warnings_and_tracebacks_go_through_the_queue_too():
+    script = """
+import threading, warnings
+from godex_py.cli.log import start_logging
+from godex_py.config import Logging, Server
+from godex_py.responses.state.counters import Tally
+
+start_logging(Logging(), Tally(Server()))
+warnings.warn("from a library")
+thread = threading.Thread(target=lambda: 1 / 0)
+thread.start()
+thread.join()
+raise RuntimeError("the end")
+"""
+    reader, writer = full_pipe()
+    blocked = subprocess.run([sys.executable, "-c", script], stderr=writer, timeout=20)
+    os.close(reader)
+    os.close(writer)
+    assert blocked.returncode == 1
+    flowing = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=20)
+    assert re.search(r"from a library.*ZeroDivisionError.*RuntimeError: the end", flowing.stderr, re.DOTALL)
