@@ -81,7 +81,7 @@ def test_the_endpoint_table_is_current():
 
 
 def test_the_descriptor_fields_are_those_described():
-    described = names_under("providers", "What the model can do") + names_under("providers", "How the host spells it")
+    described = names_under("providers", "What the model can do") + names_under("providers", "How the host's API works")
     assert sorted(described) == sorted(Model.__struct_fields__)
 
 
