@@ -1,29 +1,28 @@
-"""Codex's model catalog, from the descriptors. It fills the picker and tells Codex what each model can do.
+"""Builds Codex's model catalog from the descriptors, and chooses the model that Codex starts with.
 
-Codex describes a model by the longest slug that its name starts with, and failing that tries again without `vendor/`.
+The catalog fills Codex's model picker and tells Codex what each model can do. Each entry has a model name, its "slug".
+Codex describes a model by the longest slug that the model's name starts with, and failing that tries again without
+the name's `vendor/` prefix.
 """
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from importlib import resources
-from typing import Any, get_args
+from typing import get_args
 
 from godex_py.bridge.capabilities import Effort
+from godex_py.codex.catalog_lookup import ANY_OTHER_NAME, Entry, is_sent_unchanged, is_served
 from godex_py.codex.installation import CodexError
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.errors import GatewayError
 from godex_py.providers.registry.target import Target
-from godex_py.responses.routing import CLIENT_DEFAULTS, Router, is_codex_name
+from godex_py.responses.routing import CODEX_NAME_PREFIXES, Router, is_codex_name
 
-Entry = dict[str, Any]
-
-# Without a window Codex never compacts, not even after an overflow.
+# For a model whose context window is unknown. Without a window Codex never compacts, not even after an overflow.
 ASSUMED_WINDOW = 128_000
-_ANY_OTHER_NAME = "*"
-_KNOWS_MAX_EFFORT = (0, 173)  # the oldest Codex seen to start with it
-_EFFORTS: dict[Effort, str] = {
+_FIRST_VERSION_WITH_MAX_EFFORT = (0, 173)  # the oldest Codex seen to start with `max` in its catalog
+_EFFORT_DESCRIPTIONS: dict[Effort, str] = {
     "none": "No thinking",
     "minimal": "Barely any thinking",
     "low": "Brief thinking",
@@ -35,130 +34,103 @@ _EFFORTS: dict[Effort, str] = {
 
 
 def catalog(router: Router) -> list[Entry]:
-    """The default model comes first. Hidden entries describe names that would get a wrong entry, or none."""
-    listing, providers = router.listing(), router.providers
-    offered = [name if name in router.aliases else _slug(target, router) for name, target in listing.items()]
-    if default := _chain(None, router):
-        # Naming the first target of a `*` chain would lose its fallbacks.
-        offered.insert(0, _slug(default[0], router) if len(default) == 1 else _ANY_OTHER_NAME)
-    mistaken = [name for name in listing if name.startswith((*offered, *CLIENT_DEFAULTS))]
-    unlisted = [f"{provider}/{_ANY_OTHER_NAME}" for provider in providers]
-    slugs = dict.fromkeys([*offered, *mistaken, *CLIENT_DEFAULTS, *unlisted, _ANY_OTHER_NAME])
-    return [
-        _entry(slug, chain, priority, is_offered=slug in offered)
-        for priority, slug in enumerate(slugs)
-        if (chain := _chain(slug, router))
-    ]
+    """Build the catalog. The picker's models come first, with the default model at their head.
+
+    Hidden entries follow, for the names that Codex would otherwise describe with a wrong entry, or with none.
+    """
+    listing = router.listing()
+    visible = _visible_slugs(listing, router)
+    # Codex matches by prefix, so it would take these names for another entry's.
+    shadowed = [name for name in listing if name.startswith((*visible, *CODEX_NAME_PREFIXES))]
+    provider_wildcards = [f"{provider}/{ANY_OTHER_NAME}" for provider in router.providers]
+    slugs = dict.fromkeys([*visible, *shadowed, *CODEX_NAME_PREFIXES, *provider_wildcards, ANY_OTHER_NAME])
+
+    entries = []
+    for priority, slug in enumerate(slugs):
+        if targets := _targets_for(slug, router):
+            entries.append(_build_entry(slug, targets, priority, is_visible=slug in visible))
+    return entries
 
 
-def serves(entries: Sequence[Entry], name: str) -> bool:
-    """Whether the name is surely meant for the gateway: one of the picker, or any with a provider of ours."""
-    is_offered = any(entry["visibility"] == "list" and entry["slug"] == name for entry in entries)
-    return is_offered or _of_provider(entries, name) is not None
-
-
-def providers_for(entries: Sequence[Entry], name: str) -> list[str]:
-    """The providers to which a request for this name may go: the first choice, and then its fallbacks."""
-    entry = _routing_entry(entries, name)
-    targets = [entry["routes_to"], *entry.get("falls_back_to", [])] if entry else []
-    return [target.partition("/")[0] for target in targets]
-
-
-def passes_on(entries: Sequence[Entry], name: str) -> bool:
-    """Whether an unlisted name goes upstream as it is, and no other model takes its place."""
-    entry = _routing_entry(entries, name)
-    return entry is not None and entry["routes_to"].partition("/")[2] == entry["slug"]
-
-
-def _routing_entry(entries: Sequence[Entry], name: str) -> Entry | None:
-    """The entry that is routed as this name is."""
-    catch_all = CLIENT_DEFAULTS[0] if is_codex_name(name) else _ANY_OTHER_NAME
-    return _by_slug(entries, name) or _of_provider(entries, name) or _by_slug(entries, catch_all)
+def encode_catalog(entries: Sequence[Entry], codex_version: tuple[int, ...] | None) -> bytes:
+    """The file for Codex's `model_catalog_json` setting. One value that Codex does not know stops it at start-up."""
+    if codex_version and codex_version < _FIRST_VERSION_WITH_MAX_EFFORT:
+        entries = [_without_max_effort(entry) for entry in entries]
+    return json.dumps({"models": entries}, indent=2).encode()
 
 
 def model_in_place_of(configured: str | None, entries: Sequence[Entry]) -> str | None:
-    """The default model, if Codex's settings name one from elsewhere."""
-    if configured and is_codex_name(configured) and passes_on(entries, configured):  # to OpenAI
+    """The gateway's default model, if Codex's settings name a model from elsewhere. None leaves them as they are."""
+    if configured and is_codex_name(configured) and is_sent_unchanged(entries, configured):  # it goes to OpenAI
         return None
-    if entries[0]["visibility"] == "list":
-        return entries[0]["slug"] if configured and not serves(entries, configured) else None
-    if configured and (serves(entries, configured) or not is_codex_name(configured)):
+    default = entries[0]
+    if default["visibility"] == "list":
+        if configured and not is_served(entries, configured):
+            return str(default["slug"])
+        return None
+    # The gateway offers no model, so Codex's settings must name one that it can route.
+    if configured and (is_served(entries, configured) or not is_codex_name(configured)):
         return None
     raise CodexError("the gateway knows no model; name one in its config, as providers.NAME.default_model")
 
 
 def replacement_note(configured: str | None, model: str) -> str:
+    """The note that tells the user that `model` replaces the model in Codex's settings."""
     note = f"Codex's settings name {configured}, which the gateway does not list, so {model} takes its place."
-    is_codexs_own = is_codex_name(configured or "")
-    return note if is_codexs_own else f"{note} To keep it, write it as PROVIDER/{configured}."
+    if is_codex_name(configured or ""):
+        return note
+    return f"{note} To keep it, write it as PROVIDER/{configured}."
 
 
-def including(entries: Sequence[Entry], name: str | None) -> list[Entry]:
-    """With an entry for a model that no descriptor lists, which would otherwise have no `apply_patch`."""
-    if not name or any(_describes(entry, name) for entry in entries):
-        return [*entries]
-    assumed = _of_provider(entries, name)
-    if assumed is None and not is_codex_name(name):
-        assumed = _by_slug(entries, _ANY_OTHER_NAME)
-    added = [assumed | {"slug": name, "display_name": name, "visibility": "hide"}] if assumed else []
-    return [*entries, *added]
+@cache
+def agent_prompt() -> str:
+    """The system prompt that Codex uses with every model of the catalog."""
+    return resources.files(__package__).joinpath("agent_prompt.md").read_text(encoding="utf-8")
 
 
-def catalog_file(entries: Sequence[Entry], codex_version: tuple[int, ...] | None) -> bytes:
-    """For `model_catalog_json`, where one value that Codex does not know stops it at start-up."""
-    if codex_version and codex_version < _KNOWS_MAX_EFFORT:
-        levels = "supported_reasoning_levels"
-        entries = [entry | {levels: [each for each in entry[levels] if each["effort"] != "max"]} for entry in entries]
-    return json.dumps({"models": entries}, indent=2).encode()
+def _visible_slugs(listing: dict[str, Target], router: Router) -> list[str]:
+    """The names that the picker shows. The default model's comes first, and may come again later."""
+    slugs = []
+    default_targets = _targets_for(None, router)
+    if len(default_targets) == 1:
+        slugs.append(_shortest_name(default_targets[0], router))
+    elif default_targets:
+        slugs.append(ANY_OTHER_NAME)  # naming the first target of the `*` alias would lose its fallbacks
+    for name, target in listing.items():
+        slugs.append(name if name in router.aliases else _shortest_name(target, router))
+    return slugs
 
 
-def _describes(entry: Entry, name: str) -> bool:
-    is_its_short_form = entry["routes_to"] == name and entry["slug"] == name.partition("/")[2]
-    return bool(entry["slug"] == name or is_its_short_form)
-
-
-def _of_provider(entries: Sequence[Entry], name: str) -> Entry | None:
-    """What the provider in `provider/model` assumes of its unlisted models."""
-    provider, _, model_id = name.partition("/")
-    return _by_slug(entries, f"{provider}/{_ANY_OTHER_NAME}") if model_id else None
-
-
-def _by_slug(entries: Sequence[Entry], slug: str) -> Entry | None:
-    return next((entry for entry in entries if entry["slug"] == slug), None)
-
-
-def _chain(name: str | None, router: Router) -> list[Target]:
-    with suppress(GatewayError):
+def _targets_for(name: str | None, router: Router) -> list[Target]:
+    """The first choice and the fallbacks for a name, or none if the router refuses it."""
+    try:
         return router.route(name, Decisions())
-    return []
+    except GatewayError:
+        return []
 
 
-def _slug(target: Target, router: Router) -> str:
-    """The model's own id, unless that leads elsewhere."""
-    is_direct = [each.name for each in _chain(target.model_id, router)] == [target.name]
-    return target.model_id if is_direct else target.name
+def _shortest_name(target: Target, router: Router) -> str:
+    """The model's own id if that is routed to this target alone, and otherwise `provider/model`."""
+    routed_to = [routed.name for routed in _targets_for(target.model_id, router)]
+    return target.model_id if routed_to == [target.name] else target.name
 
 
-def _entry(slug: str, chain: Sequence[Target], priority: int, *, is_offered: bool) -> Entry:
-    model = chain[0].model
-    window = min(target.model.context_window or ASSUMED_WINDOW for target in chain)
-    is_assumed = window not in (target.model.context_window for target in chain)
-    caveats = (" (assumed)" if is_assumed else "") + ("" if model.takes_tools else "; chat only, no tools")
-    efforts = [effort for effort in get_args(Effort) if effort in model.efforts]
-    fallbacks = {"falls_back_to": [target.name for target in chain[1:]]} if len(chain) > 1 else {}
+def _build_entry(slug: str, targets: Sequence[Target], priority: int, *, is_visible: bool) -> Entry:
+    """An entry has the capabilities of its first target, and the smallest context window of all its targets."""
+    model = targets[0].model
+    window = min(target.model.context_window or ASSUMED_WINDOW for target in targets)
     return {
         "slug": slug,
-        "display_name": "default" if slug == _ANY_OTHER_NAME else slug,
-        "routes_to": chain[0].name,  # ours; Codex ignores it
-        **fallbacks,  # likewise
-        "description": f"{', then '.join(t.name for t in chain)}; {window:,} tokens{caveats}",
+        "display_name": "default" if slug == ANY_OTHER_NAME else slug,
+        **_routing_fields(targets),
+        "description": _picker_description(targets, window),
         "priority": priority,
-        "visibility": "list" if is_offered else "hide",
+        "visibility": "list" if is_visible else "hide",
         "supported_in_api": True,
         "context_window": window,
         "input_modalities": ["text", "image"] if "image" in model.inputs else ["text"],
-        "supported_reasoning_levels": [{"effort": effort, "description": _EFFORTS[effort]} for effort in efforts],
-        # Left out, the gateway applies the same default; `max` here would stop an older Codex.
+        "supported_reasoning_levels": _reasoning_levels(targets[0]),
+        # `max` here would stop an older Codex. If Codex sends no effort, the gateway applies the same default.
         "default_reasoning_level": None if model.default_effort == "max" else model.default_effort,
         "supports_reasoning_summaries": True,
         "default_reasoning_summary": "auto",
@@ -174,6 +146,30 @@ def _entry(slug: str, chain: Sequence[Target], priority: int, *, is_offered: boo
     }
 
 
-@cache
-def agent_prompt() -> str:
-    return resources.files(__package__).joinpath("agent_prompt.md").read_text(encoding="utf-8")
+def _routing_fields(targets: Sequence[Target]) -> Entry:
+    """Our own additions to an entry. Codex ignores them, and `catalog_lookup` reads them."""
+    first, *fallbacks = targets
+    fields: Entry = {"routes_to": first.name}
+    if fallbacks:
+        fields["falls_back_to"] = [target.name for target in fallbacks]
+    return fields
+
+
+def _picker_description(targets: Sequence[Target], window: int) -> str:
+    caveats = ""
+    if all(target.model.context_window != window for target in targets):
+        caveats += " (assumed)"
+    if not targets[0].model.takes_tools:
+        caveats += "; chat only, no tools"
+    route = ", then ".join(target.name for target in targets)
+    return f"{route}; {window:,} tokens{caveats}"
+
+
+def _reasoning_levels(target: Target) -> list[dict[str, str]]:
+    efforts = [effort for effort in get_args(Effort) if effort in target.model.efforts]
+    return [{"effort": effort, "description": _EFFORT_DESCRIPTIONS[effort]} for effort in efforts]
+
+
+def _without_max_effort(entry: Entry) -> Entry:
+    levels = [level for level in entry["supported_reasoning_levels"] if level["effort"] != "max"]
+    return entry | {"supported_reasoning_levels": levels}

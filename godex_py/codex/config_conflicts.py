@@ -1,48 +1,55 @@
-"""Things in Codex's settings that work against the gateway, and that only the user should change."""
+"""Finds settings in Codex's config.toml that work against the gateway, and that only the user should change."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from godex_py.codex.catalog import Entry
+from godex_py.codex.catalog_lookup import read_catalog
 from godex_py.codex.settings_file import value_at
 
-KEYS = ("model_provider", "model", "model_catalog_json", "openai_base_url")  # those that lead Codex to the gateway
-_WINDOW = "model_context_window"
-_REFUSES_PROFILE_KEY = (0, 173)  # the oldest Codex seen to
+# The settings that lead Codex to the gateway.
+GATEWAY_KEYS = ("model_provider", "model", "model_catalog_json", "openai_base_url")
+_WINDOW_KEY = "model_context_window"
+_FIRST_VERSION_WITHOUT_PROFILE_KEY = (0, 173)  # the oldest Codex seen to refuse a top-level `profile`
 
 
 class ConfigConflict(Struct):
+    """One setting of Codex's that works against the gateway, and what the user can do about it."""
+
     message: str
     fix: str
-    is_fatal: bool = True
+    is_fatal: bool = True  # false if Codex still works with the gateway, only less well
 
 
 def obstacles(values: dict[str, Any], codex_version: tuple[int, ...] | None) -> Iterator[ConfigConflict]:
-    if _WINDOW in values:
-        yield ConfigConflict(f"{_WINDOW} overrides the window of every model", "Remove it to use the true ones.", False)
-    if isinstance(name := values.get("profile"), str):
-        fix = "Remove the line that selects it."
-        if codex_version and codex_version >= _REFUSES_PROFILE_KEY:
-            yield ConfigConflict(f"The active profile {name} keeps this version of Codex from starting", fix)
-        elif keys := [key for key in (*KEYS, _WINDOW) if value_at(values, ("profiles", name, key)) is not None]:
-            yield ConfigConflict(f"The active profile {name} overrides {', '.join(keys)}", fix)
+    """Find the conflicts among the values of config.toml."""
+    if _WINDOW_KEY in values:
+        message = f"{_WINDOW_KEY} overrides the window of every model"
+        yield ConfigConflict(message, "Remove it to use the true ones.", is_fatal=False)
+
+    profile = values.get("profile")
+    if not isinstance(profile, str):
+        return
+    fix = "Remove the line that selects it."
+    if codex_version and codex_version >= _FIRST_VERSION_WITHOUT_PROFILE_KEY:
+        yield ConfigConflict(f"The active profile {profile} keeps this version of Codex from starting", fix)
+        return
+    overridden = [
+        key for key in (*GATEWAY_KEYS, _WINDOW_KEY) if value_at(values, ("profiles", profile, key)) is not None
+    ]
+    if overridden:
+        yield ConfigConflict(f"The active profile {profile} overrides {', '.join(overridden)}", fix)
 
 
 def lost_catalog(home: Path, values: dict[str, Any]) -> ConfigConflict | None:
-    if isinstance(name := values.get("model_catalog_json"), str):
-        path = home / Path(name).expanduser()
-        if not read_catalog(path):
-            fix = "Run `godex setup`, or take model_catalog_json out of config.toml."
-            return ConfigConflict(f"Codex cannot start, because its model catalog {path} is missing or damaged", fix)
-    return None
-
-
-def read_catalog(path: Path) -> list[Entry]:
-    try:
-        return list(json.loads(path.read_bytes())["models"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return []
+    """The conflict that arises if config.toml names a model catalog that cannot be read."""
+    catalog_name = values.get("model_catalog_json")
+    if not isinstance(catalog_name, str):
+        return None
+    path = home / Path(catalog_name).expanduser()
+    if read_catalog(path):
+        return None
+    fix = "Run `godex setup`, or take model_catalog_json out of config.toml."
+    return ConfigConflict(f"Codex cannot start, because its model catalog {path} is missing or damaged", fix)

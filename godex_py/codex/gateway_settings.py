@@ -15,15 +15,15 @@ from godex_py.providers.registry.loader import first_set, key_variables, load_pr
 from godex_py.responses.routing import Router
 from godex_py.util.validation import ConfigError
 
-_URL_QUERY = re.compile(rb'\?[^"]*')  # which may hold a key
+_URL_QUERY = re.compile(rb'\?[^"]*')  # left out of digests, because it may hold an API key
 
 
 class RoutingSettings(Struct):
-    """What a gateway tells its clients about its settings. No key takes part in any of it, not even in a digest."""
+    """The summary of its settings that a gateway gives in `/v1/models`. No API key enters it, not even a digest."""
 
     default_provider: str | None
-    providers: dict[str, str]  # a digest of each one's entry in the config
-    aliases: dict[str, list[str]]
+    providers: dict[str, str]  # by provider, a digest of its entry in the config
+    aliases: dict[str, list[str]]  # by alias, the names of its targets
     other_recipients: str  # a digest of what else gets the text of a prompt: the trace, and the search provider
     key_variables: dict[str, str]  # by provider, the name of the environment variable that its key came from
 
@@ -32,54 +32,55 @@ class Comparison(Struct):
     """How far a running gateway's routing agrees with a config's."""
 
     is_same: bool = False
-    is_same_vendor: bool = False  # both have one provider, and at most their aliases differ
-    borrowed_keys: list[str] = []  # variables that the config needs, and that only the running gateway has
+    is_same_vendor: bool = False  # both have the same single provider, and at most their aliases differ
+    borrowed_keys: list[str] = []  # key variables that the config needs, and that only the running gateway has
 
 
 def routing_settings(config: Config, router: Router) -> RoutingSettings:
-    providers = router.providers
+    """Summarise where a gateway with this config and router sends prompts."""
+    provider_digests = {}
+    variables = {}
+    for name, provider in router.providers.items():
+        provider_digests[name] = _digest([provider.default_model, provider.shareable_entry])
+        if provider.key_source and provider.key_source in key_variables(provider.spec):
+            variables[name] = provider.key_source
     return RoutingSettings(
         default_provider=router.default.name if router.default else None,
-        providers={name: _digest([each.default_model, each.shareable_entry]) for name, each in providers.items()},
-        aliases={alias: [target.name for target in chain] for alias, chain in router.aliases.items()},
+        providers=provider_digests,
+        aliases={alias: [target.name for target in targets] for alias, targets in router.aliases.items()},
         other_recipients=_digest(_other_recipients(config)),
-        key_variables={
-            name: provider.key_source
-            for name, provider in providers.items()
-            if provider.key_source and provider.key_source in key_variables(provider.spec)
-        },
+        key_variables=variables,
     )
 
 
-def _other_recipients(config: Config) -> list[object]:
-    return [config.trace.enabled, config.trace.capture_payload, config.web_search.provider]
-
-
-def _digest(settings: list[object]) -> str:
-    entry = msgspec.json.encode(settings, order="sorted")
-    return hashlib.sha256(_URL_QUERY.sub(b"", entry)).hexdigest()[:16]
-
-
 def compare(running: RoutingSettings | None, config: Config, environ: Mapping[str, str]) -> Comparison:
-    """The config is read as if the running gateway's key variables were set here too. An older one tells nothing."""
+    """Compare a running gateway's settings with the config. An older gateway reports none, and so never matches.
+
+    The API keys may be only in the shell that started the gateway. So the config is read as if the running gateway's
+    key variables were set here too.
+    """
     if running is None:
         return Comparison()
-    unset = {name: variable for name, variable in running.key_variables.items() if not first_set([variable], environ)}
+    unset_variables = {
+        provider: variable for provider, variable in running.key_variables.items() if not first_set([variable], environ)
+    }
+    placeholders = dict.fromkeys(unset_variables.values(), "placeholder")
     try:
-        providers = load_providers(config, {**environ, **dict.fromkeys(unset.values(), "placeholder")})
-        ours = routing_settings(config, Router(config, providers))
+        providers = load_providers(config, {**environ, **placeholders})
+        wanted = routing_settings(config, Router(config, providers))
     except ConfigError:
         return Comparison()
-    if not (config.providers or config.default_provider):
-        # Without a word in the config, the default is the first vendor whose key is really set here.
-        ours.default_provider = next(iter(vendors_with_keys(environ)), ours.default_provider)
-    comparable = msgspec.structs.replace(ours, key_variables=running.key_variables, aliases=running.aliases)
-    shared = [name for name in unset if ours.providers.get(name) == running.providers[name]]
-    is_needed = bool(config.providers) or not vendors_with_keys(environ)
+
+    vendors_here = vendors_with_keys(environ)
+    if vendors_here and not (config.providers or config.default_provider):
+        # If the config names no provider, the default is the first vendor whose key is really set here.
+        wanted.default_provider = vendors_here[0]
+    needs_other_keys = bool(config.providers) or not vendors_here
+    is_same_except_aliases = _is_same_except_aliases(wanted, running)
     return Comparison(
-        is_same=comparable == running and ours.aliases == running.aliases,
-        is_same_vendor=comparable == running and len(ours.providers) == 1,
-        borrowed_keys=[unset[name] for name in shared if is_needed and ours.key_variables.get(name) == unset[name]],
+        is_same=is_same_except_aliases and wanted.aliases == running.aliases,
+        is_same_vendor=is_same_except_aliases and len(wanted.providers) == 1,
+        borrowed_keys=_borrowed_keys(wanted, running, unset_variables) if needs_other_keys else [],
     )
 
 
@@ -88,3 +89,28 @@ def chooses_nothing(config: Config, environ: Mapping[str, str]) -> bool:
     if _other_recipients(config) != _other_recipients(Config()):
         return False
     return not (config.providers or config.default_provider or config.models.aliases or vendors_with_keys(environ))
+
+
+def _is_same_except_aliases(wanted: RoutingSettings, running: RoutingSettings) -> bool:
+    """Key variables are ignored too, since the origin of a key does not change where a prompt goes."""
+    return msgspec.structs.replace(wanted, key_variables=running.key_variables, aliases=running.aliases) == running
+
+
+def _borrowed_keys(wanted: RoutingSettings, running: RoutingSettings, unset_variables: dict[str, str]) -> list[str]:
+    """The unset variables from which the config would read the key of a provider that both sides have alike."""
+    borrowed = []
+    for provider, variable in unset_variables.items():
+        is_same_provider = wanted.providers.get(provider) == running.providers[provider]
+        if is_same_provider and wanted.key_variables.get(provider) == variable:
+            borrowed.append(variable)
+    return borrowed
+
+
+def _other_recipients(config: Config) -> list[object]:
+    """The settings that decide what gets the text of a prompt, apart from the model's provider."""
+    return [config.trace.enabled, config.trace.capture_payload, config.web_search.provider]
+
+
+def _digest(settings: list[object]) -> str:
+    encoded = msgspec.json.encode(settings, order="sorted")
+    return hashlib.sha256(_URL_QUERY.sub(b"", encoded)).hexdigest()[:16]

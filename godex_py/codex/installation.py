@@ -1,4 +1,7 @@
-"""The user's own Codex: where it is, its version, its home and its login."""
+"""The user's installation of Codex: where it is, how to run it safely, and its version, home and login.
+
+The working directory may be a stranger's repository, so nothing here lets a program from it run.
+"""
 
 import os
 import re
@@ -10,10 +13,11 @@ from pathlib import Path
 from godex_py.util.executables import BATCH_SUFFIXES, find_executable, search_path
 
 NOT_INSTALLED = "Codex is not on PATH; install it with `npm install -g @openai/codex`"
-PROVIDER = "godex"  # Codex files each thread under this id, so it must never change
-_PATIENCE_SECONDS = 20
+PROVIDER = "godex"  # our provider id in Codex's settings; Codex files each thread under it, so it must never change
+_TIMEOUT_SECONDS = 20
 _NPM_SCRIPT = "node_modules/@openai/codex/bin/codex.js"
 _SCRIPT_IN_BATCH_FILE = re.compile(r'"%~?dp0%?\\([^"%]*codex\.js)"')  # %dp0% is the batch file's own folder
+_SPECIAL_TO_CMD = re.compile(r"[&|<>^%!\r\n]")
 
 
 class CodexError(Exception):
@@ -24,12 +28,34 @@ def find_codex(environ: Mapping[str, str] = os.environ) -> Path | None:
     return find_executable("codex", environ)
 
 
+def codex_home(environ: Mapping[str, str] = os.environ) -> Path:
+    """The folder that holds Codex's settings and threads."""
+    return Path(environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
+
+
+def codex_version(codex: Path) -> tuple[int, ...] | None:
+    """The version that Codex reports, such as (0, 173, 0), or None if it reports none."""
+    result = _run_codex(codex, "--version")
+    if result is None:
+        return None
+    version = re.search(rb"\d+\.\d+\.\d+", result.stdout)
+    if version is None:
+        return None
+    return tuple(int(number) for number in version[0].split(b"."))
+
+
+def is_logged_in(codex: Path) -> bool:
+    """Whether Codex has a login. Codex itself is asked, because the login may be in the system's keyring."""
+    result = _run_codex(codex, "login", "status")
+    return result is not None and result.returncode == 0
+
+
 def codex_environment(codex: Path) -> dict[str, str]:
-    """Our environment, in which the script that starts Codex will not look for `node` in the working directory."""
+    """Our environment, changed so that Codex's start script does not look for `node` in the working directory."""
     environ = dict(os.environ)
     # An empty PATH would mean the working directory again.
     environ["PATH"] = os.pathsep.join(search_path() or [str(codex.parent)])
-    if codex.suffix.lower() in BATCH_SUFFIXES:
+    if _is_batch_file(codex):
         environ["NoDefaultCurrentDirectoryInExePath"] = "1"  # or cmd.exe looks there first, whatever PATH says
     return environ
 
@@ -41,63 +67,58 @@ def command_line(codex: Path, arguments: Sequence[str]) -> list[str]:
     `node` in the working directory first.
     """
     command = [str(codex), *arguments]
-    if codex.suffix.lower() not in BATCH_SUFFIXES:
+    if not _is_batch_file(codex):
         return command
-    fix = "put codex.exe on PATH, or install with npm"
-    if script := _script_of(codex):
+    if script := _find_script(codex):
         node = find_executable(str(codex.with_name("node"))) or find_executable("node")
         if node is None:
             raise CodexError(f"{codex} needs node, which is not on PATH; install Node.js")
         command = [str(node), str(script), *arguments]
-        if node.suffix.lower() not in BATCH_SUFFIXES:
+        if not _is_batch_file(node):
             return command
-    if namesake := _node_in_working_directory():
-        raise CodexError(f"{command[0]} might run {namesake} from the working directory; {fix}")
-    if special := re.search(r"[&|<>^%!\r\n]", "".join(arguments)):
-        raise CodexError(f"{command[0]} cannot be given {special[0]!r} safely; {fix}")
+    _check_safe_for_cmd(command[0], arguments)
     return command
 
 
-def _script_of(batch_file: Path) -> Path | None:
-    """The script that this batch file gives to `node`, if it is one that npm or pnpm wrote."""
-    relative = _NPM_SCRIPT
+def _is_batch_file(program: Path) -> bool:
+    return program.suffix.lower() in BATCH_SUFFIXES
+
+
+def _check_safe_for_cmd(batch_file: str, arguments: Sequence[str]) -> None:
+    fix = "put codex.exe on PATH, or install with npm"
+    if local_node := _find_node_in_working_directory():
+        raise CodexError(f"{batch_file} might run {local_node} from the working directory; {fix}")
+    if special := _SPECIAL_TO_CMD.search("".join(arguments)):
+        raise CodexError(f"{batch_file} cannot be given {special[0]!r} safely; {fix}")
+
+
+def _find_script(batch_file: Path) -> Path | None:
+    """The script that this batch file gives to `node`, if npm or pnpm wrote the batch file."""
+    relative_path = _NPM_SCRIPT
     with suppress(OSError):
-        if named := _SCRIPT_IN_BATCH_FILE.search(batch_file.read_text(encoding="utf-8", errors="replace")):
-            relative = named[1].replace("\\", "/")
-    script = batch_file.parent / relative
+        if match := _SCRIPT_IN_BATCH_FILE.search(batch_file.read_text(encoding="utf-8", errors="replace")):
+            relative_path = match[1].replace("\\", "/")
+    script = batch_file.parent / relative_path
     return script if script.exists() else None
 
 
-def _node_in_working_directory() -> Path | None:
-    suffixes = os.environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD;.JS").lower().split(";")
-    files = (Path(f"node{suffix}") for suffix in suffixes)
-    return next((file for file in files if file.is_file()), None)
+def _find_node_in_working_directory() -> Path | None:
+    for suffix in os.environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD;.JS").lower().split(";"):
+        candidate = Path(f"node{suffix}")
+        if candidate.is_file():
+            return candidate
+    return None
 
 
-def codex_home(environ: Mapping[str, str] = os.environ) -> Path:
-    return Path(environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
-
-
-def codex_version(codex: Path) -> tuple[int, ...] | None:
-    answer = _ask(codex, "--version")
-    match = answer and re.search(rb"\d+\.\d+\.\d+", answer.stdout)
-    return tuple(map(int, match[0].split(b"."))) if match else None
-
-
-def is_logged_in(codex: Path) -> bool:
-    """Codex is asked, because the login may be in the system's keyring."""
-    answer = _ask(codex, "login", "status")
-    return answer is not None and answer.returncode == 0
-
-
-def _ask(codex: Path, *arguments: str) -> subprocess.CompletedProcess[bytes] | None:
+def _run_codex(codex: Path, *arguments: str) -> subprocess.CompletedProcess[bytes] | None:
+    """Run a short command of Codex's. The result is None if it cannot be started or does not end in time."""
     try:
         return subprocess.run(
             command_line(codex, arguments),
             env=codex_environment(codex),
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_PATIENCE_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
         )
     except (CodexError, OSError, subprocess.TimeoutExpired):
         return None

@@ -1,4 +1,4 @@
-"""Starts the user's Codex against a gateway, by options and variables alone."""
+"""Starts the user's Codex against a gateway. It uses only options and variables, and changes none of Codex's files."""
 
 import hashlib
 import json
@@ -13,15 +13,17 @@ from pathlib import Path
 from typing import NoReturn
 from urllib.parse import urlsplit
 
-from godex_py.codex.catalog import Entry, catalog_file, including, model_in_place_of, replacement_note
+from godex_py.codex.catalog import encode_catalog, model_in_place_of, replacement_note
+from godex_py.codex.catalog_lookup import Entry, with_entry_for
 from godex_py.codex.choices import read_choices
 from godex_py.codex.installation import PROVIDER, CodexError, codex_environment, codex_home, codex_version, command_line
 from godex_py.codex.resuming import find_thread, parse_resumption
 from godex_py.codex.thread_model import check_thread_model
 from godex_py.util.files import write_atomically
 
-_TOKEN_VARIABLE = "GODEX_CLIENT_KEY"
-_CATALOG_SECONDS = 30 * 86_400
+_BEARER_TOKEN_VARIABLE = "GODEX_CLIENT_KEY"
+_NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy")
+_CATALOG_RETENTION_SECONDS = 30 * 86_400
 
 
 def launch(
@@ -33,46 +35,51 @@ def launch(
     home: Path,
     tell: Callable[[str], None],
 ) -> NoReturn:
-    """A provider entry of our own needs no login, and is not sent the user's."""
-    chosen = read_choices(arguments, codex_home())
-    # Codex merges this with any entry of the same id in its settings, where a key can be replaced but not removed.
-    provider = {"name": PROVIDER, "base_url": url, "wire_api": "responses", "requires_openai_auth": False}
-    environ = codex_environment(codex) | _proxy_exceptions(url)
-    if not chosen.has_token_command:  # Codex refuses to have both
-        provider["env_key"] = _TOKEN_VARIABLE
-        environ[_TOKEN_VARIABLE] = token or "none"
-    overrides = {f"model_providers.{PROVIDER}.{key}": value for key, value in provider.items()}
-    overrides["model_provider"] = PROVIDER
-    overrides["openai_base_url"] = url  # a resumed thread keeps the provider that it began with
+    """Replace this process with Codex, connected to the gateway at `url`.
+
+    `token` is the gateway's bearer token, and `entries` its catalog. `home` is the gateway's home, not Codex's.
+    `tell` shows a note to the user.
+    """
+    choices = read_choices(arguments, codex_home())
+    environ = codex_environment(codex) | _no_proxy_variables(url)
+    uses_token_variable = not choices.has_token_command  # Codex refuses to have both
+    if uses_token_variable:
+        environ[_BEARER_TOKEN_VARIABLE] = token or "none"
+    overrides = _provider_overrides(url, uses_token_variable=uses_token_variable)
     version = codex_version(codex)
 
-    def options(models: Sequence[Entry]) -> list[str]:
-        catalog = {"model_catalog_json": str(_saved(catalog_file(models, version), home))}
-        return [word for key, value in (overrides | catalog).items() for word in ("-c", f"{key}={_quoted(value)}")]
+    def build_options(catalog_entries: Sequence[Entry]) -> list[str]:
+        catalog_path = _save_catalog(encode_catalog(catalog_entries, version), home)
+        return _as_options(overrides | {"model_catalog_json": str(catalog_path)})
 
-    model = chosen.asked_model
+    # The model is that of the command line, or else of the resumed thread, or else of Codex's settings.
+    model = choices.command_line_model
     if not model and (resumption := parse_resumption(arguments)):
-        thread = find_thread(resumption, chosen, codex, options(entries), environ)
+        thread = find_thread(resumption, choices, codex, build_options(entries), environ)
         arguments = resumption.arguments_for(thread)
         if thread and (model := thread.last_model()):
             check_thread_model(thread.id, model, entries, home / "trace.db")
             overrides["model"] = model
             if thread.reasoning_effort:
                 overrides["model_reasoning_effort"] = thread.reasoning_effort
-    if not model and (model := model_in_place_of(chosen.configured_model, entries)):
-        overrides["model"] = model
-        tell(replacement_note(chosen.configured_model, model))
-    # Ours come first, because the last value of a key wins.
-    become(codex, [*options(including(entries, model or chosen.configured_model)), *arguments], environ)
+    if not model:
+        model = choices.configured_model
+        if replacement := model_in_place_of(model, entries):
+            tell(replacement_note(model, replacement))
+            model = overrides["model"] = replacement
+
+    # Our options come before the user's, because the last value of a key wins.
+    become(codex, [*build_options(with_entry_for(entries, model)), *arguments], environ)
 
 
 def become(codex: Path, arguments: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
-    """Codex takes this process's place, so signals, job control and the exit code are its own."""
+    """Replace this process with Codex, so that signals, job control and the exit code are Codex's own."""
     command = command_line(codex, arguments)
     try:
-        if sys.platform == "win32":  # which has no such thing; the console sends its keys to both processes
-            for key in (signal.SIGINT, signal.SIGBREAK):
-                signal.signal(key, lambda *_: None)
+        if sys.platform == "win32":
+            # Windows cannot replace a process. Its console sends Ctrl-C to both, so this one ignores that and waits.
+            for console_signal in (signal.SIGINT, signal.SIGBREAK):
+                signal.signal(console_signal, lambda *_: None)
             sys.exit(subprocess.call(command, env=environ))
         else:
             for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -82,24 +89,48 @@ def become(codex: Path, arguments: Sequence[str], environ: Mapping[str, str]) ->
         raise CodexError(f"{codex} cannot be started: {error.strerror}") from None
 
 
-def _quoted(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)  # TOML has no escapes for surrogate pairs
+def _provider_overrides(url: str, *, uses_token_variable: bool) -> dict[str, object]:
+    """The settings that define and select our provider, which needs no login and is not sent the user's."""
+    # Codex merges this with any entry of the same id in its settings, where a key can be replaced but not removed.
+    provider = {"name": PROVIDER, "base_url": url, "wire_api": "responses", "requires_openai_auth": False}
+    if uses_token_variable:
+        provider["env_key"] = _BEARER_TOKEN_VARIABLE
+    overrides = {f"model_providers.{PROVIDER}.{key}": value for key, value in provider.items()}
+    overrides["model_provider"] = PROVIDER
+    overrides["openai_base_url"] = url  # a resumed thread keeps the provider that it began with
+    return overrides
 
 
-def _proxy_exceptions(url: str) -> dict[str, str]:
-    """Codex sends even loopback requests to a proxy."""
-    given = ",".join(os.environ.get(name, "") for name in ("NO_PROXY", "no_proxy")).split(",")
-    hosts = dict.fromkeys(filter(None, [*map(str.strip, given), "localhost", "127.0.0.1", urlsplit(url).hostname]))
-    return dict.fromkeys(("NO_PROXY", "no_proxy"), "*" if "*" in hosts else ",".join(hosts))
+def _as_options(overrides: Mapping[str, object]) -> list[str]:
+    """One `-c key=value` option for each setting."""
+    options = []
+    for key, value in overrides.items():
+        toml_value = json.dumps(value, ensure_ascii=False)  # TOML has no escapes for surrogate pairs
+        options += ["-c", f"{key}={toml_value}"]
+    return options
 
 
-def _saved(catalog: bytes, home: Path) -> Path:
-    """Named by its content, so that runs with different models do not disturb each other."""
-    path = home.absolute() / "catalogs" / f"{hashlib.sha256(catalog).hexdigest()[:16]}.json"
+def _no_proxy_variables(url: str) -> dict[str, str]:
+    """The user's proxy exceptions with the gateway added, because Codex sends even loopback requests to a proxy."""
+    hosts: list[str | None] = []
+    for variable in _NO_PROXY_VARIABLES:
+        hosts += [host.strip() for host in os.environ.get(variable, "").split(",")]
+    hosts += ["localhost", "127.0.0.1", urlsplit(url).hostname]
+    distinct_hosts = dict.fromkeys(host for host in hosts if host)
+    exceptions = "*" if "*" in distinct_hosts else ",".join(distinct_hosts)
+    return dict.fromkeys(_NO_PROXY_VARIABLES, exceptions)
+
+
+def _save_catalog(content: bytes, home: Path) -> Path:
+    """Write a catalog file, and remove old ones.
+
+    The file is named after its content, so that runs with different models do not disturb each other.
+    """
+    path = home.absolute() / "catalogs" / f"{hashlib.sha256(content).hexdigest()[:16]}.json"
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    write_atomically(path, catalog)
+    write_atomically(path, content)
     for other in path.parent.glob("*.json"):
         with suppress(OSError):
-            if other.stat().st_mtime < time.time() - _CATALOG_SECONDS:
+            if other.stat().st_mtime < time.time() - _CATALOG_RETENTION_SECONDS:
                 other.unlink()
     return path

@@ -1,4 +1,4 @@
-"""How Codex is recognised, and the wording that makes it act well on each kind of fault.
+"""Codex's client profile: how Codex is recognised, and the error mapping that makes it act well on each error.
 
 Codex retries an HTTP 5xx thirty times, hides the body of a 429, retries a 401, and replaces the message of
 `insufficient_quota` with its own. Only `invalid_prompt` both stops it and shows the cause, and a `server_error`
@@ -14,19 +14,20 @@ from godex_py.protocol.client import ERROR_MAPPINGS, SDK, ClientProfile, ErrorMa
 from godex_py.protocol.errors import ErrorKind
 from godex_py.protocol.request import Request
 
-_STOP = ErrorMapping(400, "invalid_prompt", http_code="invalid_prompt", in_stream=True)
-_COMPACTION = re.compile(rb'request_kind\\?": ?\\?"compaction')  # in JSON, or in JSON within a JSON string
+_STOP_AND_SHOW = ErrorMapping(400, "invalid_prompt", http_code="invalid_prompt", in_stream=True)
+# How Codex marks its request for a summary of a thread. It matches in JSON, and in JSON within a JSON string.
+_COMPACTION_MARK = re.compile(rb'request_kind\\?": ?\\?"compaction')
 # An editor that embeds Codex puts its own name in `originator` and `User-Agent`. Codex sends these all the same.
-_OWN_HEADERS = ("x-codex-turn-metadata", "x-codex-window-id", "x-codex-beta-features")
+_CODEX_ONLY_HEADERS = ("x-codex-turn-metadata", "x-codex-window-id", "x-codex-beta-features")
 
 
 def _asks_for_summary(request: Request) -> bool:
-    return bool(_COMPACTION.search(bytes(request.fields.get("client_metadata", b""))))
+    return bool(_COMPACTION_MARK.search(bytes(request.fields.get("client_metadata", b""))))
 
 
 CODEX = ClientProfile(
     name="codex",
-    error_mappings=dict.fromkeys(ErrorKind, _STOP)
+    error_mappings=dict.fromkeys(ErrorKind, _STOP_AND_SHOW)
     | {
         ErrorKind.FORGOTTEN: ERROR_MAPPINGS[ErrorKind.FORGOTTEN],
         ErrorKind.OVERFLOW: ERROR_MAPPINGS[ErrorKind.OVERFLOW],
@@ -40,7 +41,8 @@ CODEX = ClientProfile(
     own_tries=6,
     asks_for_summary=_asks_for_summary,
     foreign_tool_prefix="mcp__",
-    implicit_custom_tools=frozenset({"apply_patch"}),  # in code mode; as a function call it would just be "aborted"
+    # In code mode Codex runs apply_patch undeclared. As a function call, it would just be "aborted".
+    implicit_custom_tools=frozenset({"apply_patch"}),
 )
 
 
@@ -48,18 +50,25 @@ PROFILES = {profile.name: profile for profile in (SDK, CODEX)}
 
 
 def _is_codex(headers: Mapping[str, str]) -> bool:
-    names = (headers.get("originator", ""), headers.get("user-agent", ""))
-    return any(name.lower().startswith("codex") for name in names) or any(name in headers for name in _OWN_HEADERS)
+    client_names = (headers.get("originator", ""), headers.get("user-agent", ""))
+    if any(name.lower().startswith("codex") for name in client_names):
+        return True
+    return any(header in headers for header in _CODEX_ONLY_HEADERS)
 
 
 def client_profile(headers: Mapping[str, str], *, for_one_request: bool = False) -> ClientProfile:
+    """The profile of the client that sent these headers.
+
+    `for_one_request` says that the headers describe a single request. Those of a WebSocket describe only its first.
+    """
     if not _is_codex(headers):
         return SDK
-    # Older versions say it only in a header, and that of a WebSocket describes just its first request.
-    if for_one_request and _COMPACTION.search(headers.get("x-codex-turn-metadata", "").encode()):
+    # Older versions of Codex mark a request for a summary only in a header.
+    if for_one_request and _COMPACTION_MARK.search(headers.get("x-codex-turn-metadata", "").encode()):
         return replace(CODEX, asks_for_summary=lambda request: True)
     return CODEX
 
 
 def thread_id(headers: Mapping[str, str]) -> str | None:
+    """The id of the thread that a request belongs to, from whichever header the client uses for it."""
     return headers.get("thread-id") or headers.get("session-id") or headers.get("session_id")

@@ -1,61 +1,70 @@
-"""Points Codex at the gateway for good, and takes that back.
+"""Plans `godex setup`, which points Codex's own settings at the gateway, and `godex setup --undo`.
 
 Codex lists only the threads of the current provider id, and opens only those whose provider is defined. So set-up
 redirects the built-in provider instead of adding one: the id is the same before, during and after. The provider of
 `godex codex` is defined too, but not selected, so that its threads open everywhere.
 
-Its files lie beside config.toml, because Codex does not start once a catalog that it was promised is gone.
+Set-up keeps its files beside config.toml, because Codex does not start once a catalog that its settings name is gone.
+One of them records each edit, so that undo can take back those edits and no others.
 """
 
 import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
-from godex_py.codex.catalog import Entry, catalog_file, including, model_in_place_of, replacement_note, serves
-from godex_py.codex.config_conflicts import KEYS, obstacles, read_catalog
+from godex_py.codex.catalog import encode_catalog, model_in_place_of, replacement_note
+from godex_py.codex.catalog_lookup import Entry, is_served, read_catalog, with_entry_for
+from godex_py.codex.config_conflicts import GATEWAY_KEYS, obstacles
 from godex_py.codex.installation import PROVIDER, CodexError
 from godex_py.codex.settings_file import SettingsFile, value_at
 from godex_py.util.files import write_atomically
 
+# The names of the files in Codex's home.
 CONFIG = "config.toml"
 BACKUP = "config.toml.before-godex"
 CATALOG = "godex-models.json"
 _RECORD = "godex-setup.json"
+
 _BUILT_IN_PROVIDER = "openai"
-_OUR_PROVIDER = f"model_providers.{PROVIDER}"
+_OUR_PROVIDER_KEY = f"model_providers.{PROVIDER}"
 # After a dotted key this header is not valid TOML, which tomlkit does not always notice.
-_BARE_HEADER = re.compile(r"""^\s*\[[\s"']*model_providers[\s"']*]""", re.MULTILINE)
+_PROVIDERS_TABLE_HEADER = re.compile(r"""^\s*\[[\s"']*model_providers[\s"']*]""", re.MULTILINE)
 
 
 class _Edit(Struct):
-    written: str | dict[str, Any]
-    replaced: str | None  # as it was spelled; None for a key that set-up added
+    """Set-up's change to one key of config.toml. The field names are stored."""
+
+    written: str | dict[str, Any]  # the value that set-up gave the key
+    replaced: str | None  # the earlier value as a TOML literal, or None if set-up added the key
 
 
-class _Record(Struct):
-    created_config: bool
-    edits: dict[str, _Edit] = {}
+class _SetupRecord(Struct):
+    """The content of godex-setup.json: what undo needs to know. The field names are stored."""
+
+    created_config: bool  # there was no config.toml before set-up
+    edits: dict[str, _Edit] = {}  # by key
 
 
 class Change(Struct):
-    """What set-up or undo would do. Nothing is touched until `apply`."""
+    """What set-up or undo would do to Codex's home. No file is touched until `apply`."""
 
     home: Path
-    before: str
-    after: str
-    files: dict[str, bytes | None]  # in the order of writing; None removes one
-    notes: list[str]
+    before: str  # the text of config.toml now
+    after: str  # its text after the change
+    files: dict[str, bytes | None]  # the new content by name, in the order of writing; None removes the file
+    notes: list[str]  # for the user
 
     def pending(self) -> dict[str, bytes | None]:
-        return {name: content for name, content in self.files.items() if _content(self.home / name) != content}
+        """The part of `files` that differs from what is on disk."""
+        return {name: content for name, content in self.files.items() if _read_if_exists(self.home / name) != content}
 
     def apply(self) -> None:
+        """Write and remove the files, unless config.toml has been edited since the change was planned."""
         if SettingsFile.read(self.home / CONFIG).text != self.before:
             raise CodexError(f"{self.home / CONFIG} has changed in the meantime; run the command again")
         for name, content in self.pending().items():
@@ -66,75 +75,49 @@ class Change(Struct):
 
 
 def plan_setup(home: Path, url: str, entries: Sequence[Entry], codex_version: tuple[int, ...] | None) -> Change:
+    """Plan the change that points the Codex in `home` at the gateway with this base URL and catalog."""
     settings = SettingsFile.read(home / CONFIG)
-    before, values = settings.text, settings.values()
-    if odd := [key for key in KEYS if not isinstance(values.get(key, ""), str)]:
-        raise CodexError(f"{home / CONFIG}: {odd[0]} must be a string")
-    wanted = {"model_catalog_json": str(home / CATALOG), "openai_base_url": url}
-    notes = [f"{each.message}. {each.fix}" for each in obstacles(values, codex_version)]
-    if (other := values.get("model_provider", _BUILT_IN_PROVIDER)) != _BUILT_IN_PROVIDER:
-        wanted["model_provider"] = _BUILT_IN_PROVIDER
-        notes.append(f"Threads made with the provider {other} are listed by `codex -c model_provider={other} resume`.")
-    if model := model_in_place_of(values.get("model"), entries):
-        wanted["model"] = model
-        notes.append(replacement_note(values["model"], model))
+    before = settings.text
+    values = settings.values()
+    _check_types(home, values)
 
-    entries = including(entries, model or values.get("model"))
-    files: dict[str, bytes | None] = {CATALOG: catalog_file(entries, codex_version)}
-    if (record := _record(home)) is None:
-        record = _Record(created_config=not (home / CONFIG).exists())
+    notes = [f"{conflict.message}. {conflict.fix}" for conflict in obstacles(values, codex_version)]
+    wanted = _wanted_values(home, url, entries, values, notes)
+    model = wanted.get("model", values.get("model"))
+    files: dict[str, bytes | None] = {CATALOG: encode_catalog(with_entry_for(entries, model), codex_version)}
+
+    record = _read_record(home)
+    if record is None:
+        record = _SetupRecord(created_config=not (home / CONFIG).exists())
         if not record.created_config:
             files[BACKUP] = before.encode()
     for key, value in wanted.items():
         if values.get(key) != value:
-            earlier = record.edits.get(key)
-            replaced = earlier.replaced if earlier and earlier.written == values.get(key) else settings.spelling(key)
-            record.edits[key] = _Edit(value, replaced)
-            settings.put(key, json.dumps(value, ensure_ascii=False))
-    if hindrance := _define_provider(settings, record, url):
-        notes.append(f"{hindrance}, so threads of `godex codex` may open only there.")
+            _set_and_record(settings, record, key, value, current_value=values.get(key))
+    if conflict := _define_our_provider(settings, record, url):
+        notes.append(f"{conflict}, so threads of `godex codex` may open only there.")
+
     # The config comes last, so that it never names a missing catalog or holds an edit that undo does not know.
-    files |= {_RECORD: msgspec.json.encode(record), CONFIG: settings.text.encode()}
+    files[_RECORD] = msgspec.json.encode(record)
+    files[CONFIG] = settings.text.encode()
     return Change(home, before, settings.text, files, notes)
 
 
-def _define_provider(settings: SettingsFile, record: _Record, url: str) -> str | None:
-    """Returns what prevents it. One top-level line, as a table would take in the keys that are added below it."""
-    present, earlier = settings.value(_OUR_PROVIDER), record.edits.get(_OUR_PROVIDER)
-    if value_at(present, ["base_url"]) == url:
-        return None
-    if present is not None and not (earlier and earlier.written == present):
-        return f"Your own {_OUR_PROVIDER} has another address"
-    # With the login, like the built-in provider, since that is how the gateway's key arrives.
-    provider = {"name": PROVIDER, "base_url": url, "requires_openai_auth": True}
-    pairs = ", ".join(f"{key} = {json.dumps(value)}" for key, value in provider.items())
-    draft = SettingsFile(settings.text)
-    draft.put(_OUR_PROVIDER, f"{{ {pairs} }}")
-    with suppress(ValueError):
-        if draft.value(_OUR_PROVIDER) == provider and not _BARE_HEADER.search(draft.text):
-            settings.text, record.edits[_OUR_PROVIDER] = draft.text, _Edit(provider, None)
-            return None
-    return f"TOML allows no {_OUR_PROVIDER} line beside your model_providers table"
-
-
 def plan_undo(home: Path) -> Change:
+    """Plan the change that takes set-up back. Whatever the user has edited since stays."""
     settings = SettingsFile.read(home / CONFIG)
-    before, notes = settings.text, []
-    if (record := _record(home)) is None:
+    before = settings.text
+    record = _read_record(home)
+    if record is None:
         return Change(home, before, before, {}, [])
-    for key, edit in record.edits.items():
-        if settings.value(key) != edit.written:
-            was = f" Before set-up it was {edit.replaced}." if edit.replaced else ""
-            notes.append(f"{key} has been changed since set-up, and stays as it is.{was}")
-        elif edit.replaced is None:
-            settings.remove(key)
-        else:
-            settings.put(key, edit.replaced)
-    left = settings.values()
-    if isinstance(left.get("model"), str) and serves(read_catalog(home / CATALOG), left["model"]):
-        notes.append(f"model is {left['model']}, which the gateway served. Choose another with /model in Codex.")
-    is_gone = not settings.text and (record.created_config or not (home / CONFIG).exists())
-    files = {CONFIG: None if is_gone else settings.text.encode(), _RECORD: None}
+
+    notes = _revert_edits(settings, record)
+    model = settings.value("model")
+    if isinstance(model, str) and is_served(read_catalog(home / CATALOG), model):
+        notes.append(f"model is {model}, which the gateway served. Choose another with /model in Codex.")
+
+    removes_config = not settings.text and (record.created_config or not (home / CONFIG).exists())
+    files = {CONFIG: None if removes_config else settings.text.encode(), _RECORD: None}
     if CATALOG not in settings.text:
         files[CATALOG] = None
     return Change(home, before, settings.text, files, notes)
@@ -143,19 +126,101 @@ def plan_undo(home: Path) -> Change:
 def setup_state(
     home: Path, url: str, entries: Sequence[Entry], codex_version: tuple[int, ...] | None
 ) -> Literal["absent", "stale", "current"]:
-    """`stale` if running set-up again would change something."""
-    if _record(home) is None:
+    """Whether set-up has been run. It is `stale` if running it again would change something."""
+    if _read_record(home) is None:
         return "absent"
     return "stale" if plan_setup(home, url, entries, codex_version).pending() else "current"
 
 
-def _content(path: Path) -> bytes | None:
-    return path.read_bytes() if path.exists() else None
+def _check_types(home: Path, values: dict[str, Any]) -> None:
+    for key in GATEWAY_KEYS:
+        if not isinstance(values.get(key, ""), str):
+            raise CodexError(f"{home / CONFIG}: {key} must be a string")
 
 
-def _record(home: Path) -> _Record | None:
-    content = _content(home / _RECORD)
+def _wanted_values(
+    home: Path, url: str, entries: Sequence[Entry], values: dict[str, Any], notes: list[str]
+) -> dict[str, str]:
+    """The values that config.toml must have. A note is added for a provider or model of the user's that gives way."""
+    wanted = {"model_catalog_json": str(home / CATALOG), "openai_base_url": url}
+    provider = values.get("model_provider", _BUILT_IN_PROVIDER)
+    if provider != _BUILT_IN_PROVIDER:
+        wanted["model_provider"] = _BUILT_IN_PROVIDER
+        notes.append(
+            f"Threads made with the provider {provider} are listed by `codex -c model_provider={provider} resume`."
+        )
+    if replacement := model_in_place_of(values.get("model"), entries):
+        wanted["model"] = replacement
+        notes.append(replacement_note(values["model"], replacement))
+    return wanted
+
+
+def _set_and_record(settings: SettingsFile, record: _SetupRecord, key: str, value: str, *, current_value: Any) -> None:
+    earlier_edit = record.edits.get(key)
+    if earlier_edit and earlier_edit.written == current_value:
+        replaced = earlier_edit.replaced  # the current value is ours, and undo must bring back the user's
+    else:
+        replaced = settings.literal(key)
+    record.edits[key] = _Edit(value, replaced)
+    settings.put(key, json.dumps(value, ensure_ascii=False))
+
+
+def _define_our_provider(settings: SettingsFile, record: _SetupRecord, url: str) -> str | None:
+    """Define the provider of `godex codex`. If a conflict prevents that, return a description of it.
+
+    The definition is one top-level line, because a table would take in the keys that are added below it.
+    """
+    current = settings.value(_OUR_PROVIDER_KEY)
+    if value_at(current, ["base_url"]) == url:
+        return None
+    earlier_edit = record.edits.get(_OUR_PROVIDER_KEY)
+    is_ours = earlier_edit is not None and earlier_edit.written == current
+    if current is not None and not is_ours:
+        return f"Your own {_OUR_PROVIDER_KEY} has another address"
+
+    # It uses Codex's login, like the built-in provider, since that is how the gateway's API key arrives.
+    provider = {"name": PROVIDER, "base_url": url, "requires_openai_auth": True}
+    pairs = ", ".join(f"{key} = {json.dumps(value)}" for key, value in provider.items())
+    draft = SettingsFile(settings.text)
+    draft.put(_OUR_PROVIDER_KEY, f"{{ {pairs} }}")
+    if not _validly_defines(draft, provider):
+        return f"TOML allows no {_OUR_PROVIDER_KEY} line beside your model_providers table"
+    settings.text = draft.text
+    record.edits[_OUR_PROVIDER_KEY] = _Edit(provider, None)
+    return None
+
+
+def _validly_defines(draft: SettingsFile, provider: dict[str, Any]) -> bool:
+    """Whether the draft is valid TOML, in which our provider has this definition."""
     try:
-        return None if content is None else msgspec.json.decode(content, type=_Record)
+        return draft.value(_OUR_PROVIDER_KEY) == provider and not _PROVIDERS_TABLE_HEADER.search(draft.text)
+    except ValueError:
+        return False
+
+
+def _revert_edits(settings: SettingsFile, record: _SetupRecord) -> list[str]:
+    """Revert each key that still has set-up's value, and return a note for each that has another."""
+    notes = []
+    for key, edit in record.edits.items():
+        if settings.value(key) != edit.written:
+            earlier = f" Before set-up it was {edit.replaced}." if edit.replaced else ""
+            notes.append(f"{key} has been changed since set-up, and stays as it is.{earlier}")
+        elif edit.replaced is None:
+            settings.remove(key)
+        else:
+            settings.put(key, edit.replaced)
+    return notes
+
+
+def _read_record(home: Path) -> _SetupRecord | None:
+    content = _read_if_exists(home / _RECORD)
+    if content is None:
+        return None
+    try:
+        return msgspec.json.decode(content, type=_SetupRecord)
     except msgspec.DecodeError:
         raise CodexError(f"{home / _RECORD} is damaged; remove it, and take earlier values from {BACKUP}") from None
+
+
+def _read_if_exists(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from godex_py.codex.catalog import Entry, passes_on, providers_for, serves
+from godex_py.codex.catalog_lookup import Entry, is_sent_unchanged, is_served, providers_for
 from godex_py.codex.installation import CodexError
 from godex_py.providers.registry.descriptor import SPECS, load_descriptor
 from godex_py.trace.query.reader import TraceError, reading
@@ -15,27 +15,32 @@ _LAST_PROVIDER = """
 
 
 def check_thread_model(thread_id: str, model: str, entries: Sequence[Entry], trace_path: Path) -> None:
-    """Codex remembers only a name. The trace, if it still has the thread, says where that name led."""
-    earlier, present = _traced_provider(trace_path, thread_id, model), providers_for(entries, model)
-    if earlier in present:
+    """Refuse to resume a thread whose model is no longer served, or is now routed to another provider.
+
+    Codex remembers only the model's name. The trace, if it still has the thread, says where that name led.
+    """
+    earlier = _traced_provider(trace_path, thread_id, model)
+    current = providers_for(entries, model)
+    if earlier in current:
         return
     fix = "Choose a model with -m, or use the config that it ran with if that was another."
-    if not _is_served(entries, model):
+    if not _is_still_available(entries, model):
         raise CodexError(f"this thread ran on {model}, which the gateway does not serve now. {fix}")
     if earlier:
-        raise CodexError(f"this thread ran on {model} at {earlier}, but that name now leads to {present[0]}. {fix}")
+        raise CodexError(f"this thread ran on {model} at {earlier}, but that name now leads to {current[0]}. {fix}")
 
 
-def _is_served(entries: Sequence[Entry], model: str) -> bool:
+def _is_still_available(entries: Sequence[Entry], model: str) -> bool:
     """An unlisted name counts if it goes upstream as it is, and does not seem to belong to another provider."""
-    if serves(entries, model):
+    if is_served(entries, model):
         return True
-    if "/" in model or not passes_on(entries, model):
+    if "/" in model or not is_sent_unchanged(entries, model):
         return False
     return not any(model in load_descriptor(spec).models for spec in SPECS)
 
 
 def _traced_provider(trace_path: Path, thread_id: str, model: str) -> str | None:
+    """The provider that last served this model in this thread, if the trace has it."""
     with suppress(TraceError), reading(trace_path) as trace:
         for row in trace.rows(_LAST_PROVIDER, (thread_id, model)):
             return str(row["provider"])

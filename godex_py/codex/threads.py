@@ -1,4 +1,4 @@
-"""Looks up Codex's saved threads, as its `resume` and `fork` commands do."""
+"""Looks up Codex's saved threads through its app server, as its `resume` and `fork` commands do."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -11,8 +11,9 @@ from msgspec import Struct
 
 from godex_py.codex.app_server import AppServer
 
+# A thread's source is the part of Codex that started it.
 INTERACTIVE_SOURCES = ("cli", "vscode")
-USER_SOURCES = (*INTERACTIVE_SOURCES, "exec", "appServer", "unknown")  # all but sub-agents
+USER_SOURCES = (*INTERACTIVE_SOURCES, "exec", "appServer", "unknown")  # all except sub-agents
 
 
 class Thread(Struct, rename="camel"):
@@ -22,12 +23,12 @@ class Thread(Struct, rename="camel"):
     cwd: str
     name: str | None = None
     preview: str = ""  # its first prompt, which is also its title until it has a name
-    path: str | None = None  # of its file, in JSON Lines
+    path: str | None = None  # the JSON Lines file that holds its turns
     model: str | None = None
     reasoning_effort: str | None = None
 
     def last_model(self) -> str | None:
-        """The model of its last turn. An older Codex reports none, but has it in the thread's file."""
+        """The model of the thread's last turn. An older Codex reports none, but has it in the thread's file."""
         if self.model or not self.path:
             return self.model
         model = None
@@ -43,17 +44,18 @@ def read_thread(server: AppServer, thread_id: str) -> Thread:
     return msgspec.convert(server.call("thread/read", threadId=thread_id)["thread"], Thread)
 
 
-def last_thread(server: AppServer, folder: Path | None, sources: Sequence[str]) -> Thread | None:
-    """The latest of the current provider's threads. With no folder, those of every folder count."""
-    return next(_latest_first(server, folder, sourceKinds=sources), None)
+def find_last_thread(server: AppServer, folder: Path | None, sources: Sequence[str]) -> Thread | None:
+    """The current provider's latest thread from one of these sources. If `folder` is None, every folder counts."""
+    return next(_list_latest_first(server, folder, sourceKinds=sources), None)
 
 
-def named_thread(server: AppServer, folder: Path | None, name: str) -> Thread | None:
-    found = _latest_first(server, folder, sourceKinds=USER_SOURCES, modelProviders=[], searchTerm=name)
-    return next((thread for thread in found if name in (thread.name, thread.preview)), None)
+def find_named_thread(server: AppServer, folder: Path | None, name: str) -> Thread | None:
+    """The latest thread of any provider with this name or title. If `folder` is None, every folder counts."""
+    candidates = _list_latest_first(server, folder, sourceKinds=USER_SOURCES, modelProviders=[], searchTerm=name)
+    return next((thread for thread in candidates if name in (thread.name, thread.preview)), None)
 
 
-def _latest_first(server: AppServer, folder: Path | None, **filters: Any) -> Iterator[Thread]:
+def _list_latest_first(server: AppServer, folder: Path | None, **filters: Any) -> Iterator[Thread]:
     cursor = None
     while True:
         page = server.call("thread/list", sortKey="updated_at", cursor=cursor, **filters)

@@ -1,3 +1,5 @@
+"""A user with the real Codex, a scratch home and a simulated provider."""
+
 import json
 import os
 import subprocess
@@ -36,11 +38,13 @@ class User:
         self.configure()
 
     def configure(self, server=None, **sections):
+        """Write the user's godex.yaml anew, with these sections over the usual ones."""
         providers = {"deepseek": {"endpoint": {"base_url": self.provider.url}}}
         self.config = {"server": {"port": free_port(), **(server or {})}, "providers": providers, **sections}
         (self.godex_home / "godex.yaml").write_text(yaml.safe_dump(self.config), encoding="utf-8")
 
     def start(self, program, *arguments, stdin=subprocess.DEVNULL):
+        """Start `godex` or `codex` in the workspace. The fixture kills it at the end of the test."""
         command = [sys.executable, "-P", "-m", "godex_py"] if program == "godex" else [self.bin / program]
         process = subprocess.Popen(
             [*command, *arguments],
@@ -57,15 +61,15 @@ class User:
 
     def run(self, *command, stdin=subprocess.DEVNULL):
         process = self.start(*command, stdin=stdin)
-        out, error = process.communicate(timeout=TIMEOUT_SECONDS)
-        return subprocess.CompletedProcess(command, process.returncode, out, error)
+        stdout, stderr = process.communicate(timeout=TIMEOUT_SECONDS)
+        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
     def ask_app_server(self, method, **parameters):
-        """What the desktop app and the IDE are told."""
+        """Call a method of `codex app-server`, as the desktop app and the IDE do, and return its result."""
         server = self.start("codex", "app-server", stdin=subprocess.PIPE)
-        greeting = ("initialize", {"clientInfo": {"name": "codex_test", "version": "1"}})
-        for number, (name, given) in enumerate([greeting, (method, parameters)]):
-            print(json.dumps({"id": number, "method": name, "params": given}), file=server.stdin, flush=True)
+        handshake = ("initialize", {"clientInfo": {"name": "codex_test", "version": "1"}})
+        for number, (name, params) in enumerate([handshake, (method, parameters)]):
+            print(json.dumps({"id": number, "method": name, "params": params}), file=server.stdin, flush=True)
             answer = next(message for message in map(json.loads, server.stdout) if message.get("id") == number)
         server.communicate(timeout=TIMEOUT_SECONDS)
         return answer["result"]

@@ -16,6 +16,8 @@ needs_tmux = pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not in
 
 
 class Terminal:
+    """The one window of a private tmux server."""
+
     def __init__(self, socket):
         self._socket = socket
 
@@ -24,7 +26,7 @@ class Terminal:
         return subprocess.run(command, capture_output=True, encoding="utf-8").stdout
 
     def wait_for(self, text):
-        """The whole screen, once it shows this text."""
+        """Wait until the screen shows this text, and return the whole screen."""
         deadline = time.monotonic() + TIMEOUT_SECONDS
         while text not in (screen := self.tmux("capture-pane", "-p", "-J")):
             assert time.monotonic() < deadline, f"{text!r} is not on the screen:\n{screen}"
@@ -34,7 +36,8 @@ class Terminal:
     def press(self, *keys):
         self.tmux("send-keys", *keys)
 
-    def say(self, prompt):
+    def submit(self, prompt):
+        """Type a prompt and press Enter."""
         self.tmux("send-keys", "-l", prompt)
         self.wait_for(prompt)
         time.sleep(0.3)  # an Enter that follows quickly counts as a line break in pasted text

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from godex_py.codex.catalog import ASSUMED_WINDOW, agent_prompt, catalog, catalog_file, including
+from godex_py.codex.catalog import ASSUMED_WINDOW, agent_prompt, catalog, encode_catalog
+from godex_py.codex.catalog_lookup import with_entry_for
 from godex_py.config import Config, Models
 from godex_py.providers.registry.loader import load_providers
 from godex_py.responses.routing import Router
@@ -13,7 +14,7 @@ from tests.support.simulator import Call, Reply
 LOCAL = {"spec": "openai-compatible", "endpoint": {"base_url": "http://127.0.0.1:1/v1"}}
 
 
-def entries(providers, default=None, aliases=None):
+def entries_by_slug(providers, default=None, aliases=None):
     config = Config(providers=providers, default_provider=default, models=Models(aliases or {}))
     router = Router(config, load_providers(config, {"DEEPSEEK_API_KEY": "k", "ZHIPU_API_KEY": "k"}))
     return {entry["slug"]: entry for entry in catalog(router)}
@@ -24,15 +25,18 @@ def efforts(entry):
 
 
 def test_the_default_model_comes_first_with_the_facts_of_its_descriptor():
-    listed = entries({"deepseek": {}, "zhipu": {}}, default="zhipu")
+    listed = entries_by_slug({"deepseek": {}, "zhipu": {}}, default="zhipu")
     first = next(iter(listed.values()))
     assert (first["slug"], first["context_window"], first["input_modalities"]) == ("glm-5.3", 1_000_000, ["text"])
-    assert (efforts(first), first["default_reasoning_level"]) == (["low", "high", "max"], "high")
+    assert efforts(first) == ["low", "high", "max"]
+    assert first["default_reasoning_level"] == "high"
     assert listed["glm-5.3-flash"]["input_modalities"] == ["text", "image"]  # Codex has no word for video
 
 
 def test_a_model_keeps_its_provider_where_the_short_name_leads_elsewhere():
-    listed = entries({"zhipu": {}, "local": LOCAL | {"models": {"glm-5.3": {}}}}, aliases={"glm-4.7": "zhipu/glm-5.4"})
+    listed = entries_by_slug(
+        {"zhipu": {}, "local": LOCAL | {"models": {"glm-5.3": {}}}}, aliases={"glm-4.7": "zhipu/glm-5.4"}
+    )
     names = ["glm-5.3", "local/glm-5.3", "glm-4.7", "zhipu/glm-4.7"]
     assert [listed[name]["routes_to"] for name in names] == [
         "zhipu/glm-5.3",
@@ -43,38 +47,39 @@ def test_a_model_keeps_its_provider_where_the_short_name_leads_elsewhere():
 
 
 def test_a_full_name_that_starts_like_an_alias_has_a_hidden_entry_of_its_own():
-    entry = entries({"zhipu": {}}, aliases={"z": "glm-5.4"})["zhipu/glm-4.7"]
+    entry = entries_by_slug({"zhipu": {}}, aliases={"z": "glm-5.4"})["zhipu/glm-4.7"]
     assert (entry["visibility"], entry["context_window"]) == ("hide", 200_000)
 
 
 def test_a_chain_has_its_smallest_window_and_the_default_chain_keeps_its_fallbacks():
-    first = next(iter(entries({"zhipu": {}}, aliases={"*": ["glm-5.4", "glm-4.7"]}).values()))
+    first = next(iter(entries_by_slug({"zhipu": {}}, aliases={"*": ["glm-5.4", "glm-4.7"]}).values()))
     assert (first["slug"], first["display_name"], first["context_window"]) == ("*", "default", 200_000)
 
 
 def test_an_unknown_window_is_assumed_and_the_picker_says_so():
-    entry = entries({"local": LOCAL | {"default_model": "qwen"}})["qwen"]
-    assert (entry["context_window"], entry["description"]) == (ASSUMED_WINDOW, "local/qwen; 128,000 tokens (assumed)")
+    entry = entries_by_slug({"local": LOCAL | {"default_model": "qwen"}})["qwen"]
+    assert entry["context_window"] == ASSUMED_WINDOW
+    assert entry["description"] == "local/qwen; 128,000 tokens (assumed)"
 
 
 def test_an_unlisted_model_is_not_described_as_the_listed_one_that_it_resembles():
-    added = including([*entries({"zhipu": {}}).values()], "glm-5.4-air")[-1]
+    added = with_entry_for(list(entries_by_slug({"zhipu": {}}).values()), "glm-5.4-air")[-1]
     assert (added["slug"], added["input_modalities"]) == ("glm-5.4-air", ["text"])
 
 
 @pytest.mark.parametrize("name", ["local/llama", "codex-box/llama", "local/aliased"])
 def test_an_unlisted_model_is_described_by_its_own_provider(name):
     small = LOCAL | {"context_window": 16_384}
-    listed = entries({"deepseek": {}, "local": small, "codex-box": small}, aliases={"short": "local/aliased"})
-    added = including([*listed.values()], name)[-1]
+    listed = entries_by_slug({"deepseek": {}, "local": small, "codex-box": small}, aliases={"short": "local/aliased"})
+    added = with_entry_for(list(listed.values()), name)[-1]
     assert (added["slug"], added["context_window"], added["visibility"]) == (name, 16_384, "hide")
     assert efforts(added) != efforts(listed["*"])
 
 
 def test_an_older_codex_is_not_shown_the_effort_that_would_stop_it():
-    listed = [*entries({"deepseek": {"default_effort": "max"}}).values()]
-    assert b'"max"' not in catalog_file(listed, (0, 135, 0))
-    assert efforts(json.loads(catalog_file(listed, (0, 173, 0)))["models"][0]) == ["none", "low", "high", "max"]
+    listed = list(entries_by_slug({"deepseek": {"default_effort": "max"}}).values())
+    assert b'"max"' not in encode_catalog(listed, (0, 135, 0))
+    assert efforts(json.loads(encode_catalog(listed, (0, 173, 0)))["models"][0]) == ["none", "low", "high", "max"]
 
 
 def test_the_patch_that_the_prompt_teaches_is_one_that_codex_applies(user):

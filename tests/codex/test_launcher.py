@@ -21,7 +21,7 @@ HELLO = "Hello from the simulator.\n"
 
 
 class HeldTurn:
-    """A run of Codex that waits for the model until `finish`."""
+    """A run of `godex codex` whose model does not reply until `finish` is called."""
 
     def __init__(self, user):
         arrived, self._released = threading.Event(), threading.Event()
@@ -34,13 +34,16 @@ class HeldTurn:
         user.provider.script(answer)
         self.process = user.start(*EXEC, "Wait.")
         assert arrived.wait(TIMEOUT_SECONDS)
-        self.gateway = next(each for each in psutil.Process(self.process.pid).children() if "serve" in each.cmdline())
+        children = psutil.Process(self.process.pid).children()
+        self.gateway = next(child for child in children if "serve" in child.cmdline())
 
     def finish(self):
+        """Let the model reply, and return what Codex prints."""
         self._released.set()
         return self.process.communicate(timeout=TIMEOUT_SECONDS)[0]
 
     def gateway_ends(self):
+        """Whether the run's private gateway ends in time."""
         deadline = time.monotonic() + TIMEOUT_SECONDS
         try:
             while self.gateway.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
@@ -54,10 +57,11 @@ def tool_names(request):
     return [tool["function"]["name"] for tool in request["tools"]]
 
 
-def test_codex_gets_our_prompt_and_window_and_its_settings_stay_untouched(user):
+def test_codex_gets_our_prompt_and_window_and_its_settings_stay_unchanged(user):
     ran = user.run(*EXEC, "Hello?")
 
-    assert (ran.returncode, ran.stdout) == (0, HELLO)
+    assert ran.returncode == 0
+    assert ran.stdout == HELLO
     (request,) = user.provider.requests
     assert request["model"] == "deepseek-v4-pro"
     assert request["messages"][0]["content"].startswith(agent_prompt().strip())
@@ -68,7 +72,8 @@ def test_codex_gets_our_prompt_and_window_and_its_settings_stay_untouched(user):
 
 
 def test_the_gateway_logs_to_a_private_file_and_not_to_the_screen(user):
-    ran, log = user.run(*EXEC, "Hello?"), user.godex_home / "codex-gateway.log"
+    ran = user.run(*EXEC, "Hello?")
+    log = user.godex_home / "codex-gateway.log"
     assert "listening on" in log.read_text(encoding="utf-8")
     assert "listening on" not in ran.stdout + ran.stderr
     assert log.stat().st_mode & 0o777 == 0o600
@@ -137,8 +142,8 @@ def test_arguments_reach_codex_as_they_are(user):
     prompt = '--config "$HOME" & 你好'
     user.run(*EXEC, "--", prompt)
     user.run("godex", f"--config={user.godex_home / 'godex.yaml'}", *EXEC[1:], "resume", "--last", "Again.")
-    said = [message["content"] for message in user.provider.requests[-1]["messages"] if message["role"] == "user"]
-    assert said[-2].endswith(prompt)
+    user_texts = [message["content"] for message in user.provider.requests[-1]["messages"] if message["role"] == "user"]
+    assert user_texts[-2].endswith(prompt)
     assert user.run("godex", "codex", "--help").stdout == user.run("codex", "--help").stdout
 
 
@@ -148,10 +153,10 @@ def test_the_exit_code_is_that_of_codex(user):
     assert user.run(*EXEC, "--no-such-option").returncode == 2
 
 
-@pytest.mark.parametrize(("sent", "exit_code"), [("SIGINT", 1), ("SIGTERM", -15), ("SIGKILL", -9)])
-def test_a_signal_ends_codex_and_then_the_gateway(user, sent, exit_code):
+@pytest.mark.parametrize(("signal_name", "exit_code"), [("SIGINT", 1), ("SIGTERM", -15), ("SIGKILL", -9)])
+def test_a_signal_ends_codex_and_then_the_gateway(user, signal_name, exit_code):
     turn = HeldTurn(user)
-    turn.process.send_signal(signal.Signals[sent])
+    turn.process.send_signal(signal.Signals[signal_name])
     assert turn.process.wait(TIMEOUT_SECONDS) == exit_code
     assert turn.gateway_ends()
     turn.finish()
@@ -162,7 +167,8 @@ def test_two_at_once_and_ctrl_c_for_one_reaches_neither_gateway(user):
     assert os.getpgid(first.gateway.pid) != first.process.pid
     os.killpg(first.process.pid, signal.SIGINT)
     assert first.gateway_ends()
-    assert (first.finish(), second.finish()) == ("", "At last.\n")
+    assert first.finish() == ""
+    assert second.finish() == "At last.\n"
 
 
 def test_a_running_gateway_is_used_with_its_own_models_and_stays(user, tmp_path):
@@ -198,21 +204,21 @@ def test_modules_in_the_project_are_not_imported_by_the_gateway(user):
     assert user.run(*EXEC, "Hello?").stdout == HELLO
 
 
-def test_each_obstacle_is_one_line(user):
-    def complaint():
+def test_each_reason_not_to_start_is_one_line(user):
+    def error_line():
         ran = user.run(*EXEC, "Hello?")
         assert ran.returncode == 1
         return re.fullmatch(r"godex: (.*)\n", ran.stderr)[1]
 
     user.configure(providers={"own": {"spec": "openai-compatible", "endpoint": {"base_url": user.provider.url}}})
-    assert complaint().startswith("the gateway knows no model")
+    assert error_line().startswith("the gateway knows no model")
     user.configure(defaultprovider="deepseek")
-    assert complaint().endswith("godex.yaml: defaultprovider: unknown key; did you mean default_provider?")
+    assert error_line().endswith("godex.yaml: defaultprovider: unknown key; did you mean default_provider?")
     user.configure(providers={})
     del user.env["DEEPSEEK_API_KEY"]
-    assert complaint().startswith("no provider is configured; set one of DEEPSEEK_API_KEY")
+    assert error_line().startswith("no provider is configured; set one of DEEPSEEK_API_KEY")
     user.env["PATH"] = str(user.workspace)
-    assert complaint().startswith("Codex is not on PATH")
+    assert error_line().startswith("Codex is not on PATH")
 
 
 def test_a_prompt_never_goes_through_the_windows_shell(tmp_path, monkeypatch):

@@ -20,6 +20,7 @@ def codex(request, served, tmp_path):
 
 
 def fills_the_window(call_id):
+    """A reply with one call, whose reported usage makes Codex compact its thread."""
     arguments = json.dumps({"cmd": f"echo result-of-{call_id}"})
     return Wire(
         [
@@ -30,7 +31,7 @@ def fills_the_window(call_id):
     )
 
 
-def text(request):
+def messages_json(request):
     return json.dumps(request["messages"])
 
 
@@ -41,12 +42,11 @@ def test_a_thread_passes_two_compactions_that_reuse_its_prefix(codex, served):
     assert codex.run("Work.", MODEL).answer == "Done."
     first, summary_one, second, summary_two, last = served.deepseek.requests
     for turn, summary in ((first, summary_one), (second, summary_two)):
-        assert (summary["tools"], summary["messages"][: len(turn["messages"])]) == (turn["tools"], turn["messages"])
-    assert ["SUMMARY-ONE" in text(second), "result-of-a" in text(second), "SUMMARY-TWO" in text(last)] == [
-        True,
-        False,
-        True,
-    ]
+        assert summary["tools"] == turn["tools"]
+        assert summary["messages"][: len(turn["messages"])] == turn["messages"]
+    assert "SUMMARY-ONE" in messages_json(second)
+    assert "result-of-a" not in messages_json(second)
+    assert "SUMMARY-TWO" in messages_json(last)
 
 
 def test_an_overflow_leads_to_compaction_on_the_next_turn(codex, served):
@@ -55,29 +55,28 @@ def test_an_overflow_leads_to_compaction_on_the_next_turn(codex, served):
     assert codex.run("Count.", MODEL).failure
     served.deepseek.script(overflow, Reply("SUMMARY"), Reply("Back on track."))
     assert codex.resume("Go on.", MODEL).answer == "Back on track."
-    assert "SUMMARY" in text(served.deepseek.requests[-1])
+    assert "SUMMARY" in messages_json(served.deepseek.requests[-1])
 
 
 def test_a_sub_agent_gets_its_task(codex, served):
     def model(body):
         tools = [tool["function"]["name"] for tool in body["tools"]]
         results = [message for message in body["messages"] if message["role"] == "tool"]
-        if "Delegate." not in text(body):
+        if "Delegate." not in messages_json(body):
             return Reply("There are three.")
         if not results:
             spawn = next(name for name in tools if name.endswith("spawn_agent"))
             return Reply(
                 calls=[Call(spawn, {"task_name": "counter", "message": "Count the otters.", "fork_turns": "none"})]
             )
-        return (
-            Reply(calls=[Call(next(n for n in tools if n.endswith("wait_agent")), {})])
-            if len(results) == 1
-            else Reply("Done.")
-        )
+        if len(results) == 1:
+            wait = next(name for name in tools if name.endswith("wait_agent"))
+            return Reply(calls=[Call(wait, {})])
+        return Reply("Done.")
 
     served.deepseek.script(*[model] * 6)
     assert codex.run("Delegate.").answer == "Done."
-    (child,) = [request for request in served.deepseek.requests if "Delegate." not in text(request)]
+    (child,) = [request for request in served.deepseek.requests if "Delegate." not in messages_json(request)]
     assert "Count the otters." in child["messages"][-1]["content"]
 
 
@@ -106,14 +105,14 @@ def test_a_search_result_reaches_the_answer_and_later_turns(setup, tmp_path):
             lambda body: Reply(body["messages"][-1]["content"].splitlines()[-1]),
         )
         turn = codex.run("What do otters do?", MODEL)
-        assert (turn.answer, [item["query"] for item in turn.items("web_search")]) == ("Otters hold hands.", ["otters"])
+        assert turn.answer == "Otters hold hands."
+        assert [item["query"] for item in turn.items("web_search")] == ["otters"]
         assert queries == [{"q": ["otters"], "format": ["json"]}]
         codex.resume("Thanks.", MODEL)
         _, answered, resumed = served.deepseek.requests
         assert resumed["messages"][: len(answered["messages"])] == answered["messages"]
-        assert eventually(lambda: served.gateway.query("SELECT provider FROM attempts WHERE purpose = 'search'")) == [
-            ("searxng",)
-        ]
+        search_providers = "SELECT provider FROM attempts WHERE purpose = 'search'"
+        assert eventually(lambda: served.gateway.query(search_providers)) == [("searxng",)]
 
 
 @pytest.mark.parametrize("setup", SETUPS)

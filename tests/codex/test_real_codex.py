@@ -124,7 +124,8 @@ def test_a_shell_loop_passes_its_reasoning_back(codex, simulator, model):
         "The file agrees.",
     ]
     *_, last = simulator.requests
-    assert [(reasoning_of(said), text_of(said), calls_of(said)) for said in messages_from("assistant", last)] == [
+    replies = messages_from("assistant", last)
+    assert [(reasoning_of(reply), text_of(reply), calls_of(reply)) for reply in replies] == [
         ("Work it out first.", "", [("exec_command", {"cmd": "echo $((6 * 7)) > answer.txt"})]),
         ("再读一遍。", "Reading it back.", [("exec_command", {"cmd": "cat answer.txt"})]),
     ]
@@ -244,11 +245,12 @@ def test_a_resumed_thread_extends_the_earlier_request(codex, simulator, model):
         Reply("It was plum."),
     )
 
-    opening = codex.run("Remember the word plum.", model)
+    first = codex.run("Remember the word plum.", model)
     resumed = codex.resume("What was the word?", model)
 
     assert simulator.refused == []
-    assert (opening.answer, resumed.answer) == ("Noted.", "It was plum."), (opening, resumed)
+    assert first.answer == "Noted.", first
+    assert resumed.answer == "It was plum.", resumed
     _, earlier, later = simulator.requests
     *repeated, answer, question = later["messages"]
     # Compared as text, because a provider's prompt cache also sees the order of keys.
@@ -276,7 +278,9 @@ def test_a_wrong_key_stops_codex_after_one_request_and_shows_the_cause(codex, si
     turn = codex.run("Hello.", model)
 
     [(status, refusal)] = simulator.refused
-    assert (status, len(simulator.requests), turn.exit_code) == (401, 1, 1)
+    assert status == 401
+    assert len(simulator.requests) == 1
+    assert turn.exit_code == 1
     assert simulator.vendor in turn.failure.lower()
     assert refusal["error"]["message"] in turn.failure
     assert gateways_key not in repr(turn)
@@ -290,4 +294,6 @@ def test_an_output_schema_holds_beside_tools(codex, simulator, model):
     )
     turn = codex.run("Count the files.", model, options=["--output-schema", "schema.json"])
     assert [item["text"] for item in turn.items("agent_message")] == ["Counting.", '{"files": 1}']
-    assert (turn.exit_code, len(simulator.requests), simulator.refused) == (0, 3, [])
+    assert turn.exit_code == 0
+    assert len(simulator.requests) == 3
+    assert simulator.refused == []

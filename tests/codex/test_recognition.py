@@ -1,4 +1,4 @@
-"""Codex is known by its own headers, under whatever name an editor gives it."""
+"""Codex is recognised by its own headers, under whatever name an editor gives it."""
 
 import pytest
 

@@ -35,21 +35,23 @@ def set_codex_settings(user, first_line=""):
 
 
 def start_thread(user, model, prompt="First.", *options):
+    """Run one turn with `godex codex exec`, and return the id of its thread."""
     ran = user.run(*EXEC, "--json", "-m", model, *options, prompt)
     return json.loads(ran.stdout.splitlines()[0])["thread_id"]
 
 
-def turns(vendor, prompt):
+def requests_for(vendor, prompt):
+    """The requests to this vendor that end with the prompt."""
     return [request for request in vendor.requests if request["messages"][-1]["content"].endswith(prompt)]
 
 
-def traced(user, sql, *parameters):
+def query_trace(user, sql, *parameters):
     with closing(sqlite3.connect(user.godex_home / "trace.db")) as trace:
         return trace.execute(sql, parameters).fetchall()
 
 
 def wait_for_trace(user, count):
-    assert eventually(lambda: len(traced(user, "SELECT 1 FROM requests WHERE status != 'in_progress'")) == count)
+    assert eventually(lambda: len(query_trace(user, "SELECT 1 FROM requests WHERE status != 'in_progress'")) == count)
 
 
 def test_codex_edits_a_file_and_is_resumed_on_the_same_model_with_both_turns_in_the_trace(user, zhipu):
@@ -64,17 +66,17 @@ def test_codex_edits_a_file_and_is_resumed_on_the_same_model_with_both_turns_in_
     assert resumed.stdout == "It says new.\n"
     assert user.provider.requests == []
     wait_for_trace(user, 3)
-    summary = traced(user, "SELECT thread, model, provider, upstream_model, status FROM requests")
+    summary = query_trace(user, "SELECT thread, model, provider, upstream_model, status FROM requests")
     assert summary == 3 * [(thread, "glm-5.3", "zhipu", "glm-5.3", "completed")]
     in_order = "JOIN requests ON id = request_id WHERE side = ? ORDER BY started_at"
-    upstream = traced(user, f"SELECT payload FROM bodies {in_order}", "upstream")
+    upstream = query_trace(user, f"SELECT payload FROM bodies {in_order}", "upstream")
     assert [json.loads(body) for (body,) in upstream] == zhipu.requests
-    client = traced(user, f"SELECT payload FROM bodies {in_order}", "client")
+    client = query_trace(user, f"SELECT payload FROM bodies {in_order}", "client")
     last_items = [json.loads(body)["input"][-1] for (body,) in client]
     assert last_items[0]["content"][0]["text"] == "Edit the note."
     assert last_items[1]["type"] == "custom_tool_call_output"
     assert last_items[2]["content"][0]["text"] == "What does it say?"
-    converted = traced(user, f"SELECT payload FROM events {in_order}", "converted")
+    converted = query_trace(user, f"SELECT payload FROM events {in_order}", "converted")
     events = [json.loads(event) for (event,) in converted]
     answers = [event["response"]["output"][-1] for event in events if event["type"] == "response.completed"]
     assert answers[0]["input"] == PATCH
@@ -82,7 +84,7 @@ def test_codex_edits_a_file_and_is_resumed_on_the_same_model_with_both_turns_in_
 
 
 @pytest.mark.parametrize(
-    ("setting", "model", "words"),
+    ("setting", "model", "arguments"),
     [
         ("", "glm-5.3", ["resume", "ID"]),
         ("", "glm-5.3", ["resume", "First."]),
@@ -91,13 +93,13 @@ def test_codex_edits_a_file_and_is_resumed_on_the_same_model_with_both_turns_in_
         ('model = "deepseek-flash"', "zhipu/glm-9", ["resume", "--last"]),
     ],
 )
-def test_exec_continues_a_thread_on_its_model(user, zhipu, setting, model, words):
+def test_exec_continues_a_thread_on_its_model(user, zhipu, setting, model, arguments):
     set_codex_settings(user, setting)
     thread = start_thread(user, model)
-    ran = user.run(*EXEC, *(thread if word == "ID" else word for word in words), "Second.")
+    ran = user.run(*EXEC, *(thread if argument == "ID" else argument for argument in arguments), "Second.")
 
     assert user.provider.requests == []
-    (request,) = turns(zhipu, "Second.")
+    (request,) = requests_for(zhipu, "Second.")
     assert request["model"] == model.removeprefix("zhipu/")
     assert "First." in str(request["messages"])
     assert "apply_patch" in [tool["function"]["name"] for tool in request["tools"]]
@@ -123,7 +125,7 @@ def test_a_thread_that_fell_back_is_resumed_on_its_alias(user, zhipu):
     start_thread(user, "both")
     wait_for_trace(user, 1)
     assert user.run(*EXEC, "resume", "--last", "Second.").returncode == 0
-    assert turns(user.provider, "Second.")[0]["model"] == "deepseek-flash"
+    assert requests_for(user.provider, "Second.")[0]["model"] == "deepseek-flash"
 
 
 def test_last_means_the_last_in_this_folder_unless_all_is_given(user, zhipu, tmp_path):
@@ -133,7 +135,7 @@ def test_last_means_the_last_in_this_folder_unless_all_is_given(user, zhipu, tmp
     user.run(*EXEC, "-C", str(tmp_path), "resume", "--last", "There.")
     user.run(*EXEC, "resume", "--last", "Here.")
     assert [request["model"] for request in user.provider.requests] == 3 * ["deepseek-flash"]
-    assert "First." in str(turns(zhipu, "Here.")[0]["messages"])
+    assert "First." in str(requests_for(zhipu, "Here.")[0]["messages"])
 
 
 def test_last_without_any_thread_starts_one(user):
@@ -142,7 +144,7 @@ def test_last_without_any_thread_starts_one(user):
 
 def test_a_prompt_is_not_taken_for_the_command(user):
     user.run(*EXEC, "-o", "fork", "--", "resume")
-    assert len(turns(user.provider, "resume")) == 1
+    assert len(requests_for(user.provider, "resume")) == 1
 
 
 def test_a_mistyped_name_sends_the_prompt_nowhere(user):
@@ -208,8 +210,8 @@ def test_the_interface_continues_its_last_thread_on_its_model(user, zhipu, comma
 
     with godex_codex(user, command, "--last") as terminal:
         terminal.wait_for("Begun.")
-        terminal.say("Second.")
-        assert eventually(lambda: turns(zhipu, "Second.") or user.provider.requests)
+        terminal.submit("Second.")
+        assert eventually(lambda: requests_for(zhipu, "Second.") or user.provider.requests)
     assert user.provider.requests == []
 
 
@@ -227,20 +229,20 @@ def test_a_thread_from_the_picker_continues_on_its_model(user, zhipu, command):
         terminal.wait_for("1 / 1")
         terminal.press("Enter")
         assert "Older." in terminal.wait_for("Worked for")
-        terminal.say("Second.")
-        assert eventually(lambda: turns(zhipu, "Second.") or turns(user.provider, "Second."))
+        terminal.submit("Second.")
+        assert eventually(lambda: requests_for(zhipu, "Second.") or requests_for(user.provider, "Second."))
     assert "Older." not in json.dumps(user.provider.requests)  # the other thread may still be asking for its title
-    assert turns(zhipu, "Second.")[0]["model"] == "glm-5.3"
+    assert requests_for(zhipu, "Second.")[0]["model"] == "glm-5.3"
 
 
 @needs_tmux
-def test_the_pickers_relay_refuses_a_client_without_its_token(user, zhipu):
+def test_the_pickers_relay_refuses_a_client_without_its_bearer_token(user, zhipu):
     with godex_codex(user, "resume") as terminal:
         terminal.wait_for("esc start new")
         shell = psutil.Process(int(terminal.tmux("display-message", "-p", "#{pane_pid}")))
-        words = [word for process in shell.children(recursive=True) for word in process.cmdline()]
+        arguments = [argument for process in shell.children(recursive=True) for argument in process.cmdline()]
         with pytest.raises(InvalidStatus, match="401"):
-            connect(words[words.index("--remote") + 1], proxy=None)
+            connect(arguments[arguments.index("--remote") + 1], proxy=None)
 
 
 @needs_tmux
@@ -249,7 +251,7 @@ def test_the_picker_can_start_a_new_thread_or_quit(user, zhipu):
         terminal.wait_for("No sessions yet")  # until the list has loaded, Codex discards keys, or dies of an Escape
         terminal.press("Escape")
         terminal.wait_for("deepseek-v4-pro")
-        terminal.say("Hello?")
+        terminal.submit("Hello?")
         terminal.wait_for("Hello from the simulator.")
     with godex_codex(user, "resume") as terminal:
         terminal.wait_for("1 / 1")

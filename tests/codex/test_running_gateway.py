@@ -19,6 +19,7 @@ EXEC = ("codex", "exec", "--skip-git-repo-check", "Hello?")
 
 @pytest.fixture
 def other():
+    """A second vendor, beside the user's DeepSeek."""
     with Simulator("zhipu") as simulator:
         yield simulator
 
@@ -37,11 +38,12 @@ def serve(user, tmp_path):
         yield start
 
 
-def entry(simulator, **fields):
+def provider_entry(simulator, **fields):
     return {"endpoint": {"base_url": simulator.url}, "credentials": {"api_key": simulator.key}, **fields}
 
 
 def named_config(user, **sections):
+    """Write a second config, for `--config` to name, and return its path."""
     path = user.workspace / "local.yaml"
     path.write_text(yaml.safe_dump(user.config | sections), encoding="utf-8")
     return str(path)
@@ -54,7 +56,7 @@ def has_private_gateway(user):
 @pytest.mark.parametrize("way", ["option", "variable"])
 def test_a_named_config_is_used(user, serve, other, way):
     serve()
-    path = named_config(user, providers={"zhipu": entry(other)})
+    path = named_config(user, providers={"zhipu": provider_entry(other)})
     if way == "option":
         user.run("godex", "--config", path, *EXEC)
     else:
@@ -67,7 +69,7 @@ def test_a_named_config_is_used(user, serve, other, way):
 def test_a_named_config_that_differs_only_in_its_key_is_used(user, serve):
     serve()
     user.provider.key = "sk-of-another-account"
-    path = named_config(user, providers={"deepseek": entry(user.provider)})
+    path = named_config(user, providers={"deepseek": provider_entry(user.provider)})
     assert user.run("godex", "--config", path, *EXEC).returncode == 0
 
 
@@ -75,7 +77,7 @@ def test_a_named_config_that_differs_only_in_its_key_is_used(user, serve):
     "edit", [{"default_provider": "zhipu"}, {"models": {"aliases": {"*": "glm-5.3"}}}], ids=["default", "alias"]
 )
 def test_a_config_that_was_edited_since_is_used(user, serve, other, edit):
-    user.configure(providers={"deepseek": entry(user.provider), "zhipu": entry(other)})
+    user.configure(providers={"deepseek": provider_entry(user.provider), "zhipu": provider_entry(other)})
     running = serve()
     user.configure(**user.config | edit)
     ran = user.run("godex", *EXEC)
@@ -87,13 +89,13 @@ def test_a_config_that_was_edited_since_is_used(user, serve, other, edit):
 def test_a_provider_that_has_moved_is_called_at_its_new_address(user, serve):
     serve()
     with Simulator("deepseek") as moved:
-        user.configure(**user.config | {"providers": {"deepseek": entry(moved)}})
+        user.configure(**user.config | {"providers": {"deepseek": provider_entry(moved)}})
         user.run("godex", *EXEC)
         assert len(moved.requests) == 1
     assert user.provider.requests == []
 
 
-def test_a_gateway_that_refuses_our_token_is_someone_elses(user, serve):
+def test_a_gateway_that_refuses_our_bearer_token_is_someone_elses(user, serve):
     user.configure({"api_keys": {"them": "their-secret"}})
     user.configure({"port": serve().port})
     assert user.run("godex", *EXEC).returncode == 0
@@ -132,7 +134,7 @@ def test_without_a_config_the_key_variables_decide(set_here, is_same):
 
 
 def test_other_settings_and_no_key_here_is_an_error(user, serve, other):
-    user.configure(providers=user.config["providers"] | {"zhipu": entry(other)})
+    user.configure(providers=user.config["providers"] | {"zhipu": provider_entry(other)})
     running = serve()
     del user.env["DEEPSEEK_API_KEY"]
     user.configure(**user.config | {"default_provider": "zhipu"})
@@ -153,7 +155,7 @@ def test_a_config_that_turns_the_trace_off_is_not_served_by_a_gateway_that_trace
 
 def test_set_up_does_not_point_codex_at_a_gateway_with_other_settings(user, serve, other):
     running = serve()
-    ran = user.run("godex", "--config", named_config(user, providers={"zhipu": entry(other)}), "setup")
+    ran = user.run("godex", "--config", named_config(user, providers={"zhipu": provider_entry(other)}), "setup")
     assert ran.returncode == 1
     assert ran.stderr.startswith(f"godex: the gateway at {running.url} has other settings than")
     assert "openai_base_url" not in user.codex_config.read_text(encoding="utf-8")
@@ -165,16 +167,16 @@ def test_set_up_says_which_config_to_serve(user):
 
 
 def test_doctor_sees_that_codex_is_set_up_for_a_gateway_with_other_settings(user, serve, other):
-    user.configure({"port": serve().port}, providers={"zhipu": entry(other)})
+    user.configure({"port": serve().port}, providers={"zhipu": provider_entry(other)})
     (user.codex_home / "godex-setup.json").write_text('{"created_config": false}', encoding="utf-8")
     findings = json.loads(user.run("godex", "doctor", "--json").stdout)["findings"]
-    (finding,) = [each for each in findings if each["subject"] == "set-up"]
+    (finding,) = [finding for finding in findings if finding["subject"] == "set-up"]
     assert finding["level"] == "problem"
     assert "has other settings" in finding["message"]
 
 
 def test_what_a_gateway_tells_of_its_settings_does_not_depend_on_any_secret(user, tmp_path):
-    def told(secret):
+    def model_list(secret):
         provider = {
             "endpoint": {"base_url": f"{user.provider.url}?key={secret}"},
             "credentials": {"api_key": secret},
@@ -190,4 +192,4 @@ def test_what_a_gateway_tells_of_its_settings_does_not_depend_on_any_secret(user
             headers = {"authorization": f"Bearer {secret}"}
             return httpx.get(f"{gateway.url}/models?client_version=0", headers=headers, trust_env=False).json()
 
-    assert told("first-secret")["settings"] == told("second-secret")["settings"]
+    assert model_list("first-secret")["settings"] == model_list("second-secret")["settings"]

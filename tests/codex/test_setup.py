@@ -17,7 +17,7 @@ from tests.support.process import Gateway
 
 URL = "http://127.0.0.1:5678/v1"
 MODELS = catalog(default_gateway().router)
-MINE = """# 我的设置
+USER_CONFIG = """# 我的设置
   model='gpt-5.5'   # the usual
 notify = [
   ["model = 1"],
@@ -35,12 +35,14 @@ def config(tmp_path):
 
 
 def set_up(config, url=URL):
+    """Plan and apply set-up, and return its notes."""
     change = plan_setup(config.parent, url, MODELS, None)
     change.apply()
     return change.notes
 
 
 def undo(config):
+    """Plan and apply undo, and return its notes."""
     change = plan_undo(config.parent)
     change.apply()
     return change.notes
@@ -62,8 +64,8 @@ def test_real_codex_uses_the_gateway_and_no_thread_is_lost_either_way(user, tmp_
 
     with Gateway(user.config, tmp_path / "running", {"DEEPSEEK_API_KEY": user.provider.key}) as gateway:
         # With the gateway in OpenAI's place, so that nothing leaves this machine before set-up or after undo.
-        mine = f"# Mine.\nmodel = 'gpt-5.5'\nopenai_base_url = '{gateway.url}/'{SETTINGS}"
-        user.codex_config.write_text(mine, encoding="utf-8")
+        original = f"# Mine.\nmodel = 'gpt-5.5'\nopenai_base_url = '{gateway.url}/'{SETTINGS}"
+        user.codex_config.write_text(original, encoding="utf-8")
         user.configure({"port": gateway.port})
         user.run("codex", "exec", "--skip-git-repo-check", "Before.")
 
@@ -77,35 +79,38 @@ def test_real_codex_uses_the_gateway_and_no_thread_is_lost_either_way(user, tmp_
         edit(user.codex_config, "# Mine.", "# Still mine.\nhide_agent_reasoning = true")
         assert "Undone." in user.run("godex", "setup", "--undo").stdout
         assert threads() == ["Before.", "During."]
-    assert user.codex_config.read_bytes().decode() == mine.replace("Mine.", "Still mine.\nhide_agent_reasoning = true")
+    assert user.codex_config.read_bytes().decode() == original.replace(
+        "Mine.", "Still mine.\nhide_agent_reasoning = true"
+    )
 
 
 @pytest.mark.parametrize(
     ("options", "typed", "is_applied"),
     [([], b"y\n", True), ([], b"\n", False), (["--yes"], b"", True), (["--dry-run"], b"y\n", False)],
 )
-def test_at_a_terminal_it_shows_the_change_and_asks(user, options, typed, is_applied):
+def test_at_a_terminal_set_up_shows_the_change_and_asks(user, options, typed, is_applied):
     keyboard, terminal = pty.openpty()
     os.write(keyboard, typed)
     shown = user.run("godex", "setup", *options, stdin=terminal).stdout
     os.close(keyboard)
     os.close(terminal)
     assert "  + openai_base_url = " in shown
-    assert ("openai_base_url" in values(user.codex_config)) == (user.codex_home / CATALOG).exists() == is_applied
+    assert ("openai_base_url" in values(user.codex_config)) == is_applied
+    assert (user.codex_home / CATALOG).exists() == is_applied
 
 
 @pytest.mark.parametrize(
-    "mine",
+    "original",
     [
-        MINE,
-        MINE.replace("\n", "\r\n"),
-        f"\ufeff{MINE}",
-        MINE.rstrip(),
-        f"#:schema ./config.json\n{MINE}",
+        USER_CONFIG,
+        USER_CONFIG.replace("\n", "\r\n"),
+        f"\ufeff{USER_CONFIG}",
+        USER_CONFIG.rstrip(),
+        f"#:schema ./config.json\n{USER_CONFIG}",
         '"model" = """\ngpt-5.5"""',
         'developer_instructions = """\nmodel = "x"\n[y]\n"""\nmodel = "\\u006f3"\n',
         'a.x = 1\nmodel_provider = "mine"\nopenai_base_url = "http://127.0.0.1:1"\na.y = 2\n[[b]]\n[c]\n[[b]]\n',
-        f'{MINE}env = {{\n  A = "1", # why\n  B = "2",\n}}\n',
+        f'{USER_CONFIG}env = {{\n  A = "1", # why\n  B = "2",\n}}\n',
         'tui = {\n  model = "inner",\n}\nmodel = "o3"\n',
         '[model_providers.a]\nname = "a"\n[tui]\n[model_providers.b]\nname = "b"\n',
         'model_providers.a.name = "a"\n',
@@ -113,8 +118,8 @@ def test_at_a_terminal_it_shows_the_change_and_asks(user, options, typed, is_app
         "",
     ],
 )
-def test_undo_gives_back_every_byte(config, mine):
-    config.write_bytes(mine.encode())
+def test_undo_gives_back_every_byte(config, original):
+    config.write_bytes(original.encode())
     before = values(config)
     set_up(config)
     ours = {"openai_base_url": URL, "model_catalog_json": str(config.parent / CATALOG)}
@@ -126,13 +131,13 @@ def test_undo_gives_back_every_byte(config, mine):
     assert URL not in config.read_text(encoding="utf-8")
     undo(config)
     assert {path.name: path.read_bytes().decode() for path in config.parent.iterdir()} == {
-        config.name: mine,
-        BACKUP: mine,
+        config.name: original,
+        BACKUP: original,
     }
 
 
 def test_a_value_changed_since_is_kept(config):
-    config.write_bytes(MINE.encode())
+    config.write_bytes(USER_CONFIG.encode())
     set_up(config)
     edit(config, "deepseek-v4-pro", "glm-5.3")
     set_up(config)
@@ -140,10 +145,10 @@ def test_a_value_changed_since_is_kept(config):
         "model has been changed since set-up, and stays as it is. Before set-up it was 'gpt-5.5'.",
         "model is glm-5.3, which the gateway served. Choose another with /model in Codex.",
     ]
-    assert config.read_bytes().decode() == MINE.replace("'gpt-5.5'", '"glm-5.3"')
+    assert config.read_bytes().decode() == USER_CONFIG.replace("'gpt-5.5'", '"glm-5.3"')
 
 
-def test_again_it_only_refreshes_the_catalog(config):
+def test_a_second_set_up_only_refreshes_the_catalog(config):
     def state():
         return setup_state(config.parent, URL, MODELS, None)
 
@@ -165,7 +170,7 @@ def test_a_missing_file_is_made_and_removed_again(tmp_path):
 
 def test_a_link_and_its_mode_stay(config, tmp_path):
     kept_elsewhere = tmp_path / "dotfile"
-    kept_elsewhere.write_bytes(MINE.encode())
+    kept_elsewhere.write_bytes(USER_CONFIG.encode())
     kept_elsewhere.chmod(0o640)
     config.symlink_to(kept_elsewhere)
     set_up(config)
@@ -173,27 +178,27 @@ def test_a_link_and_its_mode_stay(config, tmp_path):
     undo(config)
     assert config.is_symlink()
     assert config.stat().st_mode & 0o777 == 0o640
-    assert config.read_bytes() == MINE.encode()
+    assert config.read_bytes() == USER_CONFIG.encode()
 
 
 @pytest.mark.parametrize(
-    ("content", "complaint"),
+    ("content", "message"),
     [
         (b"model = \n", "not valid TOML.*line 1"),
-        (MINE.encode("utf-16"), "not UTF-8"),
+        (USER_CONFIG.encode("utf-16"), "not UTF-8"),
         (b"model = 5", "must be a string"),
     ],
 )
-def test_a_broken_file_is_left_alone(config, content, complaint):
+def test_a_broken_file_is_left_alone(config, content, message):
     config.write_bytes(content)
-    with pytest.raises(CodexError, match=complaint):
+    with pytest.raises(CodexError, match=message):
         set_up(config)
     assert {path.name: path.read_bytes() for path in config.parent.iterdir()} == {config.name: content}
 
 
-def test_an_edit_made_while_it_asks_is_not_overwritten(config):
+def test_an_edit_made_while_set_up_asks_is_not_overwritten(config):
     change = plan_setup(config.parent, URL, MODELS, None)
-    config.write_bytes(MINE.encode())
+    config.write_bytes(USER_CONFIG.encode())
     with pytest.raises(CodexError, match="changed in the meantime"):
         change.apply()
 
@@ -205,7 +210,8 @@ def test_an_active_profile_that_overrides_our_keys_is_pointed_out(config):
 
 def test_a_model_of_one_of_our_providers_stays_and_any_other_is_replaced_openly(config):
     config.write_bytes(b'model = "zhipu/glm-9"')
-    assert (set_up(config), values(config)["model"]) == ([], "zhipu/glm-9")
+    assert set_up(config) == []
+    assert values(config)["model"] == "zhipu/glm-9"
     entry = json.loads((config.parent / CATALOG).read_bytes())["models"][-1]
     assert (entry["slug"], entry["routes_to"]) == ("zhipu/glm-9", "zhipu/*")
     edit(config, "zhipu/glm-9", "glm-9")
@@ -231,25 +237,25 @@ def test_undo_keeps_the_users_comment_on_a_line_of_ours(config, comment, kept):
 
 
 @pytest.mark.parametrize(
-    "mine",
+    "original",
     [
         '[model_providers.godex]\nname = "GodeX"\nbase_url = "http://127.0.0.1:1"\n',
         'model_providers = { a = { name = "a" } }\n',
         '[model_providers.a]\nname = "a"\n[model_providers]\nb = { name = "b" }\n',
     ],
 )
-def test_our_provider_is_left_out_where_it_would_clash(config, mine):
-    config.write_bytes(mine.encode())
+def test_our_provider_is_left_out_where_it_would_clash(config, original):
+    config.write_bytes(original.encode())
     providers = values(config)["model_providers"]
     assert set_up(config)[0].endswith("so threads of `godex codex` may open only there.")
     assert values(config)["model_providers"] == providers
     undo(config)
-    assert config.read_bytes().decode() == mine
+    assert config.read_bytes().decode() == original
 
 
 def test_a_thread_of_godex_codex_continues_in_plain_codex_with_its_login(user, tmp_path):
-    mine = f'{SETTINGS}[model_providers.mine]\nname = "mine"\nenv_http_headers = {{\n  A = "B",\n}}\n'
-    user.codex_config.write_text(mine, encoding="utf-8")
+    original = f'{SETTINGS}[model_providers.mine]\nname = "mine"\nenv_http_headers = {{\n  A = "B",\n}}\n'
+    user.codex_config.write_text(original, encoding="utf-8")
     user.configure({"api_keys": {"me": "gateway-secret"}})
     with Gateway(user.config, tmp_path / "running", {"DEEPSEEK_API_KEY": user.provider.key}) as gateway:
         user.configure({"port": gateway.port, "api_keys": {"me": "gateway-secret"}})
@@ -260,6 +266,6 @@ def test_a_thread_of_godex_codex_continues_in_plain_codex_with_its_login(user, t
 
         assert user.ask_app_server("thread/resume", threadId=thread)["modelProvider"] == "godex"
         user.run("codex", "exec", "--skip-git-repo-check", "-c", "model_provider=godex", "resume", thread, "Second.")
-        assert all(said in str(user.provider.requests[-1]["messages"]) for said in ("First.", "Second."))
+        assert all(prompt in str(user.provider.requests[-1]["messages"]) for prompt in ("First.", "Second."))
     user.run("godex", "setup", "--undo")
-    assert user.codex_config.read_text(encoding="utf-8") == mine
+    assert user.codex_config.read_text(encoding="utf-8") == original

@@ -17,21 +17,21 @@ def write_script(path, text, interpreter="/bin/sh"):
     path.chmod(0o700)
 
 
-@pytest.mark.parametrize(("command", "entry"), list(zip(COMMANDS, [".", "", "../workspace"], strict=True)))
-def test_neither_codex_nor_its_interpreter_comes_from_there(user, command, entry):
+@pytest.mark.parametrize(("command", "path_entry"), list(zip(COMMANDS, [".", "", "../workspace"], strict=True)))
+def test_neither_codex_nor_its_interpreter_comes_from_the_working_directory(user, command, path_entry):
     real_codex, ran = (user.bin / "codex").resolve(), user.workspace / "ran"
     write_script(user.bin / "codex", "", interpreter="/usr/bin/env node")  # as npm installs it
     write_script(user.bin / "node", f'shift; echo installed >> "{ran}"; exec "{real_codex}" "$@"')
     for name in ("codex", "node"):
         write_script(user.workspace / name, f'echo planted >> "{ran}"')
-    user.env["PATH"] = entry + os.pathsep + user.env["PATH"]
+    user.env["PATH"] = path_entry + os.pathsep + user.env["PATH"]
 
     user.run("godex", *command)
 
     assert set(ran.read_text(encoding="utf-8").split()) == {"installed"}
 
 
-def test_a_namesake_is_not_taken_for_a_codex_that_is_missing(tmp_path, monkeypatch):
+def test_a_codex_in_the_working_directory_is_not_found(tmp_path, monkeypatch):
     write_script(tmp_path / "codex", "")
     monkeypatch.chdir(tmp_path)
     assert find_codex({"PATH": "."}) is None
@@ -62,7 +62,7 @@ def test_the_script_of_another_package_manager_is_found_in_its_batch_file(npm_sh
     assert command_line(shim, [])[1] == str(shim.parent / "../@openai/codex/bin/codex.js")
 
 
-def test_an_unknown_batch_file_is_not_run_beside_a_namesake_of_node(tmp_path, monkeypatch):
+def test_an_unknown_batch_file_is_not_run_if_the_working_directory_has_a_node(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "node.js").touch()
     with pytest.raises(CodexError, match=r"might run node\.js from the working directory"):

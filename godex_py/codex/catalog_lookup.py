@@ -1,0 +1,84 @@
+"""Finds out from a model catalog how the gateway routes a name.
+
+The launcher and set-up have only the catalog to go by, since the router may be in another process.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from godex_py.responses.routing import CODEX_NAME_PREFIXES, is_codex_name
+
+Entry = dict[str, Any]  # one model of the catalog, in Codex's JSON form
+
+# The slug of the entry for all unlisted names. `provider/*` is the entry for one provider's unlisted models.
+ANY_OTHER_NAME = "*"
+
+
+def read_catalog(path: Path) -> list[Entry]:
+    """The entries of a catalog file, or none if it is missing or damaged."""
+    try:
+        return list(json.loads(path.read_bytes())["models"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+
+
+def is_served(entries: Sequence[Entry], name: str) -> bool:
+    """Whether the name is surely meant for the gateway: the picker shows it, or it names one of our providers."""
+    is_visible = any(entry["visibility"] == "list" and entry["slug"] == name for entry in entries)
+    return is_visible or _find_provider_wildcard(entries, name) is not None
+
+
+def providers_for(entries: Sequence[Entry], name: str) -> list[str]:
+    """The providers to which a request for this name may go: the first choice, and then its fallbacks."""
+    entry = _find_routing_entry(entries, name)
+    if not entry:
+        return []
+    targets = [entry["routes_to"], *entry.get("falls_back_to", [])]
+    return [target.partition("/")[0] for target in targets]
+
+
+def is_sent_unchanged(entries: Sequence[Entry], name: str) -> bool:
+    """Whether an unlisted name goes upstream as it is, with no other model in its place."""
+    entry = _find_routing_entry(entries, name)
+    return entry is not None and entry["routes_to"].partition("/")[2] == entry["slug"]
+
+
+def with_entry_for(entries: Sequence[Entry], name: str | None) -> list[Entry]:
+    """The catalog, with a hidden entry added for this model if no descriptor lists it.
+
+    Codex gives no `apply_patch` tool to a model that has no entry.
+    """
+    if not name or any(_describes(entry, name) for entry in entries):
+        return list(entries)
+    wildcard = _find_provider_wildcard(entries, name)
+    if wildcard is None and not is_codex_name(name):
+        wildcard = _find_by_slug(entries, ANY_OTHER_NAME)
+    if not wildcard:
+        return list(entries)
+    return [*entries, wildcard | {"slug": name, "display_name": name, "visibility": "hide"}]
+
+
+def _describes(entry: Entry, name: str) -> bool:
+    """Whether the entry is this model's own: its slug is the name, with or without the name's `provider/`."""
+    is_short_form = entry["routes_to"] == name and entry["slug"] == name.partition("/")[2]
+    return bool(entry["slug"] == name or is_short_form)
+
+
+def _find_routing_entry(entries: Sequence[Entry], name: str) -> Entry | None:
+    """The name's own entry, or else the wildcard entry that is routed in the same way."""
+    catch_all = CODEX_NAME_PREFIXES[0] if is_codex_name(name) else ANY_OTHER_NAME
+    return _find_by_slug(entries, name) or _find_provider_wildcard(entries, name) or _find_by_slug(entries, catch_all)
+
+
+def _find_provider_wildcard(entries: Sequence[Entry], name: str) -> Entry | None:
+    """For a name of the form `provider/model`, the entry for that provider's unlisted models."""
+    provider, _, model_id = name.partition("/")
+    if not model_id:
+        return None
+    return _find_by_slug(entries, f"{provider}/{ANY_OTHER_NAME}")
+
+
+def _find_by_slug(entries: Sequence[Entry], slug: str) -> Entry | None:
+    return next((entry for entry in entries if entry["slug"] == slug), None)
