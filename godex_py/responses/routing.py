@@ -1,4 +1,4 @@
-"""From the model name in a request to the targets that may serve it."""
+"""Routes the model name in a request to the targets that may serve it. A target is one model at one provider."""
 
 from collections.abc import Mapping
 
@@ -7,106 +7,142 @@ from godex_py.protocol.decisions import Decisions
 from godex_py.providers.registry.descriptor import load_descriptor
 from godex_py.providers.registry.loader import main_key_variables
 from godex_py.providers.registry.target import Provider, Target
-from godex_py.responses.misrouting import check_model, check_provider, no_route
+from godex_py.responses.misrouting import check_model, check_provider, routing_error
 from godex_py.util.validation import ConfigError, suggest_nearest
 
-CLIENT_DEFAULTS = ("gpt-", "codex-")  # what Codex asks for until its user chooses a model
-_OPEN_WEIGHTS = "gpt-oss"  # begins like those, but users choose it, and mostly run it on their own machines
+# How the built-in model names begin that Codex asks for until its user chooses a model.
+CODEX_NAME_PREFIXES = ("gpt-", "codex-")
+# This begins like a built-in name, but users choose it, and mostly run it on their own machines.
+_OPEN_WEIGHTS_PREFIX = "gpt-oss"
 
 
 class Router:
-    """Applies the routing rules of docs/configuration.md, in their order."""
+    """Maps model names to targets. It applies the routing rules of docs/configuration.md, in their order."""
 
     def __init__(self, config: Config, providers: Mapping[str, Provider]) -> None:
         self.providers = providers
-        name = config.default_provider or next(iter(providers), None)
-        if name is not None and name not in providers:
-            raise ConfigError("default_provider", f"{name} is not configured; {suggest_nearest(name, providers)}")
-        self.default = providers[name] if name else None
-        self._by_rank = [self.default, *providers.values()] if self.default else []
-        self._openai = next(filter(self._is_openai, self._by_rank), None)
-        self.aliases = {alias: self._chain(alias, names) for alias, names in config.models.aliases.items()}
-        for provider in self._by_rank:
+        self.default = _default_provider(config, providers)
+        # Where several providers list a name, the first of these gets it.
+        self._by_priority = [self.default, *providers.values()] if self.default else []
+        self._openai = next((provider for provider in self._by_priority if self._is_openai(provider)), None)
+        # The targets of each alias. The config's aliases win over a provider's own short names.
+        self.aliases = {alias: self._resolve_alias(alias, names) for alias, names in config.models.aliases.items()}
+        for provider in self._by_priority:
             for alias, model_id in provider.aliases.items():
                 self.aliases.setdefault(alias, [Target(provider, model_id)])
 
     def route(self, name: str | None, decisions: Decisions) -> list[Target]:
-        """The first target is the choice, and the others are its fallbacks."""
+        """The targets for a model name: the first choice, and then its fallbacks. A substitution is recorded."""
         if name in self.aliases:
             return self.aliases[name]
-        if name and (target := self._named(name)):
+        if name and (target := self._find_target(name)):
             return [target]
-        if chain := self.aliases.get("*"):
-            decisions.degraded("model", f"{name or 'no model'} is served by {chain[0].name}, through the * alias")
-            return chain
-        check_provider(name or "", self.providers, self.default)
-        if self.default is None:
-            fix = f"Set one of {main_key_variables()} and restart."
-            raise no_route("provider_not_configured", f"No provider is configured. {fix}")
-        if name and not is_codex_name(name):
-            check_model(name, self.providers, self.default, self.aliases)
-            return [Target(self.default, name)]
-        if name and self._openai:
-            return [Target(self._openai, name)]
-        if self.default.default_model is None:
-            fix = f"Name a model, or set providers.{self.default.name}.default_model."
-            raise no_route("model_not_found", f"The provider {self.default.name} has no default model. {fix}")
-        target = Target(self.default, self.default.default_model)
-        decisions.degraded("model", f"{name or 'no model'} is served by the default model, {target.name}")
-        return [target]
+        if targets := self.aliases.get("*"):
+            decisions.degraded("model", f"{name or 'no model'} is served by {targets[0].name}, through the * alias")
+            return targets
+        return [self._route_unlisted(name, decisions)]
 
     def stands_for(self, name: str, target: Target) -> bool:
         """Whether the target is what this name means, and no substitute or fallback for it."""
         if name in self.aliases:
             return target is self.aliases[name][0]
-        if named := self._named(name):
-            return named.name == target.name
+        if named_target := self._find_target(name):
+            return named_target.name == target.name
         return name == target.model_id
 
     def listing(self) -> dict[str, Target]:
-        """Every name worth offering, with what it selects."""
-        targets = [Target(provider, model_id) for provider in self.providers.values() for model_id in provider.models]
-        aliases = {alias: chain[0] for alias, chain in self.aliases.items() if alias != "*"}
-        return aliases | {target.name: target for target in targets if target.name not in aliases}
+        """The names to offer in a list of models, each with its first target: aliases, then every `provider/model`."""
+        listing = {alias: targets[0] for alias, targets in self.aliases.items() if alias != "*"}
+        for provider in self.providers.values():
+            for model_id in provider.models:
+                target = Target(provider, model_id)
+                listing.setdefault(target.name, target)
+        return listing
+
+    def _find_target(self, name: str) -> Target | None:
+        """The target of `provider/model`, or of a name that a provider lists."""
+        provider_name, _, model_id = name.partition("/")
+        if model_id and provider_name in self.providers:
+            return _target_at(self.providers[provider_name], model_id)
+        for provider in self._by_priority:
+            if not _is_listed_by(provider, name):
+                continue
+            target = _target_at(provider, name)
+            # Codex asks for its built-in names by itself, and a program that only chats would cost it every tool.
+            if target.model.takes_tools or provider is self.default or not is_codex_name(name):
+                return target
+        return None
+
+    def _route_unlisted(self, name: str | None, decisions: Decisions) -> Target:
+        """The target for a request with no name, or with one that no alias or provider lists."""
+        check_provider(name or "", self.providers, self.default)
+        if self.default is None:
+            fix = f"Set one of {main_key_variables()} and restart."
+            raise routing_error("provider_not_configured", f"No provider is configured. {fix}")
+        if name and not is_codex_name(name):
+            check_model(name, self.providers, self.default, self.aliases)
+            return Target(self.default, name)
+        if name and self._openai:
+            return Target(self._openai, name)
+        if self.default.default_model is None:
+            fix = f"Name a model, or set providers.{self.default.name}.default_model."
+            raise routing_error("model_not_found", f"The provider {self.default.name} has no default model. {fix}")
+        target = Target(self.default, self.default.default_model)
+        decisions.degraded("model", f"{name or 'no model'} is served by the default model, {target.name}")
+        return target
 
     def _is_openai(self, provider: Provider) -> bool:
-        """Other hosts of its API use its descriptor too, and count only if they are the default anyway."""
+        """Whether this provider should get Codex's built-in names as they are.
+
+        Other hosts of OpenAI's API use its descriptor too. They count only if they are the default anyway.
+        """
         if provider.name == "openai":
             return True
-        own_addresses = [endpoint.base_url for endpoint in load_descriptor(provider.spec).endpoints.values()]
-        return provider.spec == "openai" and (provider is self.default or provider.base_url in own_addresses)
+        if provider.spec != "openai":
+            return False
+        openai_urls = [endpoint.base_url for endpoint in load_descriptor(provider.spec).endpoints.values()]
+        return provider is self.default or provider.base_url in openai_urls
 
-    def _named(self, name: str) -> Target | None:
-        prefix, _, model_id = name.partition("/")
-        if model_id and prefix in self.providers:
-            return _target(self.providers[prefix], model_id)
-        targets = (_target(each, name) for each in self._by_rank if _lists(each, name))
-        # Codex asks for its built-in names unbidden, and a program that only chats would cost it every tool.
-        is_unbidden = is_codex_name(name)
-        return next((t for t in targets if t.model.takes_tools or t.provider is self.default or not is_unbidden), None)
+    def _resolve_alias(self, alias: str, names: str | list[str]) -> list[Target]:
+        config_key = f"models.aliases.{alias}"
+        if isinstance(names, str):
+            names = [names]
+        if not names:
+            raise ConfigError(config_key, "the list is empty")
+        targets = []
+        for name in names:
+            target = self._find_target(name)
+            if target is None:
+                hint = self._suggest_target(name)
+                raise ConfigError(config_key, f"{name} is no provider/model that is configured; {hint}")
+            targets.append(target)
+        return targets
 
-    def _chain(self, alias: str, names: str | list[str]) -> list[Target]:
-        where, chain = f"models.aliases.{alias}", []
-        for name in [names] if isinstance(names, str) else names:
-            if (target := self._named(name)) is None:
-                known = [f"{p.name}/{model_id}" for p in self.providers.values() for model_id in p.models or [name]]
-                raise ConfigError(
-                    where, f"{name} is no provider/model that is configured; {suggest_nearest(name, known)}"
-                )
-            chain.append(target)
-        if not chain:
-            raise ConfigError(where, "the list is empty")
-        return chain
-
-
-def _target(provider: Provider, name: str) -> Target:
-    return Target(provider, name if name in provider.models else provider.aliases.get(name, name))
-
-
-def _lists(provider: Provider, name: str) -> bool:
-    return name in provider.models or name in provider.aliases or name == provider.default_model
+    def _suggest_target(self, name: str) -> str:
+        candidates = []
+        for provider in self.providers.values():
+            model_ids = provider.models or [name]  # a provider that lists no models may well have this one
+            candidates += [f"{provider.name}/{model_id}" for model_id in model_ids]
+        return suggest_nearest(name, candidates)
 
 
 def is_codex_name(name: str) -> bool:
     """Whether Codex may ask for this model by itself, without its user having chosen it."""
-    return name.startswith(CLIENT_DEFAULTS) and not name.startswith(_OPEN_WEIGHTS)
+    return name.startswith(CODEX_NAME_PREFIXES) and not name.startswith(_OPEN_WEIGHTS_PREFIX)
+
+
+def _default_provider(config: Config, providers: Mapping[str, Provider]) -> Provider | None:
+    name = config.default_provider or next(iter(providers), None)
+    if name is not None and name not in providers:
+        raise ConfigError("default_provider", f"{name} is not configured; {suggest_nearest(name, providers)}")
+    return providers[name] if name else None
+
+
+def _target_at(provider: Provider, name: str) -> Target:
+    """The provider's model with this id, or else with this short name. Any other name is taken for an id."""
+    model_id = name if name in provider.models else provider.aliases.get(name, name)
+    return Target(provider, model_id)
+
+
+def _is_listed_by(provider: Provider, name: str) -> bool:
+    return name in provider.models or name in provider.aliases or name == provider.default_model

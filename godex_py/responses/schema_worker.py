@@ -1,6 +1,8 @@
-"""The process in which schemas are compiled and checked. It ends itself when a job passes a limit.
+"""The child process in which JSON Schemas are compiled and applied. It ends itself when a job exceeds a limit.
 
-It reads one job a line, and answers each with lines of findings and then an empty line.
+It reads one job a line. Its reply has a line for each description of what is wrong, and ends with an empty line. Each
+description is more exact than the last, and is sent at once, so that a worker that ends early still leaves its best.
+At start-up it sends an empty reply to say that it is ready.
 """
 
 import faulthandler
@@ -11,9 +13,9 @@ from contextlib import suppress
 import msgspec
 from msgspec import Raw, Struct
 
-LIMIT_SECONDS = 2
-LIMIT_MB = 256
-END = b"\n"
+LIMIT_SECONDS = 2  # for one job
+LIMIT_MB = 256  # for the whole process
+END_OF_REPLY = b"\n"
 
 
 class Job(Struct):
@@ -24,12 +26,11 @@ class Job(Struct):
 
 
 def main() -> None:
-    from godex_py.bridge.schemas.validation import (  # the gateway itself never loads the validator
-        Schema,
-        UnusableSchema,
-    )
+    """Answer jobs until the input closes."""
+    # The gateway imports this module too, and must not pay for loading the validator.
+    from godex_py.bridge.schemas.validation import Schema, UnusableSchema
 
-    def findings(job: Job) -> Iterator[str]:
+    def describe_problems(job: Job) -> Iterator[str]:
         try:
             schema = Schema(bytes(job.schema))
         except UnusableSchema as error:
@@ -39,14 +40,14 @@ def main() -> None:
                 yield from schema.errors(job.text)
 
     _limit_memory()
-    _write(END)
+    _write(END_OF_REPLY)
     for line in sys.stdin.buffer:
         # This watchdog is a C thread, so it also ends native code that holds the interpreter lock.
         faulthandler.dump_traceback_later(LIMIT_SECONDS, exit=True)
-        for finding in findings(msgspec.json.decode(line, type=Job)):
-            _write(msgspec.json.encode(finding) + b"\n")
+        for problem in describe_problems(msgspec.json.decode(line, type=Job)):
+            _write(msgspec.json.encode(problem) + b"\n")
         faulthandler.cancel_dump_traceback_later()
-        _write(END)
+        _write(END_OF_REPLY)
 
 
 def _write(line: bytes) -> None:
@@ -55,7 +56,7 @@ def _write(line: bytes) -> None:
 
 
 def _limit_memory() -> None:
-    """Only Linux holds a process to this. Elsewhere the time limit bounds its memory too."""
+    """Cap this process's memory. Only Linux enforces the cap; elsewhere the time limit bounds the memory too."""
     if sys.platform != "win32":
         import resource
 

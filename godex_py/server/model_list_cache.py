@@ -1,4 +1,4 @@
-"""The models that providers say they have: asked for in the background, and kept for an hour in a private file.
+"""Caches the lists of models that providers report. They are fetched in the background, and kept in a private file.
 
 These ids are only shown. Routing never reads them, so a name means the same whether or not a list has come.
 """
@@ -7,7 +7,7 @@ import hashlib
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Literal
 
 import anyio
@@ -23,150 +23,200 @@ from godex_py.responses.gateway import Gateway
 from godex_py.util.clock import fail_after
 from godex_py.util.files import write_atomically
 
-FRESH_SECONDS = 3600
-RETRY_SECONDS = 60
-LONGEST_WAIT_SECONDS = 30
-_READING_SECONDS = 0.5
-_MOST_IDS = 5000
-_LONGEST_ID = 200
+FRESH_SECONDS = 3600  # a list is fetched again once it is this old
+RETRY_SECONDS = 60  # the cooldown after a failed fetch
+FETCH_TIMEOUT_SECONDS = 30
+_FILE_WAIT_SECONDS = 0.5
+_MAX_IDS = 5000  # for each provider
+_MAX_ID_LENGTH = 200
 _log = logging.getLogger("godex")
 
 
-class _Answer(Struct):
-    asked: str  # a digest of the address and the credentials, as another account has other models
-    at: float
+class _ModelList(Struct):
+    """One provider's list of models, as models.json stores it."""
+
+    # A digest of the address and the credentials that were used, because another account has other models.
+    account_digest: str = msgspec.field(name="asked")
+    fetched_at: float = msgspec.field(name="at")
     ids: list[str]
 
 
+class _Failure(Struct):
+    """The failure of the latest attempt to fetch a provider's list."""
+
+    failed_at: float
+    message: str
+
+
 class Status(Struct):
+    """The state of one provider's list, as `/v1/models` reports it.
+
+    It is `asking` during a fetch, and `described` while only the models of the descriptor and the config are known.
+    """
+
     state: Literal["listed", "asking", "failed", "described"]
-    listed_at: int | None = None
+    listed_at: int | None = None  # when the list that is shown was fetched, in Unix seconds
     error: str | None = None
 
 
 class ModelListCache:
+    """The model lists of one gateway's providers. Workers and commands share them through models.json.
+
+    `reload` and `refresh` start background tasks, so they work only within `running`.
+    """
+
     def __init__(self, gateway: Gateway, clock: Callable[[], float] = time.time) -> None:
         self._gateway = gateway
         self._clock = clock
         self._path = gateway.home / "models.json"
-        self._answers: dict[str, _Answer] = {}
-        self._failures: dict[str, tuple[float, str]] = {}  # not in the file, so that the next command asks again
-        self._asking: dict[str, anyio.Event] = {}
-        self._reading: anyio.Event | None = None  # set when the read of the file that is under way has ended
-        self._writing = anyio.Lock()
+        # These three are by provider name.
+        self._lists: dict[str, _ModelList] = {}
+        self._failures: dict[str, _Failure] = {}  # not in the file, so that the next command tries again
+        self._fetches: dict[str, anyio.Event] = {}  # those under way; each event is set when its fetch ends
+        self._reload_done: anyio.Event | None = None  # set when the latest read of the file has ended
+        self._write_lock = anyio.Lock()
         self._tasks: TaskGroup
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Allow background tasks during the `with` block, and cancel those that are left at its end."""
         async with anyio.create_task_group() as self._tasks:
             yield
             self._tasks.cancel_scope.cancel()
 
     def load(self) -> None:
-        """Take up what any process has learnt since. This blocks, so a server uses `reload`."""
-        self._take_up(self._stored())
+        """Adopt the newer lists that any process has stored. This blocks, so a server uses `reload`."""
+        self._adopt_newer(self._read_file())
 
     async def reload(self) -> None:
-        """Load in a thread. A slow disk is not waited for, and what it brings shows in a later listing."""
-        if self._reading is None or self._reading.is_set():
-            self._reading = anyio.Event()
-            self._tasks.start_soon(self._read, self._reading)
-        with anyio.move_on_after(_READING_SECONDS):
-            await self._reading.wait()
-
-    async def _read(self, done: anyio.Event) -> None:
-        self._take_up(await anyio.to_thread.run_sync(self._stored, abandon_on_cancel=True))
-        done.set()
-
-    def _take_up(self, stored: dict[str, _Answer]) -> None:
-        for name, provider in self._gateway.providers.items():
-            if (answer := stored.get(name)) and answer.asked == _fingerprint(provider) and answer.at > self._at(name):
-                self._answers[name] = answer
-                self._failures.pop(name, None)
+        """Do what `load` does, in a thread. A slow disk is not waited for: its lists show in a later listing."""
+        if self._reload_done is None or self._reload_done.is_set():
+            self._reload_done = anyio.Event()
+            self._tasks.start_soon(self._load_in_thread, self._reload_done)
+        with anyio.move_on_after(_FILE_WAIT_SECONDS):
+            await self._reload_done.wait()
 
     def refresh(self, *, even_if_fresh: bool = False) -> None:
-        """Start to ask each provider whose list is due, and return at once."""
+        """Start to fetch each list that is due, and return at once."""
         for name, provider in self._gateway.providers.items():
-            can_ask = codec_of(provider.unlisted.api).list_models and name not in self._asking
-            if can_ask and (even_if_fresh or self._is_due(name)):
-                self._asking[name] = anyio.Event()
+            if not codec_of(provider.unlisted.api).list_models or name in self._fetches:
+                continue
+            if even_if_fresh or self._is_due(name):
+                self._fetches[name] = anyio.Event()
                 self._tasks.start_soon(self._update, provider)
 
     async def settled(self) -> None:
-        for done in [*self._asking.values()]:
+        """Wait for the fetches that are under way."""
+        for done in list(self._fetches.values()):
             await done.wait()
 
     def listing(self) -> dict[str, Target]:
-        """The router's names, and after them those that only a provider lists."""
-        known, answers = self._gateway.router.listing(), self._answers
-        providers = [provider for name, provider in self._gateway.providers.items() if name in answers]
-        targets = [Target(provider, model_id) for provider in providers for model_id in answers[provider.name].ids]
-        return known | {target.name: target for target in targets if target.name not in known}
+        """The router's listing, followed by the models that only a provider's own list has."""
+        listing = self._gateway.router.listing()
+        for name, provider in self._gateway.providers.items():
+            if model_list := self._lists.get(name):
+                for model_id in model_list.ids:
+                    target = Target(provider, model_id)
+                    listing.setdefault(target.name, target)
+        return listing
 
     def statuses(self) -> dict[str, Status]:
+        """The state of each provider's list, by provider name."""
         return {name: self._status(name) for name in self._gateway.providers}
 
     def _status(self, name: str) -> Status:
-        listed_at = int(self._at(name)) or None
-        if name in self._failures:
-            return Status("failed", listed_at, self._failures[name][1])
-        return Status("asking" if name in self._asking else "listed" if listed_at else "described", listed_at)
+        listed_at = int(self._fetched_at(name)) or None
+        if failure := self._failures.get(name):
+            return Status("failed", listed_at, failure.message)
+        if name in self._fetches:
+            return Status("asking", listed_at)
+        return Status("listed" if listed_at else "described", listed_at)
 
-    def _at(self, name: str) -> float:
-        return self._answers[name].at if name in self._answers else 0
+    def _fetched_at(self, name: str) -> float:
+        """When the provider's list was fetched, or 0 if there is none."""
+        return self._lists[name].fetched_at if name in self._lists else 0
 
     def _is_due(self, name: str) -> bool:
-        if name in self._failures:
-            return not 0 <= self._clock() - self._failures[name][0] < RETRY_SECONDS
-        return not 0 <= self._clock() - self._at(name) < FRESH_SECONDS  # also if the clock was set back
+        if failure := self._failures.get(name):
+            return not self._is_recent(failure.failed_at, RETRY_SECONDS)
+        return not self._is_recent(self._fetched_at(name), FRESH_SECONDS)
+
+    def _is_recent(self, moment: float, seconds: float) -> bool:
+        """A moment in the future is not recent: it means that the clock was set back."""
+        return 0 <= self._clock() - moment < seconds
 
     async def _update(self, provider: Provider) -> None:
-        name, mask = provider.name, self._gateway.secrets.mask
+        """Fetch one provider's list and store it, or note the failure."""
+        name = provider.name
         try:
-            ids = [each for each in await _ask(provider) if _is_id(each) and mask(each) == each]
-        except Exception as error:  # no list is worth the gateway's life
-            late = f"{name} sent no list of models in {LONGEST_WAIT_SECONDS:g} s."
-            message = mask(late if isinstance(error, TimeoutError) else str(error) or type(error).__name__)
-            if message != self._status(name).error:
-                _log.warning("The models of %s could not be listed: %s", name, message)
-            self._failures[name] = (self._clock(), message)
+            ids = {model_id for model_id in await _fetch_ids(provider) if self._is_fit_to_show(model_id)}
+        except Exception as error:  # anything that escaped this task would end the gateway
+            self._note_failure(name, error)
         else:
-            self._answers[name] = _Answer(_fingerprint(provider), self._clock(), sorted({*ids})[:_MOST_IDS])
+            self._lists[name] = _ModelList(_account_digest(provider), self._clock(), sorted(ids)[:_MAX_IDS])
             self._failures.pop(name, None)
-            async with self._writing:  # one at a time, as each adds to what the file holds
-                await anyio.to_thread.run_sync(self._store, name, abandon_on_cancel=True)
+            async with self._write_lock:  # one write at a time, as each adds to what the file holds
+                await anyio.to_thread.run_sync(self._write_to_file, name, abandon_on_cancel=True)
         finally:
-            self._asking.pop(name).set()
+            self._fetches.pop(name).set()
 
-    def _stored(self) -> dict[str, _Answer]:
-        with suppress(OSError, *JSON_ERRORS):  # a lost cache only costs a request
-            return msgspec.json.decode(self._path.read_bytes(), type=dict[str, _Answer])
-        return {}
+    def _is_fit_to_show(self, model_id: str) -> bool:
+        """Whether an id from a provider is short and printable, and holds none of our secrets."""
+        if not (0 < len(model_id) <= _MAX_ID_LENGTH and model_id.isprintable()):
+            return False
+        return self._gateway.secrets.mask(model_id) == model_id
 
-    def _store(self, name: str) -> None:
+    def _note_failure(self, name: str, error: Exception) -> None:
+        """Remember a failed fetch, and log it unless the previous one failed in the same way."""
+        if isinstance(error, TimeoutError):
+            message = f"{name} sent no list of models in {FETCH_TIMEOUT_SECONDS:g} s."
+        else:
+            message = str(error) or type(error).__name__
+        message = self._gateway.secrets.mask(message)
+        if message != self._status(name).error:
+            _log.warning("The models of %s could not be listed: %s", name, message)
+        self._failures[name] = _Failure(self._clock(), message)
+
+    async def _load_in_thread(self, done: anyio.Event) -> None:
+        self._adopt_newer(await anyio.to_thread.run_sync(self._read_file, abandon_on_cancel=True))
+        done.set()
+
+    def _adopt_newer(self, stored_lists: dict[str, _ModelList]) -> None:
+        for name, provider in self._gateway.providers.items():
+            stored = stored_lists.get(name)
+            if stored is None or stored.account_digest != _account_digest(provider):
+                continue
+            if stored.fetched_at > self._fetched_at(name):
+                self._lists[name] = stored
+                self._failures.pop(name, None)
+
+    def _read_file(self) -> dict[str, _ModelList]:
         try:
-            write_atomically(self._path, msgspec.json.encode(self._stored() | {name: self._answers[name]}))
+            return msgspec.json.decode(self._path.read_bytes(), type=dict[str, _ModelList])
+        except (OSError, *JSON_ERRORS):  # a lost cache only costs a request
+            return {}
+
+    def _write_to_file(self, name: str) -> None:
+        try:
+            write_atomically(self._path, msgspec.json.encode(self._read_file() | {name: self._lists[name]}))
         except OSError as error:
             _log.warning("The list of models could not be kept in %s: %s", self._path, error.strerror)
 
 
-async def _ask(provider: Provider) -> list[str]:
+async def _fetch_ids(provider: Provider) -> list[str]:
     list_models = codec_of(provider.unlisted.api).list_models
     assert list_models
     (transport,) = open_transports({provider.base_url: provider}).values()
     try:
-        with fail_after(LONGEST_WAIT_SECONDS):
+        with fail_after(FETCH_TIMEOUT_SECONDS):
             return await list_models(provider, transport)
     finally:
         with anyio.CancelScope(shield=True):
             await transport.aclose()
 
 
-def _fingerprint(provider: Provider) -> str:
+def _account_digest(provider: Provider) -> str:
+    """A digest of all the settings that decide which list a provider gives."""
     model = provider.unlisted
-    asked = [model.api, Target(provider, "").base_url, provider.api_key, model.headers, model.options]
-    return hashlib.sha256(msgspec.json.encode(asked)).hexdigest()
-
-
-def _is_id(text: str) -> bool:
-    return 0 < len(text) <= _LONGEST_ID and text.isprintable()
+    settings = [model.api, Target(provider, "").base_url, provider.api_key, model.headers, model.options]
+    return hashlib.sha256(msgspec.json.encode(settings)).hexdigest()

@@ -26,6 +26,7 @@ ANN, BOB = ({"authorization": f"Bearer {token}"} for token in KEYS.values())
 
 
 def start_nginx(folder, port, nodes):
+    """Start nginx with the site from docs/deploy.md, in front of these gateways."""
     site = re.search(r"```nginx\n(.*?)```", MANUAL, re.DOTALL)[1].replace("listen 8080", f"listen 127.0.0.1:{port}")
     for number, node in enumerate(nodes, 1):
         site = site.replace(f"10.0.0.{number}:5678", f"127.0.0.1:{node.port}")
@@ -37,7 +38,8 @@ def start_nginx(folder, port, nodes):
     return subprocess.Popen([NGINX, "-c", folder / "nginx.conf", "-e", folder / "error.log"])
 
 
-def attempt(send):
+def reply_if_up(send):
+    """The reply to `send()`, or None if the request met a node that is down."""
     with suppress(httpx.TransportError):
         reply = send()
         return reply if reply.status_code not in (502, 503) else None
@@ -45,6 +47,7 @@ def attempt(send):
 
 @pytest.fixture
 def cluster(postgres, tmp_path):
+    """A client of nginx, and the two gateways behind it."""
     if NGINX is None:
         pytest.skip("needs nginx")
     with ExitStack() as stack:
@@ -56,44 +59,48 @@ def cluster(postgres, tmp_path):
                 "deepseek": {"credentials": {"api_key": provider.key}, "endpoint": {"base_url": provider.url}}
             },
         }
-        nodes, port = [stack.enter_context(Gateway(config, tmp_path / name)) for name in "ab"], free_port()
+        nodes = [stack.enter_context(Gateway(config, tmp_path / name)) for name in "ab"]
+        port = free_port()
         stack.callback(stack.enter_context(start_nginx(tmp_path, port, nodes)).terminate)
-        front = Served(SimpleNamespace(url=f"http://127.0.0.1:{port}/v1"), {"deepseek": provider})
-        stack.enter_context(front.http)
-        assert eventually(lambda: attempt(lambda: front.http.get("/responses/none", headers=ANN)))
-        yield front, nodes
+        proxy = Served(SimpleNamespace(url=f"http://127.0.0.1:{port}/v1"), {"deepseek": provider})
+        stack.enter_context(proxy.http)
+        assert eventually(lambda: reply_if_up(lambda: proxy.http.get("/responses/none", headers=ANN)))
+        yield proxy, nodes
 
 
 def test_no_acknowledged_turn_is_lost_while_a_node_is_killed_and_restarted(cluster):
-    front, nodes = cluster
-    restart, made = threading.Timer(0.01, nodes[0].crash_and_restart), [None]
-    front.deepseek.script(*[Wire([chunk("stop", content="ok")])] * 1100)
+    proxy, nodes = cluster
+    restart = threading.Timer(0.01, nodes[0].crash_and_restart)
+    response_ids = [None]
+    proxy.deepseek.script(*[Wire([chunk("stop", content="ok")])] * 1100)
     for number in range(1000):
         if number == 300:
             restart.start()
         if number == 700:
             restart.join()
-            started_again_with = len(nodes[0].query("SELECT id FROM requests"))
-        turn = {"input": str(number), "previous_response_id": made[-1]}
-        made.append(eventually(lambda turn=turn: attempt(lambda: front.post(ANN, **turn))).json()["id"])
-        del front.deepseek.requests[:-1], front.deepseek.raw_requests[:-1]
-    said = [message["content"] for message in front.deepseek.requests[-1]["messages"] if message["role"] == "user"]
-    assert said == [str(number) for number in range(1000)]
-    assert {front.http.get(f"/responses/{each}", headers=ANN).status_code for each in made[1:]} == {200}
-    assert front.http.get(f"/responses/{made[-1]}", headers=BOB).status_code == 404
-    assert len(nodes[0].query("SELECT id FROM requests")) > started_again_with + 50
+            traced_at_restart = len(nodes[0].query("SELECT id FROM requests"))
+        turn = {"input": str(number), "previous_response_id": response_ids[-1]}
+        response_ids.append(eventually(lambda turn=turn: reply_if_up(lambda: proxy.post(ANN, **turn))).json()["id"])
+        del proxy.deepseek.requests[:-1], proxy.deepseek.raw_requests[:-1]
+    user_texts = [
+        message["content"] for message in proxy.deepseek.requests[-1]["messages"] if message["role"] == "user"
+    ]
+    assert user_texts == [str(number) for number in range(1000)]
+    assert {proxy.http.get(f"/responses/{stored}", headers=ANN).status_code for stored in response_ids[1:]} == {200}
+    assert proxy.http.get(f"/responses/{response_ids[-1]}", headers=BOB).status_code == 404
+    assert len(nodes[0].query("SELECT id FROM requests")) > traced_at_restart + 50
     assert len(nodes[1].query("SELECT id FROM requests")) > 450
 
 
-@pytest.mark.parametrize(("setup", "way_in"), [("custom", "http"), ("redirect", "websocket")])
-def test_real_codex_works_through_nginx_with_a_key(cluster, tmp_path, setup, way_in):
-    front, nodes = cluster
-    front.deepseek.script(Reply(calls=[Call("exec_command", {"cmd": "echo made > file"})]), Reply("Done."))
-    codex = Codex(front.gateway.url, setup, tmp_path, key=KEYS["bob"])
+@pytest.mark.parametrize(("setup", "front"), [("custom", "http"), ("redirect", "websocket")])
+def test_real_codex_works_through_nginx_with_a_key(cluster, tmp_path, setup, front):
+    proxy, nodes = cluster
+    proxy.deepseek.script(Reply(calls=[Call("exec_command", {"cmd": "echo made > file"})]), Reply("Done."))
+    codex = Codex(proxy.gateway.url, setup, tmp_path, key=KEYS["bob"])
     assert codex.run("Work.", "deepseek-v4-pro").answer == "Done."
     assert (codex.workspace / "file").read_text(encoding="utf-8") == "made\n"
-    served = "SELECT key_name, front FROM requests WHERE provider NOT NULL"
-    assert eventually(lambda: {row for node in nodes for row in node.query(served)}) == {("bob", way_in)}
+    sql = "SELECT key_name, front FROM requests WHERE provider NOT NULL"
+    assert eventually(lambda: {row for node in nodes for row in node.query(sql)}) == {("bob", front)}
 
 
 def test_an_outage_is_a_retryable_error_that_heals_and_spares_unstored_traffic(postgres, tmp_path):
@@ -103,7 +110,8 @@ def test_an_outage_is_a_retryable_error_that_heals_and_spares_unstored_traffic(p
         try:
             failed = served.post(previous_response_id=parent)
             assert served.post(store=False).status_code == 200
-            assert (served.post().status_code, len(served.deepseek.requests)) == (503, 2)
+            assert served.post().status_code == 503
+            assert len(served.deepseek.requests) == 2
         finally:
             postgres.start()
         assert (failed.status_code, failed.json()["error"]["code"]) == (503, "session_store_error")

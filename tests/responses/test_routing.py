@@ -1,3 +1,5 @@
+"""Which target a model name leads to, which names are refused, and which model a reply names."""
+
 import pytest
 
 from godex_py.codex.profile import CODEX
@@ -13,15 +15,16 @@ KEYS = {"DEEPSEEK_API_KEY": "k", "ZHIPU_API_KEY": "k"}
 
 
 def route(name, keys=KEYS, **aliases):
+    """The names of the targets, joined by spaces, and the number of decisions that were recorded."""
     config, decisions = Config(models=Models(aliases)), Decisions()
     targets = Router(config, load_providers(config, keys)).route(name, decisions)
     return " ".join(target.name for target in targets), len(decisions)
 
 
-def configured(*specs, **entries):
-    """Routes names under these providers, of which the first is the default."""
+def router_for(*specs, **entries):
+    """A function from a name to its first target, under these providers. The first provider is the default."""
     providers = {spec: {"credentials": {"api_key": "k"}} for spec in specs} | entries
-    config = Config(providers=providers, models=Models({"private": f"{[*providers][-1]}/some-model"}))
+    config = Config(providers=providers, models=Models({"private": f"{list(providers)[-1]}/some-model"}))
     router = Router(config, load_providers(config, {}))
     return lambda name: router.route(name, Decisions())[0].name
 
@@ -48,9 +51,9 @@ def test_short_names_of_a_backend_are_aliases_below_those_of_the_config():
     providers["deepseek"].aliases = {"big": "deepseek-v4-pro", "both": "deepseek-flash"}
     providers["zhipu"].aliases = {"fast": "glm-5.3-flash", "both": "glm-5.4"}
     router = Router(config, providers)
-    assert {
-        name: " ".join(t.model_id for t in router.route(name, Decisions())) for name in [*router.listing()][:4]
-    } == {
+    aliases = list(router.listing())[:4]
+    routed = {alias: " ".join(target.model_id for target in router.route(alias, Decisions())) for alias in aliases}
+    assert routed == {
         "fast": "glm-5.2",
         "chain": "deepseek-v4-pro glm-5.3-flash",
         "both": "glm-5.4",
@@ -59,12 +62,12 @@ def test_short_names_of_a_backend_are_aliases_below_those_of_the_config():
 
 
 def test_a_model_may_be_named_like_a_host():
-    assert configured("ollama")("qwen") == "ollama/qwen"
+    assert router_for("ollama")("qwen") == "ollama/qwen"
     with pytest.raises(GatewayError, match="write deepseek/ before it"):
         route("qwen/qwen3-coder")
 
 
-def test_the_star_alias_takes_every_name_that_no_provider_lists():
+def test_the_star_alias_serves_every_name_that_no_provider_lists():
     star = {"*": ["zhipu/glm-5.2", "deepseek/deepseek-flash"]}
     assert route("gpt-5.5", **star) == ("zhipu/glm-5.2 deepseek/deepseek-flash", 1)
     assert route("glm-5.3", **star) == ("zhipu/glm-5.3", 0)
@@ -79,7 +82,7 @@ def test_a_missing_provider_comes_with_the_way_to_configure_it(name, keys, advic
 
 
 @pytest.mark.parametrize(
-    ("name", "words"),
+    ("name", "message_part"),
     [
         ("MiniMax-M3", "is a model of minimax. The provider minimax is not configured. Set MINIMAX_API_KEY"),
         ("minimax-m9", "is a model of minimax"),
@@ -102,10 +105,10 @@ def test_a_missing_provider_comes_with_the_way_to_configure_it(name, keys, advic
         ("privat", "Did you mean private?"),
     ],
 )
-def test_a_name_that_is_meant_for_another_vendor_is_an_error(name, words):
+def test_a_name_that_is_meant_for_another_vendor_is_an_error(name, message_part):
     with pytest.raises(GatewayError) as refused:
-        configured("deepseek", "zhipu")(name)
-    assert words in refused.value.message
+        router_for("deepseek", "zhipu")(name)
+    assert message_part in refused.value.message
 
 
 @pytest.mark.parametrize(
@@ -123,29 +126,29 @@ def test_a_name_that_is_meant_for_another_vendor_is_an_error(name, words):
     ],
 )
 def test_an_unlisted_name_goes_as_it_is_to_the_provider_that_is_meant(specs, name, expected):
-    assert configured(*specs)(name) == expected
+    assert router_for(*specs)(name) == expected
 
 
 @pytest.mark.parametrize("name", ["deepseek-r1:8b", "llama3.3:70b", "gpt-oss:20b"])
 def test_a_name_with_a_tag_points_to_the_local_host(name):
     with pytest.raises(GatewayError, match="write ollama/ before it"):
-        configured("deepseek", "ollama")(name)
+        router_for("deepseek", "ollama")(name)
 
 
 def test_another_host_of_openais_api_is_not_taken_for_openai():
     entry = {"spec": "openai", "credentials": {"api_key": "k"}}
     other_host = entry | {"endpoint": {"base_url": "http://127.0.0.1:9"}}
-    assert configured("deepseek", other=other_host)("gpt-6-luna") == "deepseek/deepseek-v4-pro"
-    assert configured("deepseek", work=entry)("gpt-6-luna") == "work/gpt-6-luna"
+    assert router_for("deepseek", other=other_host)("gpt-6-luna") == "deepseek/deepseek-v4-pro"
+    assert router_for("deepseek", work=entry)("gpt-6-luna") == "work/gpt-6-luna"
 
 
 def test_a_default_model_counts_as_listed():
     relay = {"spec": "deepseek", "credentials": {"api_key": "k"}, "default_model": "kimi-k3"}
-    assert configured(relay=relay)("kimi-k3") == "relay/kimi-k3"
+    assert router_for(relay=relay)("kimi-k3") == "relay/kimi-k3"
 
 
 @pytest.mark.parametrize(
-    ("asked", "named"),
+    ("requested", "reported"),
     [
         ("gpt-6-luna", "deepseek/deepseek-v4-pro"),
         ("glm-5.3", "glm-5.3"),
@@ -153,10 +156,10 @@ def test_a_default_model_counts_as_listed():
         ("fast", "fast"),
     ],
 )
-def test_a_reply_names_the_model_that_answered_if_the_name_was_swapped(asked, named):
+def test_a_reply_names_the_model_that_answered_if_the_name_was_swapped(requested, reported):
     gateway = make_gateway(models=Models({"fast": "deepseek-flash"}))
-    played = play(chunk("stop", content="Hi."), model=asked, gateway=gateway)
-    assert {event["response"]["model"] for event in played.events if "response" in event} == {named}
+    played = play(chunk("stop", content="Hi."), model=requested, gateway=gateway)
+    assert {event["response"]["model"] for event in played.events if "response" in event} == {reported}
 
 
 def test_a_reply_names_the_fallback_that_answered():

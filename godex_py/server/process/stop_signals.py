@@ -11,17 +11,23 @@ _POLL_SECONDS = 0.05
 
 
 def termination_signals() -> list[signal.Signals]:
-    """SIGTERM, and SIGHUP, which a closing terminal sends. Under `nohup` that one is ignored, and stays so."""
+    """The signals besides SIGINT that stop the gateway: SIGTERM, and the SIGHUP that a closing terminal sends.
+
+    Under `nohup` SIGHUP is ignored, and it stays so.
+    """
     if sys.platform == "win32" or signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
         return [signal.SIGTERM]
     return [signal.SIGTERM, signal.SIGHUP]
 
 
 def when_parent_ends(parent: int, stop: Callable[[], None]) -> None:
-    """It watches instead of being told, as a killed parent can tell nobody."""
+    """Call `stop` from a background thread once the parent process, which has this id, has ended.
+
+    The thread watches the parent instead of waiting for a message, because a killed parent can send none.
+    """
 
     def watch() -> None:
-        if sys.platform == "win32":  # there a process keeps its parent's id for good
+        if sys.platform == "win32":  # there `getppid` gives the same id even after the parent has ended
             import _winapi
 
             _winapi.WaitForSingleObject(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent), _winapi.INFINITE)

@@ -1,4 +1,13 @@
-"""Uvicorn's WebSocket protocol, without the costs that ASGI puts on each message, and with a `ClientWatch`."""
+"""Uvicorn's WebSocket protocol, extended with batched writes, undecoded text messages and a `ClientWatch`.
+
+This subclasses uvicorn's internals, because the public interface, ASGI, cannot do these three things:
+
+- ASGI sends one message with each call, and uvicorn makes one write for each. A stream has a message for each token.
+- ASGI hands over a text message as `str`, and the gateway works on its bytes.
+- ASGI shows only whole messages, so an application cannot see that a client has stalled in the middle of one.
+
+Those internals can change with any release. For that reason pyproject.toml caps uvicorn's version.
+"""
 
 import struct
 from typing import Any
@@ -10,19 +19,21 @@ from godex_py.protocol.errors import GatewayError
 from godex_py.server.process.slow_clients import Awaited, WatchedProtocol
 from godex_py.trace.record import TraceRecord
 
-SEND_TEXTS = "websocket.send.texts"  # a message type of our own: `texts` holds UTF-8, and each is a frame
-_WHOLE_TEXT = 0x81
+# An ASGI message type of our own. Its `texts` is a list of UTF-8 byte strings, and each is sent as one text frame.
+SEND_TEXTS = "websocket.send.texts"
+_FINAL_TEXT_FRAME = 0x81  # a frame's first byte: the FIN bit, and the opcode for text
 
 
 class BatchingProtocol(WatchedProtocol, WebSocketsSansIOProtocol):
     """One WebSocket connection, which can send many frames in one write."""
 
     def awaited(self) -> Awaited | None:
-        """Only the rest of a message that has begun. Between messages a client may be silent for any time."""
+        """The gateway waits only for the rest of a message that has begun. Between messages a client may be silent."""
         is_within_message = self.frames or self.conn.reader.buffer
         return "upload" if is_within_message and not self.read_paused else None
 
     def refuse(self, error: GatewayError, record: TraceRecord) -> None:
+        """Close the connection of a stalled upload, with the reason in the close frame."""
         self.conn.fail(CloseCode.POLICY_VIOLATION, f"The upload outlasted server.client_seconds (request {record.id}).")
         self.close_sent = True
         self.frames = []
@@ -30,26 +41,29 @@ class BatchingProtocol(WatchedProtocol, WebSocketsSansIOProtocol):
         self.transport.close()
 
     def send_receive_event_to_app(self) -> None:
+        """Uvicorn calls this once a message is whole, so the next message gets a time limit of its own."""
         self.watch.restart_receiving()
         super().send_receive_event_to_app()
 
     def handle_text(self, event: Frame) -> None:
-        """A request stays in bytes. Decoding it, only to encode it again, would cost more than the rest of a turn."""
+        """Keep a request in bytes. Decoding it, only to encode it again, would cost more than the rest of a turn."""
         self.handle_bytes(event)
 
     async def send(self, message: Any) -> None:
+        """ASGI's `send`, which also accepts a `SEND_TEXTS` message."""
         if message["type"] != SEND_TEXTS:
             await super().send(message)
             return
         await self.writable.wait()
         if self.close_sent or self.transport.is_closing():
             raise ConnectionResetError
-        self.transport.write(b"".join([_header(len(text)) + text for text in message["texts"]]))
+        self.transport.write(b"".join([_frame_header(len(text)) + text for text in message["texts"]]))
 
 
-def _header(length: int) -> bytes:
+def _frame_header(length: int) -> bytes:
+    """The header of an unmasked text frame. In its second byte, 126 and 127 announce a 16-bit and a 64-bit length."""
     if length < 126:
-        return struct.pack("!BB", _WHOLE_TEXT, length)
+        return struct.pack("!BB", _FINAL_TEXT_FRAME, length)
     if length < 2**16:
-        return struct.pack("!BBH", _WHOLE_TEXT, 126, length)
-    return struct.pack("!BBQ", _WHOLE_TEXT, 127, length)
+        return struct.pack("!BBH", _FINAL_TEXT_FRAME, 126, length)
+    return struct.pack("!BBQ", _FINAL_TEXT_FRAME, 127, length)

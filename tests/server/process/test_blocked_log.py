@@ -1,4 +1,4 @@
-"""A stopped terminal, or a pipe that nobody reads, stops no request, no start and no end."""
+"""A stopped terminal, or a pipe that nobody reads, blocks neither a request nor the gateway's start or end."""
 
 import json
 import os
@@ -24,7 +24,7 @@ LONG_LINES = {"logging": {"format": "json", "node": "n" * 3000}}  # so that few 
 
 @contextmanager
 def gateway_writing_to(descriptor, home, **config):
-    """A client of a gateway, and its process. It takes over this descriptor for both its output streams."""
+    """Run a gateway that takes over this descriptor for both output streams. Yields a client and the process."""
     (home / "godex.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
     port = free_port()
     command = [sys.executable, "-m", "godex_py", "serve", "--port", str(port)]
@@ -55,6 +55,7 @@ def lost_lines(client):
 
 
 def full_pipe():
+    """The two ends of a pipe in which the next write blocks."""
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     with suppress(BlockingIOError):
@@ -65,6 +66,7 @@ def full_pipe():
 
 
 def stopped_terminal():
+    """The two ends of a terminal whose output is stopped."""
     import termios
 
     screen, terminal = os.openpty()
@@ -82,9 +84,9 @@ def read_all(reader):
 def test_the_gateway_starts_serves_and_ends_while_its_output_is_blocked(tmp_path, blocked, stop, workers):
     reader, writer = blocked()
     with gateway_writing_to(writer, tmp_path, server={"workers": workers}) as (client, process):
-        with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=20) as link:
-            link.sendall(b"This is no HTTP, and uvicorn logs that.\r\n\r\n")
-            assert link.recv(100).startswith(b"HTTP/1.1 400")
+        with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=20) as connection:
+            connection.sendall(b"This is no HTTP, and uvicorn logs that.\r\n\r\n")
+            assert connection.recv(100).startswith(b"HTTP/1.1 400")
         log_a_line(client)
         process.send_signal(stop)
         process.wait(20)
@@ -134,9 +136,9 @@ def test_warnings_and_tracebacks_go_through_the_queue_too():
 import threading, warnings
 from godex_py.cli.log import start_logging
 from godex_py.config import Logging, Server
-from godex_py.responses.state.counters import Tally
+from godex_py.responses.state.counters import Counters
 
-start_logging(Logging(), Tally(Server()))
+start_logging(Logging(), Counters(Server()))
 warnings.warn("from a library")
 thread = threading.Thread(target=lambda: 1 / 0)
 thread.start()

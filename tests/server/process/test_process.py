@@ -1,4 +1,4 @@
-"""What befalls the gateway's own process: a suspension, a hang-up, no files left, and a disk that does not answer."""
+"""Trouble in the gateway's own process: a suspension, a hang-up, too many open files, and a disk that is stuck."""
 
 import json
 import os
@@ -23,14 +23,14 @@ from tests.support.served import CODEX, eventually
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and named pipes")
 
-OPENING = b"HTTP/1.1 200 OK\r\n\r\n" + chunk(content="Hal")
-CHUNKED_OPENING = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
+STREAM_START = b"HTTP/1.1 200 OK\r\n\r\n" + chunk(content="Hal")
+CHUNKED_HEADERS = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
 LIMITS = {"header_seconds": 1, "stall_seconds": 1.5, "retries": 0}
 
 
 @contextmanager
 def suspended(gateway):
-    """For longer than any of these tests' limits."""
+    """Suspend the gateway's process, for longer than any limit in these tests."""
     gateway.process.send_signal(signal.SIGSTOP)
     try:
         yield
@@ -39,8 +39,8 @@ def suspended(gateway):
         gateway.process.send_signal(signal.SIGCONT)
 
 
-def outcome_across_a_suspension(tmp_path, before, meanwhile):
-    """The host does one thing before the gateway is suspended, and the other while it is."""
+def response_across_a_suspension(tmp_path, before, meanwhile):
+    """The final response, if the host does one thing before the gateway is suspended and another while it is."""
     is_suspended = threading.Event()
     host = RawHost(steps(before, is_suspended, meanwhile))
     with gateway_on(host, tmp_path, upstream=LIMITS) as served, ThreadPoolExecutor() as client:
@@ -56,20 +56,25 @@ def outcome_across_a_suspension(tmp_path, before, meanwhile):
 
 @pytest.mark.parametrize(
     ("before", "meanwhile"),
-    [(b"", send_reply), (OPENING, steps(chunk("stop", content="f"), hang_up))],
+    [(b"", send_reply), (STREAM_START, steps(chunk("stop", content="f"), hang_up))],
     ids=["before the headers", "within the stream"],
 )
 def test_a_reply_that_arrived_during_a_suspension_is_read(tmp_path, before, meanwhile):
-    assert outcome_across_a_suspension(tmp_path, before, meanwhile)["status"] == "completed"
+    assert response_across_a_suspension(tmp_path, before, meanwhile)["status"] == "completed"
 
 
 @pytest.mark.parametrize(
     ("before", "meanwhile"),
-    [(b"", hang_up), (CHUNKED_OPENING, hang_up), (OPENING, steps(chunk(content="f"), hang_up)), (OPENING, b"")],
+    [
+        (b"", hang_up),
+        (CHUNKED_HEADERS, hang_up),
+        (STREAM_START, steps(chunk(content="f"), hang_up)),
+        (STREAM_START, b""),
+    ],
     ids=["closed before the headers", "broken", "ended early", "silent"],
 )
-def test_a_link_that_was_lost_during_a_suspension_is_not_blamed_on_the_provider(tmp_path, before, meanwhile):
-    error = outcome_across_a_suspension(tmp_path, before, meanwhile)["error"]
+def test_a_connection_that_was_lost_during_a_suspension_is_not_blamed_on_the_provider(tmp_path, before, meanwhile):
+    error = response_across_a_suspension(tmp_path, before, meanwhile)["error"]
     assert error["message"].startswith("The gateway was suspended for ")
     assert error["code"] == "server_error"  # one that Codex retries
 
@@ -135,7 +140,7 @@ def test_under_nohup_a_hang_up_is_ignored(tmp_path, workers):
 
 
 def hang_up_on(gateway):
-    """A closing terminal signals every process of the job."""
+    """Send SIGHUP to every process of the gateway, as a closing terminal does."""
     parent = psutil.Process(gateway.process.pid)
     for process in (parent, *parent.children()):
         process.send_signal(signal.SIGHUP)
@@ -157,7 +162,7 @@ def test_too_many_open_files_is_named_with_its_fix(tmp_path):
 def test_a_list_of_models_on_a_stuck_disk_stops_nothing(tmp_path):
     os.mkfifo(tmp_path / "models.json")  # opening it blocks for good
     listing = json.dumps({"data": [{"id": "brand-new"}]}).encode()
-    with gateway_on(RawHost(lambda link: send_reply(link, body=listing)), tmp_path) as served:
+    with gateway_on(RawHost(lambda connection: send_reply(connection, body=listing)), tmp_path) as served:
         assert eventually(lambda: "deepseek/brand-new" in served.http.get("/models", timeout=5).text)
         assert served.post().status_code == 200
 

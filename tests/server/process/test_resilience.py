@@ -20,16 +20,16 @@ from tests.support.served import CODEX, Served, Socket, eventually, serving
 from tests.support.simulator import Failure, Wire
 
 
-def nested(levels):
+def nested_lists(levels):
     return json.loads("[" * levels + "]" * levels)
 
 
 @pytest.mark.parametrize(
     "request_with",
     [
-        lambda levels: {"metadata": {"a": nested(levels - 2)}},
-        lambda levels: {"input": [out("a", nested(levels - 3))]},
-        lambda levels: {"tools": [function("f", parameters={"default": nested(levels - 4)})]},
+        lambda levels: {"metadata": {"a": nested_lists(levels - 2)}},
+        lambda levels: {"input": [out("a", nested_lists(levels - 3))]},
+        lambda levels: {"tools": [function("f", parameters={"default": nested_lists(levels - 4)})]},
     ],
 )
 def test_the_depth_limit_is_exact(served, request_with):
@@ -92,11 +92,11 @@ def test_text_from_a_client_or_a_provider_cannot_control_the_terminal(served):
     assert "\x1b" in served.post().json()["error"]["message"]
     reply = served.post(model="a\x1b[2J\nforged line\x9b")
     assert eventually(lambda: reply.headers["x-request-id"] in served.gateway.output())
-    of_provider, of_client = served.gateway.output().split("\n")[-3:-1]
-    assert "owned" in of_provider
-    assert of_provider.isprintable()
-    assert reply.headers["x-request-id"] in of_client
-    assert of_client.isprintable()
+    provider_line, client_line = served.gateway.output().split("\n")[-3:-1]
+    assert "owned" in provider_line
+    assert provider_line.isprintable()
+    assert reply.headers["x-request-id"] in client_line
+    assert client_line.isprintable()
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
@@ -112,10 +112,10 @@ def test_a_stop_lets_streams_end_within_the_grace_period_and_fails_the_rest_clea
         replies = [served.http.send(request, stream=True) for _ in range(2)]
         served.gateway.process.send_signal(getattr(signal, stop))
         with websocket.link:
-            endings = [websocket.outcome(), *(read_stream(reply.read())[-1]["response"] for reply in replies)]
+            responses = [websocket.outcome(), *(read_stream(reply.read())[-1]["response"] for reply in replies)]
         served.gateway.process.wait(20)
-    assert [ending["status"] for ending in endings] == ["failed", "failed", "completed"]
-    assert "shutting down" in endings[0]["error"]["message"]
+    assert [response["status"] for response in responses] == ["failed", "failed", "completed"]
+    assert "shutting down" in responses[0]["error"]["message"]
     assert served.gateway.query("SELECT status FROM requests ORDER BY started_at") == [
         ("failed",),
         ("failed",),
@@ -139,37 +139,41 @@ def test_a_frame_past_the_size_limit_is_refused_by_name_and_traced(tmp_path):
 
 
 def answering_once(reply):
-    """A loopback port that answers one request with these bytes, and the head of the request that it got."""
-    listener, heard = socket.create_server(("127.0.0.1", 0)), []
+    """Answer one request on loopback with these parts. Returns the port, and a list that gets the request's head."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    received = []
 
     def answer():
-        with listener, listener.accept()[0] as link:
-            heard.append(link.recv(65_536))
+        with listener, listener.accept()[0] as connection:
+            received.append(connection.recv(65_536))
             for part in reply:
-                link.sendall(part)
+                connection.sendall(part)
                 time.sleep(0.1)
-            while link.recv(65_536):
+            while connection.recv(65_536):
                 pass
 
     threading.Thread(target=answer, daemon=True).start()
-    return listener.getsockname()[1], heard
+    return listener.getsockname()[1], received
 
 
 def test_a_proxy_gets_its_password_and_nobody_else_does(tmp_path):
-    port, heard = answering_once([b"HTTP/1.1 407 No\r\ncontent-length: 0\r\n\r\n"])
+    port, received = answering_once([b"HTTP/1.1 407 No\r\ncontent-length: 0\r\n\r\n"])
     config = {"providers": {"deepseek": {"endpoint": {"base_url": "https://provider.invalid"}}}}
     with Gateway(config, tmp_path, {"HTTPS_PROXY": f"http://me:pw@127.0.0.1:{port}"}) as gateway:
         message = Served(gateway, {"deepseek": None}).post(CODEX).json()["error"]["message"]
-    assert heard[0].startswith(b"CONNECT provider.invalid:443")
-    assert b"Basic bWU6cHc=" in heard[0]
+    assert received[0].startswith(b"CONNECT provider.invalid:443")
+    assert b"Basic bWU6cHc=" in received[0]
     assert "the proxy answered 407" in message
     assert "pw" not in message + gateway.output()
 
 
 def test_a_reply_that_stops_being_http_fails_without_waiting_for_the_stall_limit(tmp_path):
-    word = chunk(content="Hal")
+    text_chunk = chunk(content="Hal")
     port, _ = answering_once(
-        [b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n%x\r\n%b\r\n" % (len(word), word), b"zz\r\n"]
+        [
+            b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n%x\r\n%b\r\n" % (len(text_chunk), text_chunk),
+            b"zz\r\n",
+        ]
     )
     with Gateway(
         {"providers": {"deepseek": {"endpoint": {"base_url": f"http://127.0.0.1:{port}"}}}}, tmp_path

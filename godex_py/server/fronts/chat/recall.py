@@ -1,8 +1,8 @@
-"""Remembers a reply's `reasoning_details` for clients that do not send them back.
+"""Remembers a reply's layout (see `details`) for clients that do not send its `reasoning_details` back.
 
 Most clients rebuild a message from its content and calls alone, and a tool loop needs its signatures. Call ids cannot
-tell replies apart, as some hosts number their calls from zero each time. So a reply is known by all that the client
-has of it, and by the whole conversation before it.
+tell replies apart, as some hosts number their calls from zero each time. So a reply is recognised by all that the
+client has of it, and by the whole conversation before it.
 """
 
 import msgspec
@@ -14,70 +14,73 @@ from godex_py.server.fronts.chat.details import Item, Step, decode_layout
 from godex_py.util.cache import BoundedCache
 from godex_py.util.digests import digest
 
-Recalls = dict[bytes, bytes]  # what the memory answered for each reply that it was asked about
+# The look-ups that a translation has relied on: for the key of each reply, the encoded layout that the memory had.
+RecalledLayouts = dict[bytes, bytes]
 
-_NOTHING, _AMBIGUOUS = b"[]", b"ambiguous"
-_ENTRY_BYTES = 300
+_EMPTY_LAYOUT = b"[]"
+_AMBIGUOUS = b"ambiguous"  # takes the place of a layout when replies with different layouts have the same key
+_ENTRY_OVERHEAD_BYTES = 300
 _SUBJECT = "messages.reasoning_details"
 
 
 class SeenReply(Struct):
-    """A reply with calls as its client has it, after the conversation with this digest."""
+    """What a client has of a reply with tool calls, even if it keeps no `reasoning_details`."""
 
-    conversation: bytes
+    conversation: bytes  # the digest of the messages before the reply
     text: str
     reasoning: str
     calls: list[tuple[str, str, str]]  # the id, name and arguments of each
 
     def key(self) -> bytes:
-        """It ignores what clients change in passing: space around a text, and the layout of JSON."""
-        calls = [(call_id, name, _canonical(arguments)) for call_id, name, arguments in self.calls]
-        said = msgspec.json.encode([self.text.strip(), self.reasoning.strip(), calls])
-        return digest(self.conversation + said)
+        """The reply's digest. It ignores what clients tend to change: space around a text, and JSON's formatting."""
+        calls = [(call_id, name, _canonical_json(arguments)) for call_id, name, arguments in self.calls]
+        encoded = msgspec.json.encode([self.text.strip(), self.reasoning.strip(), calls])
+        return digest(self.conversation + encoded)
 
 
 class ReplyMemory:
-    """One API key's view of the remembered layouts."""
+    """The remembered layouts of one owner's replies. It is a view of a cache that the whole gateway shares."""
 
     def __init__(self, layouts: BoundedCache[bytes, bytes], owner: str) -> None:
         self.owner = owner
         self._layouts = layouts
 
     def remember(self, reply: SeenReply, layout: list[Step]) -> None:
-        """Note a reply, even if its layout is empty: it must not be taken for a later one."""
-        data = msgspec.json.encode(layout)
+        """Store a reply's layout. An empty one is stored too, or the reply could be mistaken for a later one."""
+        encoded = msgspec.json.encode(layout)
         without_reasoning = msgspec.structs.replace(reply, reasoning="")  # as many clients send it back
         for key in {reply.key(), without_reasoning.key()}:
             # Of two replies that look the same, nobody can tell which one a client goes on from.
-            kept = data if self._layouts.get(self.owner, key) in (None, data) else _AMBIGUOUS
-            self._layouts.put(self.owner, key, kept, len(kept) + _ENTRY_BYTES)
+            earlier = self._layouts.get(self.owner, key)
+            value = encoded if earlier in (None, encoded) else _AMBIGUOUS
+            self._layouts.put(self.owner, key, value, len(value) + _ENTRY_OVERHEAD_BYTES)
 
-    def recall(self, reply: SeenReply, recalls: Recalls, decisions: Decisions) -> list[Step]:
-        """The layout of that reply, or an empty one. The answer is added to `recalls`."""
+    def recall(self, reply: SeenReply, recalled: RecalledLayouts, decisions: Decisions) -> list[Step]:
+        """The reply's layout, which is empty if it is unknown or ambiguous. The look-up is noted in `recalled`."""
         key = reply.key()
-        data = recalls[key] = self._data(key)
-        if data == _AMBIGUOUS:
+        encoded = recalled[key] = self._look_up(key)
+        if encoded == _AMBIGUOUS:
             decisions.dropped(_SUBJECT, "they did not come back, and several replies look like that turn")
             return []
-        if data != _NOTHING:
+        if encoded != _EMPTY_LAYOUT:
             decisions.repaired(_SUBJECT, "they did not come back with a turn's calls, so they are recalled")
-        return decode_layout(data)
+        return decode_layout(encoded)
 
-    def still_holds(self, recalls: Recalls) -> bool:
-        """Whether a cached transcript that was built on these answers is still right."""
-        return all(self._data(key) == data for key, data in recalls.items())
+    def would_recall_again(self, recalled: RecalledLayouts) -> bool:
+        """Whether these look-ups still give the same layouts, so that a translation built on them can be reused."""
+        return all(self._look_up(key) == encoded for key, encoded in recalled.items())
 
-    def _data(self, key: bytes) -> bytes:
-        return self._layouts.get(self.owner, key) or _NOTHING
+    def _look_up(self, key: bytes) -> bytes:
+        return self._layouts.get(self.owner, key) or _EMPTY_LAYOUT
 
 
-def conversation_with(conversation: bytes, items: list[Item]) -> bytes:
+def extend_conversation_digest(conversation: bytes, items: list[Item]) -> bytes:
     """The digest of a conversation once these items have been added to it."""
-    return digest(conversation + msgspec.json.encode([*map(_words, items)]))
+    return digest(conversation + msgspec.json.encode(list(map(_with_plain_text, items))))
 
 
-def _words(item: Item) -> Item:
-    """The item with one text part as plain text. Clients switch between the two when they move a cache mark."""
+def _with_plain_text(item: Item) -> Item:
+    """The item with a single text part as a plain string. Clients switch between the two to move a cache mark."""
     for field in ("content", "output"):
         match item.get(field):
             case [{"text": text}]:
@@ -85,7 +88,8 @@ def _words(item: Item) -> Item:
     return item
 
 
-def _canonical(arguments: str) -> str:
+def _canonical_json(arguments: str) -> str:
+    """The arguments with sorted keys and no white space, or unchanged if they are not JSON."""
     try:
         return msgspec.json.encode(msgspec.json.decode(arguments), order="sorted").decode()
     except JSON_ERRORS:

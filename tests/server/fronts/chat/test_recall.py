@@ -31,28 +31,31 @@ def ask(served, messages):
 
 
 def tool_step(served, messages, *replies):
-    """The messages, then the model's call as clients rebuild it, and its result."""
+    """Run one step. Returns the messages, then the model's call as clients rebuild it, and then its result."""
     served.deepseek.script(*replies)
-    said = ask(served, messages).json()["choices"][0]["message"]
-    rebuilt = {name: said[name] for name in ("role", "content", "reasoning_content", "tool_calls")}
-    return [*messages, rebuilt, {"role": "tool", "tool_call_id": said["tool_calls"][0]["id"], "content": "ok"}]
+    message = ask(served, messages).json()["choices"][0]["message"]
+    rebuilt = {name: message[name] for name in ("role", "content", "reasoning_content", "tool_calls")}
+    return [*messages, rebuilt, {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": "ok"}]
 
 
-def searching(thought):
-    return Reply(reasoning=thought, calls=[Call("web_search", {"query": "tides"})]), Reply("", "Save it.", [SAVE])
+def search_then_save(reasoning):
+    """Two upstream replies that the gateway joins into one, which only a layout can restore."""
+    return Reply(reasoning=reasoning, calls=[Call("web_search", {"query": "tides"})]), Reply("", "Save it.", [SAVE])
 
 
-def opening(system="Be brief."):
+def first_messages(system="Be brief."):
+    """The start of a conversation that no other test has."""
     return [{"role": "system", "content": system}, {"role": "user", "content": f"Save the tides for {uuid4()}."}]
 
 
 def next_prompt(served, messages):
+    """The upstream request that these messages lead to, as JSON text."""
     ask(served, messages)
     return json.dumps(served.deepseek.requests[-1])
 
 
 def test_a_turn_is_recalled_whole_as_a_recorded_decision(served):
-    reply = ask(served, tool_step(served, opening(), *searching("Look it up.")))
+    reply = ask(served, tool_step(served, first_messages(), *search_then_save("Look it up.")))
     assert FOUND in json.dumps(served.deepseek.requests[-1])
     decisions = served.traced(reply, "SELECT subject, action FROM decisions WHERE request_id = ?")
     assert ("messages.reasoning_details", "repaired") in decisions
@@ -61,17 +64,17 @@ def test_a_turn_is_recalled_whole_as_a_recorded_decision(served):
 @pytest.mark.parametrize("other", ["another question", "another system prompt", "the very same messages"])
 @pytest.mark.parametrize("searcher_is_first", [True, False])
 def test_nothing_crosses_to_another_conversation_with_the_same_call_id(served, other, searcher_is_first):
-    theirs = opening()
+    theirs = first_messages()
     mine = {
-        "another question": opening(),
-        "another system prompt": [opening("Be kind.")[0], theirs[1]],
+        "another question": first_messages(),
+        "another system prompt": [first_messages("Be kind.")[0], theirs[1]],
         "the very same messages": theirs,
     }[other]
     if searcher_is_first:
-        tool_step(served, theirs, *searching("Their secret."))
+        tool_step(served, theirs, *search_then_save("Their secret."))
     mine = tool_step(served, mine, Reply("", "My own thought.", [SAVE]))
     if not searcher_is_first:
-        tool_step(served, theirs, *searching("Their secret."))
+        tool_step(served, theirs, *search_then_save("Their secret."))
     prompt = next_prompt(served, mine)
     assert "My own thought." in prompt
     assert "Their secret." not in prompt
@@ -79,16 +82,16 @@ def test_nothing_crosses_to_another_conversation_with_the_same_call_id(served, o
 
 
 def test_a_reply_from_another_gateway_to_the_same_messages_is_not_taken_for_ours(served):
-    *messages, theirs, result = tool_step(served, opening(), *searching("Their secret."))
+    *messages, theirs, result = tool_step(served, first_messages(), *search_then_save("Their secret."))
     call = theirs["tool_calls"][0] | {"function": {"name": "save", "arguments": '{"mine": 1}'}}
     assert FOUND not in next_prompt(served, [*messages, {"role": "assistant", "tool_calls": [call]}, result])
     assert FOUND not in next_prompt(served, [*messages, theirs | {"reasoning_content": "My own thought."}, result])
 
 
 def test_a_reply_that_was_asked_for_twice_is_told_from_the_first_by_its_reasoning(served):
-    messages = opening()
-    tool_step(served, messages, *searching("First try."))
-    *_, second, result = tool_step(served, messages, *searching("Second try."))
+    messages = first_messages()
+    tool_step(served, messages, *search_then_save("First try."))
+    *_, second, result = tool_step(served, messages, *search_then_save("Second try."))
     prompt = next_prompt(served, [*messages, second, result])
     assert FOUND in prompt
     assert "First try." not in prompt
@@ -98,22 +101,24 @@ def test_a_reply_that_was_asked_for_twice_is_told_from_the_first_by_its_reasonin
 
 
 def test_arguments_that_the_client_has_encoded_anew_are_the_same_call(served):
-    search, _ = searching("Look it up.")
-    *messages, said, result = tool_step(served, opening(), search, Reply("", "Save.", [Call("save", '{"a":1,"b":2}')]))
-    said["tool_calls"][0]["function"]["arguments"] = '{"b": 2, "a": 1}'
-    assert FOUND in next_prompt(served, [*messages, said, result])
+    search, _ = search_then_save("Look it up.")
+    *messages, message, result = tool_step(
+        served, first_messages(), search, Reply("", "Save.", [Call("save", '{"a":1,"b":2}')])
+    )
+    message["tool_calls"][0]["function"]["arguments"] = '{"b": 2, "a": 1}'
+    assert FOUND in next_prompt(served, [*messages, message, result])
 
 
 def test_each_step_of_one_conversation_keeps_its_own_reasoning(served):
-    messages = tool_step(served, opening(), *searching("First look."))
-    messages = tool_step(served, messages, *searching("Second look."))
+    messages = tool_step(served, first_messages(), *search_then_save("First look."))
+    messages = tool_step(served, messages, *search_then_save("Second look."))
     prompt = next_prompt(served, messages)
     assert prompt.index("First look.") < prompt.index("Second look.")
     assert prompt.count(FOUND) == 2
 
 
 def test_a_cache_mark_that_has_moved_on_is_no_other_conversation(served):
-    system, question = opening()
+    system, question = first_messages()
     part = {"type": "text", "text": question["content"], "cache_control": {"type": "ephemeral"}}
-    messages = tool_step(served, [system, question | {"content": [part]}], *searching("Look it up."))
+    messages = tool_step(served, [system, question | {"content": [part]}], *search_then_save("Look it up."))
     assert FOUND in next_prompt(served, [system, question, *messages[2:]])
