@@ -13,7 +13,7 @@ from bench.rig import Rig, running_rig
 from tests.support.items import user
 
 ITEM_BYTES = 4000
-PATIENCE_SECONDS = 60
+TRACE_TIMEOUT_SECONDS = 60
 LACKING_A_BODY = """
     SELECT id FROM requests
     WHERE (SELECT count(*) FROM body_frames WHERE request_id = id AND side != 'restored')
@@ -26,7 +26,7 @@ LACKING_ITS_END = """
 
 @dataclass
 class Burst:
-    """So many clients send their turns at the same time. Small requests go on beside them."""
+    """A number of clients that send large turns at the same time. Small requests go on beside them."""
 
     clients: int
     megabytes: float
@@ -41,9 +41,11 @@ ALL = [*QUICK, Burst(40, 2.4, turns=10), Burst(100, 2.4), Burst(4, 66, turns=2)]
 
 
 class BurstRig(Rig):
+    """A rig that notes the digest of every body sent, so that the trace's bodies can be checked against them."""
+
     def __init__(self):
         self.digests = {"client": set(), "upstream": set()}
-        self.most_memory = 0
+        self.peak_memory = 0
 
     async def answer(self, request):
         self.digests["upstream"].add(xxh3_128_digest(await request.read()))
@@ -61,7 +63,7 @@ class BurstRig(Rig):
     async def small_turns(self):
         gateway = psutil.Process(self.gateway.process.pid)
         while True:
-            self.most_memory = max(self.most_memory, gateway.memory_info().rss)
+            self.peak_memory = max(self.peak_memory, gateway.memory_info().rss)
             with anyio.CancelScope(shield=True):
                 await self.send(request_of(compact(user(f"Small {len(self.digests['client'])}."))))
             await anyio.sleep(0.02)
@@ -77,8 +79,9 @@ class BurstRig(Rig):
             beside.cancel_scope.cancel()
 
     async def audit(self):
+        """Wait until the trace has every request, and return what it lacks or has wrong."""
         ended = "SELECT count(*) FROM requests WHERE status = 'completed'"
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TRACE_TIMEOUT_SECONDS
         while self.gateway.query(ended) != [(len(self.digests["client"]),)]:
             if time.monotonic() > deadline:
                 return ["the trace lacks requests"]
@@ -101,11 +104,12 @@ def item(client, number):
 
 
 def request_of(items):
-    """Spelled as the trace gives a client's body back, so that the two can be compared as bytes."""
+    """A request, encoded as the trace gives a client's body back, so that the two can be compared as bytes."""
     return b'{"input":[%b],"stream":true,"store":false}' % items
 
 
 async def missing_from_trace(rig):
+    """Descriptions of the rows, bodies and terminal events that the trace lacks."""
     problems = []
     async with rig.http.get(rig.gateway.url.replace("/v1", "/health")) as health:
         if lost := (await health.json())["trace"]["lost_rows"]:
@@ -117,14 +121,14 @@ async def missing_from_trace(rig):
 
 
 async def run(bursts):
-    """Each burst meets a gateway of its own. Returns the problems."""
+    """Run each burst against a gateway of its own, and return the problems."""
     problems = []
     for burst in bursts:
         async with running_rig(BurstRig()) as rig:
             start = time.monotonic()
             await rig.play(burst)
             print(
-                f"Burst of {burst}: {time.monotonic() - start:.1f} s, {rig.most_memory / 1e6:.0f} MB of memory at most"
+                f"Burst of {burst}: {time.monotonic() - start:.1f} s, {rig.peak_memory / 1e6:.0f} MB of memory at most"
             )
             problems += [f"{burst}: {problem}" for problem in await rig.audit()]
     return problems

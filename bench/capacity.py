@@ -16,7 +16,9 @@ from tests.support.items import chunk
 SECONDS = 10
 
 
-class Paced(Rig):
+class PacedRig(Rig):
+    """A rig whose provider streams `rate` tokens a second."""
+
     def __init__(self, rate):
         self.rate = rate
 
@@ -36,7 +38,7 @@ async def main(streams=100, rate=30):
     print("| Request | Streams | CPU µs a token | Memory kB a stream | Trace kB a request | Seconds |")
     print("|---|---|---|---|---|---|")
     for label, rounds in (("short", 0), ("a new 350 kB thread", 100)):
-        async with running_rig(Paced(rate)) as rig:
+        async with running_rig(PacedRig(rate)) as rig:
             process = psutil.Process(rig.gateway.process.pid)
             request = {"stream": True, "store": False}
             bodies = [

@@ -17,6 +17,7 @@ def prose(words):
 
 
 def rounds(count):
+    """A history of one user message and this many rounds of reasoning, a call and its result."""
     items = [user(prose(20))]
     for _ in range(count):
         call_id = f"call_{rng.getrandbits(64):x}"
@@ -93,13 +94,14 @@ def schema_check(entries):
 
 
 def agent_turns(count):
-    """A growing thread with its tools and instructions."""
+    """The requests of a growing thread, with an agent's tools and instructions."""
     fixed = {"instructions": prose(3000), "tools": [function(f"t{n}", description=prose(80)) for n in range(19)]}
     fixed["tools"].append(function("shell"))
     return [fixed | request for request in growing_thread(count)[0]]
 
 
 def as_chat(request):
+    """One of the requests of `agent_turns`, in Chat Completions form."""
     messages = [{"role": "system", "content": request["instructions"]}, {"role": "user", "content": "Go."}]
     items = request["input"]
     for reasoning, called, result in zip(items[1::3], items[2::3], items[3::3], strict=True):
@@ -112,12 +114,13 @@ def as_chat(request):
 
 
 def reply_in(api, tokens):
+    """A streamed reply of this many tokens, in the given upstream API."""
     words = [prose(1) + "." for _ in range(tokens)]
     if api == "chat":
         return b"".join(chunk(content=word) for word in words) + chunk("stop")
     if api == "anthropic":
         events = [
-            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": w}} for w in words
+            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": word}} for word in words
         ]
         events.append({"type": "message_delta", "delta": {"stop_reason": "end_turn"}})
     elif api == "gemini":

@@ -22,14 +22,19 @@ SHORT_REPLY = chunk("stop", content="Done.")
 
 @dataclass
 class Figures:
+    """The cost of one request."""
+
     total_ms: float  # median
     cpu_ms: float  # mean, with the trace's background work
 
 
 class Rig:
+    """The client and the provider on either side of a gateway. `running_rig` gives it `gateway` and `http`."""
+
     reply = SHORT_REPLY
 
     async def answer(self, request):
+        """The provider's handler for every request. Subclasses override it."""
         await request.read()
         return web.Response(body=self.reply, content_type="text/event-stream")
 
@@ -44,18 +49,20 @@ class Rig:
         return content
 
     async def ask(self, socket, frame):
+        """Run one turn over a WebSocket."""
         await socket.send_frame(frame, aiohttp.WSMsgType.TEXT)
         while not (event := await socket.receive_str()).startswith('{"type":"response.completed"'):
             if event.startswith(('{"type":"error"', '{"type":"response.failed"')):
                 raise SystemExit(f"a request failed: {event[:400]}")
 
     async def measure(self, requests, reply=SHORT_REPLY, front="http"):
+        """Send the requests one after another, with the provider giving this reply to each, and time them."""
         self.reply, times = reply, []
         framing = {"type": "response.create"} if front == "websocket" else {}
         bodies = [json.dumps(framing | request, ensure_ascii=False).encode() for request in requests]
         async with self.http.ws_connect(f"{self.gateway.url}/responses", max_msg_size=0) as socket:
-            ways = {"http": self.post, "chat": partial(self.post, path="/chat/completions")}
-            send, before = ways.get(front, partial(self.ask, socket)), self.cpu_seconds()
+            senders = {"http": self.post, "chat": partial(self.post, path="/chat/completions")}
+            send, before = senders.get(front, partial(self.ask, socket)), self.cpu_seconds()
             for body in bodies:
                 start = time.perf_counter()
                 await send(body)
@@ -66,6 +73,7 @@ class Rig:
 
 @asynccontextmanager
 async def running_rig(rig=None, **config):
+    """Start the provider, a gateway with these config sections, and the client."""
     rig, port = rig or Rig(), free_port()
     app = web.Application(client_max_size=2**28)
     app.router.add_post("/{path:.*}", rig.answer)

@@ -26,7 +26,7 @@ KINDS = {
     cases.plain_answer: (1000, "tokens"),
     cases.schema_check: (500, "entries"),
 }
-# The way in, the model, and its API.
+# For each way through the gateway: the front, the model, and the model's upstream API.
 WAYS = {
     "main": ("http", "deepseek-v4-pro", "chat"),
     "websocket": ("websocket", "deepseek-v4-pro", "chat"),
@@ -41,19 +41,20 @@ COLUMNS = "Total ms | CPU ms | Ten times the size: total ms | CPU ms |"
 async def print_row(rig, label, runs, front="http"):
     cells = []
     for requests, reply in runs:
-        figures = await rig.measure([{"stream": True, "store": False} | each for each in requests], reply, front)
+        figures = await rig.measure([{"stream": True, "store": False} | request for request in requests], reply, front)
         cells += [f"{figures.total_ms:.1f}", f"{figures.cpu_ms:.0f}"]
     print(f"| {label.replace('_', ' ')} | {' | '.join(cells)} |", flush=True)
 
 
 def way_at(scale, front, model, api):
+    """The requests and the reply for one of `WAYS`, at this multiple of the small size."""
     requests = cases.agent_turns(100 * scale)
-    spelled = map(cases.as_chat, requests) if front == "chat" else requests
-    return [request | {"model": model} for request in spelled], cases.reply_in(api, 400 * scale)
+    encoded = map(cases.as_chat, requests) if front == "chat" else requests
+    return [request | {"model": model} for request in encoded], cases.reply_in(api, 400 * scale)
 
 
 def sample_runs(path):
-    """First with nothing to reuse, and then again and again."""
+    """Two runs of a saved request: one in which the caches have nothing to reuse, and one that repeats it."""
     request = json.loads(path.read_bytes()) | {"model": "deepseek-flash", "text": None}  # the reply meets no schema
     cold = [request | {"instructions": f"{n}{request.get('instructions')}"} for n in range(20)]
     return [(requests, cases.SHORT_REPLY) for requests in (cold, [request] * 20)]

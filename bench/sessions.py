@@ -64,17 +64,17 @@ async def resent_histories():
 
 
 async def requests_a_second(rig, clients, *, store):
-    body, each = json.dumps({"input": "Hello.", "store": store}).encode(), 1280 // clients
+    body, per_client = json.dumps({"input": "Hello.", "store": store}).encode(), 1280 // clients
 
     async def client():
-        for _ in range(each):
+        for _ in range(per_client):
             await rig.post(body)
 
     start = time.perf_counter()
     async with anyio.create_task_group() as tasks:
         for _ in range(clients):
             tasks.start_soon(client)
-    return clients * each / (time.perf_counter() - start)
+    return clients * per_client / (time.perf_counter() - start)
 
 
 async def commits():

@@ -27,7 +27,7 @@ POOL_IDLE_SECONDS = 65  # the pool looks for idle connections every 30 s
 ALLOWED_GROWTH = 1.1
 FULL_RUN = 20_000
 FAULTS = ["cut", "stall", "garbage", "429", "503", "503 once", "leaves at once", "leaves midway"]
-OPENING = chunk(reasoning_content="Hm.") * 10 + chunk(content="Sure. ") * 10
+STREAM_START = chunk(reasoning_content="Hm.") * 10 + chunk(content="Sure. ") * 10
 ENDINGS = {
     "text": chunk("stop", content="Done."),
     "call": piece(0, "a", "shell", '{"cmd":') + piece(arguments='"ls"}') + chunk("tool_calls"),
@@ -37,6 +37,8 @@ ENDINGS = {
 
 @dataclass
 class Order:
+    """The script for one request: what the client sends, and what the provider or the client then does."""
+
     number: int
     fault: str | None
     ending: str
@@ -46,6 +48,7 @@ class Order:
 
     @property
     def expected(self):
+        """The status that the request must end with."""
         if self.fault and self.fault.startswith("leaves"):
             return "cancelled"
         if self.fault and (self.fault != "503 once" or self.codex):  # Codex is left to retry by itself
@@ -61,6 +64,8 @@ class Order:
 
 
 class Soak(Rig):
+    """A rig that plays random orders, and collects every departure from what they expect in `problems`."""
+
     def __init__(self, count, seed):
         rng = random.Random(seed)
         self.orders = [
@@ -74,7 +79,7 @@ class Soak(Rig):
             )
             for number in range(count)
         ]
-        self.asked = Counter()
+        self.upstream_calls = Counter()
         self.arrived = {}
         self.answering = 0
         self.problems = []
@@ -82,7 +87,7 @@ class Soak(Rig):
 
     async def answer(self, request):
         order = self.orders[int(re.search(rb"order (\d+)\.", await request.read())[1])]
-        self.asked[order.number] += 1
+        self.upstream_calls[order.number] += 1
         self.answering += 1
         try:
             return await self._play(order, request)
@@ -90,12 +95,12 @@ class Soak(Rig):
             self.answering -= 1
 
     async def _play(self, order, request):
-        if order.fault in ("429", "503") or (order.fault == "503 once" and self.asked[order.number] == 1):
+        if order.fault in ("429", "503") or (order.fault == "503 once" and self.upstream_calls[order.number] == 1):
             return web.json_response({"error": {"message": "Busy."}}, status=int(order.fault[:3]))
         reply = web.StreamResponse(headers={"content-type": "text/event-stream"})
         if order.fault != "leaves at once":
             await reply.prepare(request)
-            await reply.write(OPENING)
+            await reply.write(STREAM_START)
         if order.number in self.arrived:
             self.arrived[order.number].set()
         if order.fault == "stall" or order.expected == "cancelled":
@@ -115,18 +120,18 @@ class Soak(Rig):
                 self.memory.append(psutil.Process(self.gateway.process.pid).memory_info().rss / 1e6)
             if order.expected == "cancelled":
                 await self._leave(order)
-            elif (seen := await self._endings(order)) != [order.expected]:
+            elif (seen := await self._final_statuses(order)) != [order.expected]:
                 self.problems.append(f"{order} ended with {seen}")
 
     async def _leave(self, order):
         self.arrived[order.number] = anyio.Event()
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._endings, order)
+            tasks.start_soon(self._final_statuses, order)
             await self.arrived[order.number].wait()
             tasks.cancel_scope.cancel()
 
-    async def _endings(self, order):
-        """Every ending that the client sees. An error reply is one."""
+    async def _final_statuses(self, order):
+        """Send the order, and return every final status that the client sees. An error reply counts as `failed`."""
         url, headers = f"{self.gateway.url}/responses", {"originator": "codex_exec"} if order.codex else {}
         if order.front == "websocket":
             events = []
@@ -143,6 +148,7 @@ class Soak(Rig):
         return [name.removeprefix("response.") for name in names if name in TERMINAL]
 
     async def audit(self):
+        """Check the trace against the orders, and look for leaked memory and connections."""
         await anyio.sleep(2)
         rows = self.gateway.query("SELECT thread, status FROM requests")
         wanted = Counter((str(order.number), order.expected) for order in self.orders)
@@ -153,7 +159,7 @@ class Soak(Rig):
             self.problems.append(f"{self.answering} upstream replies are still open")
         if "Traceback" in self.gateway.output():
             self.problems.append(f"the log has a traceback: {self.gateway.output().partition('Traceback')[2][:3000]}")
-        print(f"Trace: {dict(Counter(status for _, status in rows))}; {self.asked.total()} upstream calls")
+        print(f"Trace: {dict(Counter(status for _, status in rows))}; {self.upstream_calls.total()} upstream calls")
 
         quarter = len(self.memory) // 4
         third, last = statistics.mean(self.memory[-2 * quarter : -quarter]), statistics.mean(self.memory[-quarter:])
@@ -162,8 +168,8 @@ class Soak(Rig):
             if last > third * ALLOWED_GROWTH:
                 self.problems.append("memory is still growing")
             await anyio.sleep(POOL_IDLE_SECONDS)
-            links = psutil.Process(self.gateway.process.pid).net_connections()
-            if upstream := sum(link.laddr.port != self.gateway.port for link in links):
+            connections = psutil.Process(self.gateway.process.pid).net_connections()
+            if upstream := sum(connection.laddr.port != self.gateway.port for connection in connections):
                 self.problems.append(f"{upstream} upstream connections are left open")
 
 

@@ -35,7 +35,7 @@ TABLES = ("requests", "attempts", "decisions", "errors", "pieces", "links", "bod
 
 
 def run_thread(served):
-    """An agent's loop, with one failure and one cache break."""
+    """Run an agent's loop, with one failure and one cache break."""
     prompts = PromptCache()
     request = {"instructions": prose(2000), "tools": TOOLS, "temperature": 1, "input": [user(MARK + prose(20))]}
     for turn in range(TURNS):
@@ -71,20 +71,22 @@ def marked_rows(db):
 
 
 def add_copy(db, pattern, mark, thread, times):
+    """Insert a copy of the pattern's rows as this thread, with `mark` in place of `MARK`."""
+
     def own(value):
         if isinstance(value, bytes):
             return value.replace(MARK.encode(), mark.encode())
         return value.replace(MARK, mark) if isinstance(value, str) else value
 
-    rows = {table: [[*map(own, row)] for row in every] for table, every in pattern.items()}
+    rows = {table: [[*map(own, row)] for row in table_rows] for table, table_rows in pattern.items()}
     for request in rows["requests"]:
         request[2:4] = thread, as_stored(next(times))
-    for table, every in rows.items():
-        db.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(every[0]))})", every)
+    for table, table_rows in rows.items():
+        db.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(table_rows[0]))})", table_rows)
 
 
 def build(home, scale):
-    """Returns the ids of a usual request and of the large one."""
+    """Build a trace at this multiple of the small size. Returns the ids of a usual request and of the large one."""
     with serving(home) as served, closing(sqlite3.connect(home / "trace.db")) as db:
         run_thread(served)
         served.settled(TURNS)
@@ -118,6 +120,7 @@ def tail(home):
 
 
 def commands(home, usual, large):
+    """By label, a function that runs each trace command."""
     lines = {
         "`list`": "list",
         "`list --failed`": "list --failed",
@@ -135,7 +138,7 @@ def commands(home, usual, large):
 
 
 def pages(ask, usual, large):
-    """Each makes, one after another, all the queries that its page makes."""
+    """By label, a function for each page of the viewer, which makes all of that page's queries in turn."""
 
     def threads():
         ask("titles", ids=[row["last"]["id"] for row in ask("threads")["rows"] if row["thread"]])
