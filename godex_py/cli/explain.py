@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import anyio
 import msgspec
@@ -17,46 +18,73 @@ from godex_py.protocol.client import SDK
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.errors import GatewayError
 from godex_py.protocol.limits import check_request
-from godex_py.protocol.request import decode_request
+from godex_py.protocol.request import Request, decode_request
+from godex_py.responses.gateway import Gateway
+from godex_py.responses.translation import Translation
 
 
 def explain(arguments: Namespace) -> None:
     gateway, decisions = load_gateway(arguments), Decisions()
     try:
         request = decode_request(_read(arguments.request), decisions)
-        check_request(request, gateway.config.server.max_items, gateway.config.server.max_depth)
-        if request.parameters.previous_response_id:
-            raise CommandError(f"{arguments.request}: explain reads no sessions; put the history in input")
-        client = CODEX if arguments.codex else SDK
-        target = gateway.router.route(arguments.model or request.parameters.model, decisions)[0]
-        translation = gateway.translator.translate(request, target, client, decisions, owner="")
-        with closing(gateway.schemas):
-            anyio.run(gateway.schemas.admit, "", translation.plan.checked_schemas)
+        translation = _translate(gateway, request, arguments, decisions)
     except GatewayError as error:
         raise CommandError(f"{arguments.request}: rejected ({error.code}): {error.message}") from None
-    url = gateway.secrets.mask(translation.url)
-    body = json.loads(gateway.secrets.mask_bytes(msgspec.json.encode(translation.body())))
-    changed = {decision.subject for decision in decisions}
-    kept = [path for path in request.given() if path not in changed and path not in ("input", "tools")]
-    tools = {tool.name: translation.plan.tools[tool.name].label for tool in translation.plan.functions}
-    kept += [f"tools.{label}" for alias, label in tools.items() if alias == label and f"tools.{label}" not in changed]
+    plan, target = translation.plan, translation.target
+    tools = {function.name: plan.tools[function.name].label for function in plan.functions}
+    report = {
+        "provider": target.provider.name,
+        "model": target.model_id,
+        "url": gateway.secrets.mask(translation.url),
+        "kept": _kept_subjects(request, tools, decisions),
+        "decisions": msgspec.to_builtins(list(decisions)),
+        "tools": tools,
+        "body": json.loads(gateway.secrets.mask_bytes(msgspec.json.encode(translation.body()))),
+    }
     if arguments.json:
-        route = {"provider": target.provider.name, "model": target.model_id, "url": url}
-        print_json(route | {"kept": kept, "decisions": msgspec.to_builtins([*decisions]), "tools": tools, "body": body})
-        return
-    print(printable(f"Route: {target.name}, POST {url}"))
-    print(printable(f"Kept: {', '.join(kept)}"))
+        print_json(report)
+    else:
+        _print_report(report, target.name, decisions)
+
+
+def _translate(gateway: Gateway, request: Request, arguments: Namespace, decisions: Decisions) -> Translation:
+    """The steps of a turn up to its first upstream call."""
+    check_request(request, gateway.config.server.max_items, gateway.config.server.max_depth)
+    if request.parameters.previous_response_id:
+        raise CommandError(f"{arguments.request}: explain reads no sessions; put the history in input")
+    client = CODEX if arguments.codex else SDK
+    target = gateway.router.route(arguments.model or request.parameters.model, decisions)[0]
+    translation = gateway.translator.translate(request, target, client, decisions, owner="")
+    with closing(gateway.schemas):
+        anyio.run(gateway.schemas.admit, "", translation.plan.checked_schemas)
+    return translation
+
+
+def _kept_subjects(request: Request, tools: dict[str, str], decisions: Decisions) -> list[str]:
+    """The parameters and tools that go upstream unchanged. `tools` maps each upstream name to the client's."""
+    subjects = [path for path in request.given() if path not in ("input", "tools")]
+    subjects += [f"tools.{label}" for alias, label in tools.items() if alias == label]
+    changed = {decision.subject for decision in decisions}
+    return [subject for subject in subjects if subject not in changed]
+
+
+def _print_report(report: dict[str, Any], target_name: str, decisions: Decisions) -> None:
+    print(printable(f"Route: {target_name}, POST {report['url']}"))
+    print(printable(f"Kept: {', '.join(report['kept'])}"))
     print_decisions(decisions)
-    if renamed := [(label, "->", alias) for alias, label in tools.items() if alias != label]:
+    renamed = [(label, "->", alias) for alias, label in report["tools"].items() if alias != label]
+    if renamed:
         print("\nTool names upstream")
         print_table(renamed, "  ")
     print("\nUpstream body")
-    print_json(body)
+    print_json(report["body"])
 
 
 def _read(name: str) -> bytes:
+    """The request in a file, or on standard input for "-", as UTF-8 JSON. `json` also reads UTF-16 and a BOM."""
     try:
-        return json.dumps(json.loads(sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes())).encode()
+        content = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+        return json.dumps(json.loads(content)).encode()
     except OSError as error:
         raise CommandError(f"{name}: cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:

@@ -1,4 +1,4 @@
-"""How a kind of client wants to be treated, and how a fault is put to it."""
+"""Client profiles: how one kind of client behaves, and in which form it gets each kind of error."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -11,10 +11,12 @@ from godex_py.protocol.request import Request
 
 
 class ErrorMapping(Struct, frozen=True):
+    """The status and codes with which one kind of error is reported to a client."""
+
     status: int
     event_code: str  # the code in `response.failed`
-    http_code: str | None = None  # the code in an HTTP error; None keeps the fault's own code and status
-    in_stream: bool = False  # a streamed request gets `response.failed` even before any output
+    http_code: str | None = None  # the code in an HTTP error; with None, the error's own code and status are used
+    in_stream: bool = False  # a streamed request gets `response.failed` even if there has been no output yet
     is_transient: bool = False  # the same request may succeed later
 
 
@@ -36,23 +38,28 @@ ERROR_MAPPINGS = {
 
 
 class ClientProfile(Struct, frozen=True):
-    """The habits of one kind of client, such as Codex, that the gateway has to allow for."""
+    """The behaviour of one kind of client that the gateway must allow for. The defaults describe an SDK.
+
+    Codex's profile is in codex/profile.py.
+    """
 
     name: str
     error_mappings: Mapping[ErrorKind, ErrorMapping]
-    # A client that retries with every finished item in its history must not see half an answer finish.
+    # False for a client that keeps every finished item for its retry: it must not see half an answer finish.
     closes_items_on_failure: bool = True
-    # It reads usage as the size of its context, so it must get the last call's and not the sum.
+    # The client reads usage as the size of its context, so it must get the last call's usage and not the sum.
     usage_is_context_size: bool = False
-    # It can take another model's name in a reply for a sign that its account was flagged, so it gets its own back.
+    # The client takes another model's name in a reply for a sign that its account was flagged.
     wants_own_model_name: bool = False
-    # It runs any number of calls and reports bad arguments to the model itself, so a retry would only lose work.
+    # The client runs any number of calls, and tells the model of bad arguments itself. A retry would only lose work.
     checks_own_calls: bool = False
-    # How often it tries a request by itself. If it does, the gateway repeats nothing.
+    # How often the client tries a request by itself. If it does, the gateway does not retry.
     own_tries: int = 0
-    # Whether a request that looks like any other is the client's own request for a summary of its thread.
+    # After so many transient errors in a row, a thread's error is reported as permanent. 0 means never.
+    max_failures_in_a_row: int = 0
+    # Tells whether a request that looks like any other is the client's request for a summary of its thread.
     asks_for_summary: Callable[[Request], bool] | None = None
-    # Tools outside this namespace prefix are the client's own, and refuse 3.0 where they want 3.
+    # Tools whose names lack this prefix are the client's own, and refuse 3.0 where they expect 3.
     foreign_tool_prefix: str | None = None
     # Custom tools that the client runs even when it has not declared them.
     implicit_custom_tools: frozenset[str] = frozenset()
@@ -62,36 +69,45 @@ SDK = ClientProfile("sdk", ERROR_MAPPINGS)
 
 
 class HttpError(Struct, frozen=True):
+    """An error as an HTTP reply."""
+
     status: int
     headers: dict[str, str]
     body: dict[str, Any]
 
 
-def http_error(fault: GatewayError, client: ClientProfile, request_id: str) -> HttpError:
-    wording = client.error_mappings[fault.kind]
-    status = wording.status if wording.http_code else fault.status or wording.status
-    # OpenAI's SDKs retry every 429 and 5xx unless told otherwise.
-    headers = {} if wording.is_transient else {"x-should-retry": "false"}
-    if fault.retry_after is not None or fault.kind is ErrorKind.THROTTLED:
-        headers["retry-after"] = str(math.ceil(fault.retry_after or 1))
-    if status == 429:
-        error_type = "rate_limit_error" if wording.is_transient else "insufficient_quota"
-    else:
-        error_type = "invalid_request_error" if status < 500 else "server_error"
-    error = {
-        "message": _message(fault, request_id),
-        "type": error_type,
-        "param": fault.param,
-        "code": wording.http_code or fault.code,
+def http_error(error: GatewayError, client: ClientProfile, request_id: str) -> HttpError:
+    """The error as OpenAI's APIs report one."""
+    mapping = client.error_mappings[error.kind]
+    status = mapping.status
+    if error.status and not mapping.http_code:
+        status = error.status
+    headers = {}
+    if not mapping.is_transient:
+        headers["x-should-retry"] = "false"  # OpenAI's SDKs retry every 429 and 5xx unless they are told not to
+    if error.retry_after is not None or error.kind is ErrorKind.THROTTLED:
+        headers["retry-after"] = str(math.ceil(error.retry_after or 1))
+    fields = {
+        "message": _message(error, request_id),
+        "type": _error_type(status, mapping),
+        "param": error.param,
+        "code": mapping.http_code or error.code,
     }
-    return HttpError(status, headers, {"error": error})
+    return HttpError(status, headers, {"error": fields})
 
 
 def event_error(error: GatewayError, client: ClientProfile, request_id: str) -> dict[str, str]:
+    """The `error` field of a failed response."""
     return {"code": client.error_mappings[error.kind].event_code, "message": _message(error, request_id)}
 
 
+def _error_type(status: int, mapping: ErrorMapping) -> str:
+    if status == 429:
+        return "rate_limit_error" if mapping.is_transient else "insufficient_quota"
+    return "invalid_request_error" if status < 500 else "server_error"
+
+
 def _message(error: GatewayError, request_id: str) -> str:
-    # Inside a stream there are no headers, so clients read the delay from this very phrase.
+    # A stream has no Retry-After header, so clients read the delay from this exact phrase.
     delay = f" Please try again in {math.ceil(error.retry_after)}s." if error.retry_after else ""
     return f"{error.message}{delay} (request {request_id})"

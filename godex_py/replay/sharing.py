@@ -1,6 +1,5 @@
-"""Makes a recording fit to be shared."""
+"""Makes a trace export fit to be shared: masks the API keys in it, and redacts its content."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,59 +12,73 @@ from godex_py.protocol.items import reasoning_text
 from godex_py.providers.errors import error_patterns
 from godex_py.providers.registry.loader import load_providers
 from godex_py.replay.offline import replay
-from godex_py.trace.export.format import Outcome, TraceExport, from_json
+from godex_py.trace.export.format import Outcome, RecordedCall, TraceExport, from_json
 from godex_py.trace.privacy.key_masking import KeyMasker
 from godex_py.trace.privacy.redactor import Redactor
 from godex_py.util.secrets import MASK
 from godex_py.util.validation import validate
 
 
-def without_keys(recording: TraceExport, keys: Iterable[str]) -> TraceExport:
-    """The recording with these keys masked, whether they stand whole, escaped or in the pieces of a stream."""
+def without_keys(export: TraceExport, keys: Iterable[str]) -> TraceExport:
+    """The export with these keys masked, whether they stand whole, escaped, or in the pieces of a stream."""
     masker = KeyMasker(keys)
-    calls = [replace(call, events=masker.stream(call.events)) for call in recording.calls]
-    file = replace(recording, calls=calls, events=masker.stream(recording.events)).as_file()
+    calls = [replace(call, events=masker.stream(call.events)) for call in export.calls]
+    file = replace(export, calls=calls, events=masker.stream(export.events)).as_file()
     masked = from_json(masker.text(file.decode()).encode())
     match masked.request:
         case {"input": list(items)}:
             for item in items:
-                _seal_again(item)
+                _update_reasoning_digests(item)
     return masked
 
 
-def _seal_again(item: Any) -> None:
-    """Make the seals of masked reasoning match it, or a replay would take it for edited and drop its signature."""
+def _update_reasoning_digests(item: Any) -> None:
+    """Make an envelope match its masked reasoning. Otherwise a replay would take that for edited, and drop it."""
     match item:
-        case {"encrypted_content": str(content)} if is_envelope(content) and MASK in reasoning_text(
-            item.get("summary")
-        ):
+        case {"encrypted_content": str(content)} if is_envelope(content):
+            text = reasoning_text(item.get("summary"))
             envelope = decode_envelope(content)
-            for seal in envelope.signatures:
-                seal.digest = seal.digest and text_digest(reasoning_text(item.get("summary")))
+            if MASK in text and envelope.signatures:
+                for signature in envelope.signatures:
+                    if signature.digest:
+                        signature.digest = text_digest(text)
                 item["encrypted_content"] = envelope.encode()
 
 
-async def with_filler(recording: TraceExport, client: ClientProfile) -> TraceExport:
-    """The request and the raw events are filled. The rest is made from them anew, so the file agrees with itself."""
-    providers = load_providers(validate(recording.settings, Config, "settings"), {}).values()
-    models = [model for provider in providers for model in (provider.unlisted, *provider.models.values())]
-    filler = Redactor(recording.request, error_patterns(models))
-    calls = [
-        replace(c, body=filler.request(c.body), events=filler.events(c.events, is_error=c.http_status != 200))
-        for c in recording.calls
-    ]
-    request = filler.request(recording.request)
-    filled = await replay(replace(recording, content="filler", request=request, calls=calls), client)
-    if recording.outcome.is_broken_off:  # the replay went on to find its stream cut
-        outcome = replace(filled.outcome, status="cancelled", errors=[])
-        return replace(filled, outcome=outcome, events=filled.events[: len(recording.events)])
-    unfilled = await replay(recording, client)
-    if _gist(filled.outcome) != _gist(unfilled.outcome) or filled.outcome.status != recording.outcome.status:
-        errors = [error | {"message": filler.error(error["message"])} for error in recording.outcome.errors]
-        filled.original_outcome = Outcome(status=recording.outcome.status, errors=errors)
-    return filled
+async def with_filler(export: TraceExport, client: ClientProfile) -> TraceExport:
+    """The export with all content replaced by filler.
+
+    The request and the providers' replies are redacted. The rest is made from them by a replay, so that the file is
+    consistent.
+    """
+    redactor = Redactor(export.request, _error_patterns(export))
+    calls = [_redact_call(call, redactor) for call in export.calls]
+    request = redactor.request(export.request)
+    redacted = await replay(replace(export, content="filler", request=request, calls=calls), client)
+    if export.outcome.is_broken_off:  # the replay has gone further, to where the recorded reply ends too early
+        outcome = replace(redacted.outcome, status="cancelled", errors=[])
+        return replace(redacted, outcome=outcome, events=redacted.events[: len(export.events)])
+
+    unredacted = await replay(export, client)
+    has_filler_mattered = _summary(redacted.outcome) != _summary(unredacted.outcome)
+    if has_filler_mattered or redacted.outcome.status != export.outcome.status:
+        errors = [error | {"message": redactor.error(error["message"])} for error in export.outcome.errors]
+        redacted.original_outcome = Outcome(status=export.outcome.status, errors=errors)
+    return redacted
 
 
-def _gist(outcome: Outcome) -> tuple[object, ...]:
-    changes = {(re.sub(r"\..*", "", each["subject"]), each["action"]) for each in outcome.decisions}
-    return outcome.status, outcome.codes, changes
+def _error_patterns(export: TraceExport) -> set[str]:
+    """The phrases by which providers' errors are classified. They are kept, so that an error stays of its kind."""
+    providers = load_providers(validate(export.settings, Config, "settings"), {}).values()
+    return error_patterns([model for provider in providers for model in (provider.unlisted, *provider.models.values())])
+
+
+def _redact_call(call: RecordedCall, redactor: Redactor) -> RecordedCall:
+    body = redactor.request(call.body)
+    return replace(call, body=body, events=redactor.events(call.events, is_error=call.http_status != 200))
+
+
+def _summary(outcome: Outcome) -> tuple[object, ...]:
+    """What redaction should not change. A subject is cut at its first dot, since content may follow that."""
+    decisions = {(decision["subject"].partition(".")[0], decision["action"]) for decision in outcome.decisions}
+    return outcome.status, outcome.codes, decisions

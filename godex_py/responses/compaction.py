@@ -1,30 +1,33 @@
-"""Summarises a thread, in whichever of its three ways the client asks for that."""
+"""The jobs that summarise a thread, so that the client can go on with a shorter history.
 
-from typing import Any, get_args
+A client asks for that in one of three ways. The compact route, and a `compaction_trigger` as the last input item, get
+a compaction item (`compact`). Codex can also send an ordinary request that asks for a summary, and gets text
+(`summarise`).
+"""
 
-from msgspec import Raw
+import sys
+from typing import get_args
 
-from godex_py.bridge.capabilities import Effort
+from godex_py.bridge.capabilities import Capabilities, Effort
 from godex_py.bridge.history.shortening import kept_beside_summary, shorten_history, text_size
 from godex_py.bridge.stream.machine import Reply
-from godex_py.bridge.stream.writer import usage_object
 from godex_py.bridge.tools.restore import FinishedItem
 from godex_py.protocol.envelope import Envelope
 from godex_py.protocol.errors import ErrorKind, GatewayError
 from godex_py.protocol.item_list import ItemList
-from godex_py.protocol.items import as_resource, item_header
+from godex_py.protocol.items import item_header
 from godex_py.protocol.request import Request
 from godex_py.providers.registry.target import Target
-from godex_py.responses.answer import TurnResult
-from godex_py.responses.model_call import Caller
-from godex_py.session.ids import item_ids
+from godex_py.responses.context import TurnContext
+from godex_py.responses.job import TurnResult
+from godex_py.responses.model_call import ReplyMode, call_model
 
-_ENTRY_BYTES = 300
-_SHRINKINGS = 6
+_ENTRY_BYTES = 300  # of a remembered thread, without its id and tools
+_MOST_SHORTENINGS = 6
 _LONGEST_SUMMARY_TOKENS = 32_768
 _MOST_KEPT_BYTES = 80_000
 _NO_TOOLS = "Reply with the summary alone, as plain text. Do not call a tool, and do not go on with the task."
-_ASK = """\
+_ASK_FOR_SUMMARY = """\
 Stop here: this conversation is about to be replaced by a summary. Write that summary for a colleague who will \
 carry on without seeing anything else. Cover:
 - what the user wants, with every constraint and preference that they gave;
@@ -38,80 +41,95 @@ def ends_in_trigger(request: Request) -> bool:
     return bool(request.items) and item_header(request.items[-1]).type == "compaction_trigger"
 
 
-async def compact(caller: Caller, request: Request, target: Target) -> TurnResult:
-    """Answer with one item, which holds the summary and which history repair expands again."""
+async def compact(turn: TurnContext, request: Request, target: Target) -> TurnResult:
+    """Answer with one compaction item. It holds the summary, which history repair unpacks on later turns."""
     items = ItemList(request.items[:-1]) if ends_in_trigger(request) else request.items
-    summary = await _summary(caller, request.with_items(items), target, [_ASK, _NO_TOOLS])
+    summary = await _write_summary(turn, request.with_items(items), target, [_ASK_FOR_SUMMARY, _NO_TOOLS])
     item = FinishedItem("cmp", {"type": "compaction", "encrypted_content": Envelope(summary).encode()})
-    # In bytes, so about a sixteenth of the window.
-    budget = min((target.model.context_window or 2**40) // 4, _MOST_KEPT_BYTES)
-    return TurnResult("finished", [item], new_history=kept_beside_summary(items, budget))
+    kept_bytes = _MOST_KEPT_BYTES
+    if window := target.model.context_window:
+        kept_bytes = min(window // 4, kept_bytes)  # at four bytes a token, a sixteenth of the window
+    return TurnResult("finished", [item], new_history=kept_beside_summary(items, kept_bytes))
 
 
-def remember_tools(caller: Caller, request: Request) -> None:
-    """Note the tools of a thread's ordinary turn, for the request for its summary."""
-    # Side requests, which have a format, come with other tools.
-    if (thread := caller.record.thread_key) and request.parameters.text_format is None:
-        size = len(request.tools) + len(thread.id) + _ENTRY_BYTES
-        caller.gateway.memory.thread_tools.put(*thread, request.tools.copy(), size)
+def remember_tools(turn: TurnContext, request: Request) -> None:
+    """Note the tools of a thread's ordinary turn, because the request for its summary will come without them."""
+    is_side_request = request.parameters.text_format is not None  # such as for a title; it has other tools
+    if turn.thread_id and not is_side_request:
+        size = len(request.tools) + len(turn.thread_id) + _ENTRY_BYTES
+        turn.gateway.memory.thread_tools.put(turn.owner, turn.thread_id, request.tools.copy(), size)
 
 
-async def summarise(caller: Caller, request: Request, target: Target) -> TurnResult:
+async def summarise(turn: TurnContext, request: Request, target: Target) -> TurnResult:
     """Answer a client's own request for a summary, with text."""
-    # It leaves out its tools, though they are the start of the prefix that the provider has cached.
-    thread = caller.record.thread_key
-    tools = caller.gateway.memory.thread_tools.get(*thread) if thread else None
+    # The client leaves out its tools, though they are the start of the prompt that the provider has cached.
+    tools = turn.gateway.memory.thread_tools.get(turn.owner, turn.thread_id) if turn.thread_id else None
     if tools and tools != request.tools:
-        caller.record.decisions.repaired("tools", "the thread's tools are sent again, so that its cache is hit")
+        turn.decisions.repaired("tools", "the thread's tools are sent again, so that its cache is hit")
         request = request.with_fields(tools=tools)
-        caller.record.body("restored", request.restored_document(), len(tools))
-    caller.writer.message(await _summary(caller, request, target, [_NO_TOOLS]), "final_answer")
+        turn.record.body("restored", request.restored_document(), len(tools))
+    summary = await _write_summary(turn, request, target, [_NO_TOOLS])
+    turn.writer.message(summary, "final_answer")
     return TurnResult("finished")
 
 
-def compaction_resource(caller: Caller, said: list[Raw]) -> dict[str, Any]:
-    """The reply of the compact route: a new input, of the user's messages and the summary."""
-    writer = caller.writer
-    output = [*map(as_resource, item_ids(said, writer.id_suffix), said), *writer.output]
-    usage = caller.usage and usage_object(caller.usage)
-    return writer.identity | {"object": "response.compaction", "output": output, "usage": usage}
-
-
-async def _summary(caller: Caller, request: Request, target: Target, instructions: list[str]) -> str:
-    # Clients compact with a tenth of the window left, and some providers count the output limit against it.
-    window = target.model.context_window
-    limit = window and min(window // 16, _LONGEST_SUMMARY_TOKENS, target.model.max_output_tokens or window)
+async def _write_summary(turn: TurnContext, request: Request, target: Target, instructions: list[str]) -> str:
+    limit = _summary_token_limit(target.model)
     request = request.with_fields(text=None, tool_choice=None, parallel_tool_calls=None, max_output_tokens=limit)
-    whole = request.items
-    budget = 0
-    for shrinkings in range(_SHRINKINGS + 1):
+    reply = await _ask_until_history_fits(turn, request, target, instructions)
+    if reply.stop == "finished" and reply.text.strip() and not reply.calls:
+        return reply.text.strip()
+    what = f"was cut ({reply.stop})" if reply.stop != "finished" else "is missing"
+    message = f"The summary from {target.provider.name} {what}, so the history stays as it is. Try again."
+    raise GatewayError(ErrorKind.UNAVAILABLE, "output", "compaction_failed", message)
+
+
+def _summary_token_limit(model: Capabilities) -> int | None:
+    """Clients compact with a tenth of the window left, and some providers count the output limit against it."""
+    window = model.context_window
+    if window is None:
+        return None
+    return min(window // 16, _LONGEST_SUMMARY_TOKENS, model.max_output_tokens or window)
+
+
+async def _ask_until_history_fits(
+    turn: TurnContext, request: Request, target: Target, instructions: list[str]
+) -> Reply:
+    """Ask for the summary. Each time that the history overflows the model's window, shorten it and ask again."""
+    whole_history = request.items
+    budget_bytes = 0
+    for _ in range(_MOST_SHORTENINGS):
         try:
-            reply = await _ask(caller, request, target, instructions)
-            break
+            return await _ask_for_summary(turn, request, target, instructions)
         except GatewayError as error:
-            if error.kind is not ErrorKind.OVERFLOW or shrinkings == _SHRINKINGS:
+            if error.kind is not ErrorKind.OVERFLOW:
                 raise
-        budget = budget // 2 if budget else min(text_size(whole) * 3 // 4, 3 * (window or 2**40))
-        request = request.with_items(ItemList(shorten_history(whole, budget)))
-        caller.record.decisions.degraded("input", "it overflows, so the summary is made from a shortened history")
-    if reply.stop != "finished" or reply.calls or not reply.text.strip():
-        what = f"was cut ({reply.stop})" if reply.stop != "finished" else "is missing"
-        message = f"The summary from {target.provider.name} {what}, so the history stays as it is. Try again."
-        raise GatewayError(ErrorKind.UNAVAILABLE, "output", "compaction_failed", message)
-    return reply.text.strip()
+        if budget_bytes:
+            budget_bytes //= 2
+        else:
+            window_bytes = 3 * (target.model.context_window or sys.maxsize)
+            budget_bytes = min(text_size(whole_history) * 3 // 4, window_bytes)
+        request = request.with_items(ItemList(shorten_history(whole_history, budget_bytes)))
+        turn.decisions.degraded("input", "it overflows, so the summary is made from a shortened history")
+    return await _ask_for_summary(turn, request, target, instructions)
 
 
-async def _ask(caller: Caller, request: Request, target: Target, instructions: list[str]) -> Reply:
-    translation = caller.translate(request, target)
+async def _ask_for_summary(turn: TurnContext, request: Request, target: Target, instructions: list[str]) -> Reply:
+    """Call the model, and again if it spends all its tokens on reasoning or calls a tool."""
+    translation = turn.translate_for_answer(request, target)
     translation.plan.instructions += instructions
-    reply = await caller.call(translation, "summary", hold_text=True)
+
+    async def ask() -> Reply:
+        return await call_model(turn, translation, "summary", ReplyMode.TEXT_FOR_GATEWAY, is_answer=True)
+
+    reply = await ask()
     least = next((level for level in get_args(Effort) if level in target.model.efforts), None)
     if reply.stop == "max_output_tokens" and not reply.text.strip() and translation.plan.effort != least:
-        caller.record.decisions.repaired("output", f"thinking left the summary no room; asked again at effort {least}")
+        turn.decisions.repaired("output", f"thinking left the summary no room; asked again at effort {least}")
         translation.plan.effort, translation.plan.thinking_budget = least, None
-        reply = await caller.call(translation, "summary", hold_text=True)
+        reply = await ask()
     if reply.calls:
-        caller.record.decisions.repaired("output", "the model called a tool for a summary; asked again without tools")
+        turn.decisions.repaired("output", "the model called a tool for a summary; asked again without tools")
         translation.plan = translation.plan.without_tools()
-        reply = await caller.call(translation, "summary", hold_text=True)
+        reply = await ask()
     return reply

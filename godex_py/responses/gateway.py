@@ -1,19 +1,21 @@
-"""Everything that requests share, put together from the settings."""
+"""The `Gateway`, which holds everything that requests share, and the function that builds one from the settings."""
 
 import logging
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 import anyio
-import httpx
 import msgspec
+from msgspec.structs import replace
 
 from godex_py.config import Config, Logging, Session, is_loopback
-from godex_py.providers.http.transport import open_transports, program_of, proxies_of
+from godex_py.providers.http.transport import program_of, proxies_of
 from godex_py.providers.registry.loader import checked_url, load_providers
 from godex_py.providers.registry.target import Provider, Target
 from godex_py.providers.search import searxng
@@ -22,121 +24,95 @@ from godex_py.responses.routing import Router
 from godex_py.responses.schema_checker import SchemaChecker
 from godex_py.responses.state.caches import Caches, Memory
 from godex_py.responses.state.counters import LOST_ROWS, Counters
+from godex_py.responses.state.running_turns import RunningTurns
 from godex_py.responses.state.target_health import TargetHealth
+from godex_py.responses.state.transports import Transports
 from godex_py.responses.translation import Translator
 from godex_py.session.backends import make_store
+from godex_py.session.store import Store
+from godex_py.trace.record import TraceRecord
 from godex_py.trace.write.recorder import Recorder
 from godex_py.util.secrets import Secrets
 from godex_py.util.validation import ConfigError, suggest_nearest
 
+_TRACE_FILE = "trace.db"
+_log = logging.getLogger("godex")
 
+
+class RecordSource(Protocol):
+    """Begins the trace record of each request. The usual one is the `Recorder`, which also writes them."""
+
+    def begin(self, client: str, key_name: str | None = None) -> TraceRecord: ...
+
+    def running(self) -> AbstractAsyncContextManager[None]: ...
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Gateway:
-    """Making one checks all the settings and touches nothing. `running` opens the files and connections."""
+    """The services and the state that all requests share.
 
-    def __init__(
-        self,
-        config: Config,
-        home: Path,
-        environ: Mapping[str, str] = os.environ,
-        counters: Counters | None = None,
-        caches: Caches | None = None,
-    ) -> None:
-        if not (is_loopback(config.server.host) or config.server.api_keys):
-            problem = f"{config.server.host} is open to other machines, so server.api_keys must name at least one key"
-            raise ConfigError("server.host", problem)
-        self.config = config
-        self.home = home
-        self.trace_path = home / "trace.db"
-        self.providers = load_providers(config, environ)
-        for provider in self.providers.values():
-            if program_of(provider) and not is_loopback(config.server.host):
-                problem = "runs a program under your own login, so server.host must be loopback"
-                raise ConfigError(f"providers.{provider.name}", problem)
-        self.router = Router(config, self.providers)
-        provider_keys = [key for provider in self.providers.values() for key in provider.keys]
-        self.counters = counters or Counters(config.server)
-        self.secrets = Secrets([*provider_keys, *config.server.api_keys.values()])
-        # For what a client gets to see. Masking the others' tokens there would confirm a guess at one.
-        tokens = [(None, ""), *config.server.api_keys.items()]
-        self.secrets_of = {name: Secrets([*provider_keys, id_suffix]) for name, id_suffix in tokens}
-        self.sessions = make_store(config, home, self.secrets_of)
-        self.searcher = self._searcher(config.web_search.provider)
-        self.caches = caches or Caches()
-        self.memory = Memory()
-        self.schemas = SchemaChecker(self.caches.usable_schemas)
-        self.translator = Translator(config, self.caches.histories, self.memory.signature_origins)
-        self.recorder = Recorder(
-            self.trace_path,
-            config.trace,
-            self.secrets,
-            self._shareable_settings(),
-            partial(self.counters.add, LOST_ROWS),
-        )
-        self.metrics = Metrics(self.providers, self.counters)
-        self.health = TargetHealth(config.upstream.rest_seconds)
-        self.running_turns: set[anyio.CancelScope] = set()
-        self.closing = False
-        self.pause: Callable[[float], Awaitable[None]] = anyio.sleep  # between retries
-        self.transports: dict[str, httpx.AsyncBaseTransport] = {}
+    `build_gateway` makes the usual one. Replay, the probe and tests swap some of its parts with `dataclasses.replace`.
+    """
 
-    def hosts(self) -> dict[str, Provider]:
-        """By base URL, as the transports are."""
-        searchers = [self.searcher.provider] if self.searcher else []
-        return {provider.base_url: provider for provider in (*self.providers.values(), *searchers)}
+    config: Config
+    home: Path  # the folder of the gateway's files
+
+    router: Router
+    translator: Translator
+    transports: Transports
+    searcher: Target | None  # where web searches go; None leaves them to the vendor of the routed model
+    schemas: SchemaChecker
+    sessions: Store
+    sleep: Callable[[float], Awaitable[None]]  # waits between retries
+
+    caches: Caches
+    memory: Memory
+    health: TargetHealth
+    running_turns: RunningTurns
+
+    recorder: RecordSource
+    metrics: Metrics
+    counters: Counters
+    secrets: Secrets  # all keys, for masking the trace and the log
+    secrets_by_key_name: Mapping[str | None, Secrets]  # for masking what one client sees
+
+    @property
+    def providers(self) -> Mapping[str, Provider]:
+        return self.router.providers
+
+    @property
+    def trace_path(self) -> Path:
+        return self.home / _TRACE_FILE
 
     def proxies(self) -> dict[str, str | None]:
-        """The proxy for each base URL that may be called, a model's own among them."""
-        providers = [*self.providers.values(), *self.hosts().values()]
-        return {base_url: proxy for provider in providers for base_url, proxy in proxies_of(provider).items()}
+        """The proxy for each base URL that may be called, including those of single models."""
+        proxies: dict[str, str | None] = {}
+        for provider in _called_providers(self.providers, self.searcher):
+            proxies |= proxies_of(provider)
+        return proxies
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        self.transports = open_transports(self.hosts())
+        """Open the files and connections, and run the background tasks until the block ends."""
+        self.transports.open()
         try:
-            async with self.recorder.running(), anyio.create_task_group() as chores:
-                chores.start_soon(self._expire_sessions)
+            async with self.recorder.running(), anyio.create_task_group() as background:
+                background.start_soon(self._expire_sessions)
                 yield
-                chores.cancel_scope.cancel()
+                background.cancel_scope.cancel()
         finally:
             self.schemas.close()
             await self.sessions.close()
-            for transport in set(self.transports.values()):
-                await transport.aclose()
-
-    def _shareable_settings(self) -> bytes:
-        """A config with no secret in it, under which a request is translated as it is here."""
-        shared = msgspec.structs.replace(
-            self.config,
-            server=msgspec.structs.replace(self.config.server, host="127.0.0.1", api_keys={}, max_concurrent={}),
-            session=Session(),
-            logging=Logging(),
-            providers={name: provider.shareable_entry for name, provider in self.providers.items()},
-        )
-        return msgspec.json.encode(shared)
-
-    def _searcher(self, name: str | None) -> Target | None:
-        if name is None:
-            return None
-        if "://" in name:
-            return Target(searxng(checked_url(name, "web_search.provider")), "")
-        able = {each.name: each for each in self.providers.values() if each.unlisted.search}
-        if name not in able:
-            problem = (
-                f"{name} is no address and no configured provider with a search API; {suggest_nearest(name, able)}"
-            )
-            raise ConfigError("web_search.provider", problem)
-        return Target(able[name], "")
+            await self.transports.close()
 
     async def _expire_sessions(self) -> None:
-        retention = self.config.session.retention_days * 86_400
+        retention_seconds = self.config.session.retention_days * 86_400
         while True:
             try:
-                await self.sessions.expire(time.time() - retention)
+                await self.sessions.expire(time.time() - retention_seconds)
             except Exception as error:
-                logging.getLogger("godex").warning(
-                    "Old sessions could not be removed: %s", self.secrets.mask(str(error))
-                )
-            await anyio.sleep(min(retention, 3600))
+                _log.warning("Old sessions could not be removed: %s", self.secrets.mask(str(error)))
+            await anyio.sleep(min(retention_seconds, 3600))
 
 
 def build_gateway(
@@ -146,4 +122,87 @@ def build_gateway(
     counters: Counters | None = None,
     caches: Caches | None = None,
 ) -> Gateway:
-    return Gateway(config, home, environ, counters, caches)
+    """Check the settings and put a gateway together. No file or connection is opened until it is `running`."""
+    _require_keys_beyond_loopback(config)
+    providers = load_providers(config, environ)
+    _require_loopback_for_programs(config, providers)
+    router = Router(config, providers)
+
+    provider_keys = [key for provider in providers.values() for key in provider.keys]
+    secrets = Secrets([*provider_keys, *config.server.api_keys.values()])
+    # Other clients' keys are not masked in what a client sees, because the mask would confirm a guess at one.
+    secrets_by_key_name: dict[str | None, Secrets] = {None: Secrets(provider_keys)}
+    for name, key in config.server.api_keys.items():
+        secrets_by_key_name[name] = Secrets([*provider_keys, key])
+
+    sessions = make_store(config, home, secrets_by_key_name)
+    searcher = _find_searcher(config.web_search.provider, providers)
+    counters = counters or Counters(config.server)
+    caches = caches or Caches()
+    memory = Memory()
+    settings = _settings_without_secrets(config, providers)
+    return Gateway(
+        config=config,
+        home=home,
+        router=router,
+        translator=Translator(config, caches.histories, memory.signature_origins),
+        transports=Transports(_called_providers(providers, searcher)),
+        searcher=searcher,
+        schemas=SchemaChecker(caches.usable_schemas),
+        sessions=sessions,
+        sleep=anyio.sleep,
+        caches=caches,
+        memory=memory,
+        health=TargetHealth(config.upstream.rest_seconds),
+        running_turns=RunningTurns(),
+        recorder=Recorder(home / _TRACE_FILE, config.trace, secrets, settings, partial(counters.add, LOST_ROWS)),
+        metrics=Metrics(providers, counters),
+        counters=counters,
+        secrets=secrets,
+        secrets_by_key_name=secrets_by_key_name,
+    )
+
+
+def _require_keys_beyond_loopback(config: Config) -> None:
+    if not is_loopback(config.server.host) and not config.server.api_keys:
+        problem = f"{config.server.host} is open to other machines, so server.api_keys must name at least one key"
+        raise ConfigError("server.host", problem)
+
+
+def _require_loopback_for_programs(config: Config, providers: Mapping[str, Provider]) -> None:
+    for provider in providers.values():
+        if program_of(provider) and not is_loopback(config.server.host):
+            problem = "runs a program under your own login, so server.host must be loopback"
+            raise ConfigError(f"providers.{provider.name}", problem)
+
+
+def _find_searcher(name: str | None, providers: Mapping[str, Provider]) -> Target | None:
+    """The target that `web_search.provider` names: a SearXNG address, or a provider with a search API."""
+    if name is None:
+        return None
+    if "://" in name:
+        return Target(searxng(checked_url(name, "web_search.provider")), "")
+    able = {provider.name: provider for provider in providers.values() if provider.unlisted.search}
+    if name not in able:
+        problem = f"{name} is no address and no configured provider with a search API; {suggest_nearest(name, able)}"
+        raise ConfigError("web_search.provider", problem)
+    return Target(able[name], "")
+
+
+def _called_providers(providers: Mapping[str, Provider], searcher: Target | None) -> list[Provider]:
+    called = list(providers.values())
+    if searcher:
+        called.append(searcher.provider)
+    return called
+
+
+def _settings_without_secrets(config: Config, providers: Mapping[str, Provider]) -> bytes:
+    """The config as JSON, with all that affects a request's translation and no secret. Replay runs under it."""
+    shareable = replace(
+        config,
+        server=replace(config.server, host="127.0.0.1", api_keys={}, max_concurrent={}),
+        session=Session(),
+        logging=Logging(),
+        providers={name: provider.shareable_entry for name, provider in providers.items()},
+    )
+    return msgspec.json.encode(shareable)

@@ -1,7 +1,8 @@
-"""Makes the upstream calls of one turn, and passes on their events as they come."""
+"""`call_model`, the one function through which the pipeline calls a model, for any purpose."""
 
 import asyncio
 from contextlib import aclosing
+from enum import Enum, auto
 
 import anyio
 import msgspec
@@ -9,109 +10,100 @@ from msgspec import Raw
 
 from godex_py.bridge.stream.machine import Reply, StreamMachine, StreamOptions
 from godex_py.bridge.stream.writer import EventWriter
-from godex_py.protocol.client import ClientProfile
-from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.deltas import Usage
 from godex_py.protocol.envelope import is_envelope
-from godex_py.protocol.errors import GatewayError
-from godex_py.protocol.request import Request
 from godex_py.providers.http.call import HttpCall
-from godex_py.providers.registry.target import Target
+from godex_py.providers.registry.prices import Price
+from godex_py.responses.context import TurnContext
 from godex_py.responses.event_sink import EventSink
-from godex_py.responses.gateway import Gateway
 from godex_py.responses.translation import Translation
-from godex_py.trace.record import Purpose, TraceRecord
+from godex_py.trace.record import Attempt, Purpose
 
 
-class Caller(msgspec.Struct):
-    """Translates a turn's request for a target, calls it, and passes the reply's events on to the client."""
+class ReplyMode(Enum):
+    """How much of a reply becomes events while it arrives. Tool calls never do: they are returned in the `Reply`."""
 
-    gateway: Gateway
-    client: ClientProfile
-    record: TraceRecord
-    writer: EventWriter
-    sink: EventSink
+    LIVE = auto()  # reasoning and text
+    HOLD_TEXT = auto()  # only reasoning, because the text must be checked first
+    TEXT_FOR_GATEWAY = auto()  # nothing, and the client's stop sequences do not apply: the gateway wants the text
 
-    @property
-    def usage(self) -> Usage | None:
-        """As the client should hear it."""
-        if not self.client.usage_is_context_size:
-            return self.record.usage
-        return next((each.usage for each in reversed(self.record.attempts) if each.purpose != "search"), None)
 
-    @property
-    def ciphertexts(self) -> list[str]:
-        """The native ones in the output so far."""
-        contents = (item.get("encrypted_content") for item in self.writer.output)
-        return [content for content in contents if isinstance(content, str) and not is_envelope(content)]
+async def call_model(
+    turn: TurnContext, translation: Translation, purpose: Purpose, mode: ReplyMode, *, is_answer: bool
+) -> Reply:
+    """Send one request to a model, and return its whole reply. The call is traced and its usage is counted.
 
-    def name_model(self, asked: str | None, target: Target) -> None:
-        """Set the model that the response names: the one that answers, if that is not the one asked for."""
-        if asked and (self.client.wants_own_model_name or self.gateway.router.stands_for(asked, target)):
-            self.writer.settings["model"] = asked
-        else:
-            self.writer.settings["model"] = target.name
+    If `is_answer` is true, the reply's events join the turn's response. Otherwise they go nowhere, and the call
+    affects neither the time to the first token nor the usage that Codex reads as the size of its context.
+    """
+    # The call gets a task of its own. Otherwise every token would resume each coroutine between here and the server.
+    task = asyncio.create_task(_call_model(turn, translation, purpose, mode, is_answer))
+    try:
+        return await asyncio.shield(task)
+    finally:
+        if not task.done():
+            task.cancel()
+            with anyio.CancelScope(shield=True):
+                await asyncio.wait([task])
 
-    def translate(self, request: Request, target: Target) -> Translation:
-        record = self.record
-        record.provider, record.upstream_model = target.provider.name, target.model_id
-        self.name_model(request.parameters.model, target)
-        decisions = Decisions()
+
+async def _call_model(
+    turn: TurnContext, translation: Translation, purpose: Purpose, mode: ReplyMode, is_answer: bool
+) -> Reply:
+    target = translation.target
+    sink = turn.sink if is_answer else EventSink(EventWriter(turn.id_suffix, turn.created_at))
+    document = translation.body()
+    body = msgspec.json.encode(document)
+    with turn.attempt(purpose, target.provider.name, target.model_id, translation.url) as attempt:
+        turn.record.body("upstream", document, len(body))
+        machine = StreamMachine(sink.writer, turn.decisions, _stream_options(turn, translation, mode, attempt.number))
+        call = HttpCall(target, turn.config.upstream, turn.decisions, attempt)
+        awaits_first_token = is_answer
         try:
-            translation = self.gateway.translator.translate(request, target, self.client, decisions, record.owner)
-        finally:
-            record.decisions.merge(decisions)
-        record.echo = self.writer.echoed_prompt = translation.echo
-        return translation
-
-    async def call(self, translation: Translation, purpose: Purpose, *, hold_text: bool) -> Reply:
-        """In a task of its own, or each token would resume every coroutine between here and the server."""
-        task = asyncio.create_task(self._call(translation, purpose, hold_text=hold_text))
-        try:
-            return await asyncio.shield(task)
-        finally:
-            if not task.done():
-                task.cancel()
-                with anyio.CancelScope(shield=True):
-                    await asyncio.wait([task])
-
-    async def _call(self, translation: Translation, purpose: Purpose, *, hold_text: bool) -> Reply:
-        gateway, record, target = self.gateway, self.record, translation.target
-        document = translation.body()
-        body = msgspec.json.encode(document)
-        attempt = record.attempt(purpose, target.provider.name, target.model_id, translation.url)
-        record.body("upstream", document, len(body))
-        schema_of = translation.plan.schema_of if translation.plan.functions else None
-        reading = StreamOptions(
-            provider=target.provider.name,
-            model=target.model,
-            origin=target.origin,
-            number=attempt.number,
-            stops=[] if purpose == "summary" else translation.plan.stops,
-            # Markup is no summary, whatever it names.
-            schema_of=(lambda name: Raw(b"{}")) if purpose == "summary" else schema_of,
-            largest_output=gateway.config.upstream.max_output_mb * 1e6,
-            hold_text=hold_text,
-            hide_reasoning=purpose == "summary",
-        )
-        machine = StreamMachine(self.writer, record.decisions, reading)
-        call = HttpCall(target, gateway.config.upstream, record.decisions, attempt)
-        try:
-            async with aclosing(call.deltas(gateway.transports[target.provider.base_url], body)) as reads:
+            async with aclosing(call.deltas(turn.gateway.transports.for_provider(target.provider), body)) as reads:
                 async for deltas in reads:
                     machine.feed(deltas)
-                    if record.first_token_ms is None and machine.has_spoken:
-                        record.first_token_ms = record.elapsed_ms
-                    await self.sink.flush()  # waiting for the client is the backpressure
+                    if awaits_first_token and machine.has_spoken:
+                        awaits_first_token = False
+                        turn.record.note_first_token()
+                    await sink.flush()  # waiting here for a slow client also slows the reads from the provider
             return machine.end()
-        except GatewayError as error:
-            attempt.error = error
-            raise
         finally:
             if target.model.native:
-                gateway.memory.signature_origins.issued(record.owner, target.origin, self.ciphertexts)
-            attempt.usage, attempt.ended_ms = machine.usage, record.elapsed_ms
-            if machine.usage and target.model.price:
-                attempt.cost_usd = target.model.price.cost(machine.usage, record.started_at)
-                rates = target.model.price.rates(machine.usage, record.started_at)
-                attempt.miss_price = rates.cache_write - rates.cached_input
+                turn.note_issued_signatures(target, native_ciphertexts(sink.writer))
+            turn.add_usage(machine.usage, is_answer=is_answer)
+            attempt.usage, attempt.ended_ms = machine.usage, turn.record.elapsed_ms
+            _note_cost(turn, attempt, target.model.price)
+
+
+def native_ciphertexts(writer: EventWriter) -> list[str]:
+    """The encrypted reasoning in the output so far that is the provider's own, and not our envelope."""
+    contents = (item.get("encrypted_content") for item in writer.output)
+    return [content for content in contents if isinstance(content, str) and not is_envelope(content)]
+
+
+def _stream_options(turn: TurnContext, translation: Translation, mode: ReplyMode, attempt: int) -> StreamOptions:
+    target, plan = translation.target, translation.plan
+    options = StreamOptions(
+        provider=target.provider.name,
+        model=target.model,
+        origin=target.origin,
+        number=attempt,
+        stops=plan.stops,
+        schema_of=plan.schema_of if plan.functions else None,
+        largest_output=turn.config.upstream.max_output_mb * 1e6,
+        hold_text=mode is not ReplyMode.LIVE,
+    )
+    if mode is ReplyMode.TEXT_FOR_GATEWAY:
+        options.stops = []
+        options.hide_reasoning = True
+        # Tool-call markup must not pass for the wanted text, so it counts as a call whichever tool it names.
+        options.schema_of = lambda name: Raw(b"{}")
+    return options
+
+
+def _note_cost(turn: TurnContext, attempt: Attempt, price: Price | None) -> None:
+    if attempt.usage and price:
+        started_at = turn.record.started_at
+        attempt.cost_usd = price.cost(attempt.usage, started_at)
+        rates = price.rates(attempt.usage, started_at)
+        attempt.miss_price = rates.cache_write - rates.cached_input

@@ -1,4 +1,4 @@
-"""Ends a request's record, and tells the operator about it in one line."""
+"""Reports the end of a request: to the trace, to the metrics, and in one line of the log."""
 
 import logging
 
@@ -7,51 +7,59 @@ from godex_py.protocol.errors import GatewayError
 from godex_py.responses.gateway import Gateway
 from godex_py.trace.record import TraceRecord
 
-log = logging.getLogger("godex")
+_log = logging.getLogger("godex")
 
 
-def conclude(gateway: Gateway, record: TraceRecord, status: Status, error: GatewayError | None = None) -> None:
+def report_end(gateway: Gateway, record: TraceRecord, status: Status, error: GatewayError | None = None) -> None:
+    """Close the record with this status. If it has been closed already, nothing happens."""
     if record.status != "in_progress":
         return
     if error:
         record.errors.append(error)
         record.decisions.note_refusal(error)
-    elif record.errors:  # it was noted from outside the turn, as when its client was dropped
+    elif record.errors:  # the error was noted from outside the turn, as when a slow client is dropped
         error = record.errors[-1]
     record.finish(status)
     gateway.metrics.observe(record)
     level = logging.WARNING if error else logging.INFO
-    if log.isEnabledFor(level):
+    if _log.isEnabledFor(level):
         facts = {
             "request_id": record.id,
             "status": status,
             "key": record.key_name,
             "total_ms": round(record.total_ms or 0, 1),
         }
-        log.log(level, "%s", gateway.secrets.mask(_line(record, error)), extra={"facts": facts})
+        _log.log(level, "%s", gateway.secrets.mask(_log_line(record, error)), extra={"facts": facts})
 
 
-def leave(gateway: Gateway, record: TraceRecord) -> None:
-    """The last step of every turn. One that has not ended otherwise was cancelled."""
-    conclude(gateway, record, "cancelled")
-    # A traceback leads back to the record, and that cycle would hold the request's body until a collection.
-    for error in (*record.errors, *filter(None, [attempt.error for attempt in record.attempts])):
-        error.__traceback__ = error.__context__ = None
+def report_refusal(gateway: Gateway, client_name: str, key_name: str | None, error: GatewayError) -> TraceRecord:
+    """Report an error that belongs to no turn, such as a wrong API key or an unknown route, in a record of its own."""
+    record = gateway.recorder.begin(client_name, key_name)
+    report_end(gateway, record, "failed", error)
+    return record
 
 
-def _line(record: TraceRecord, error: GatewayError | None) -> str:
-    route = [
-        record.model and record.model[:100],
-        record.provider and f"{record.provider}/{record.upstream_model}"[:120],
-    ]
-    words = [record.id, record.status, " -> ".join(dict.fromkeys(filter(None, route))), f"{record.total_ms:.0f} ms"]
+def _log_line(record: TraceRecord, error: GatewayError | None) -> str:
+    fields = [record.id, record.status, _route(record), f"{record.total_ms:.0f} ms"]
     if usage := record.usage:
         counts = {"in": usage.input_tokens, "cached": usage.cached_tokens, "out": usage.output_tokens}
-        words.append(", ".join(f"{count} {name}" for name, count in counts.items() if count is not None))
+        fields.append(", ".join(f"{count} {name}" for name, count in counts.items() if count is not None))
     if (cost := record.cost_usd) is not None:
-        words.append(f"${cost:.4f}")
-    if changes := len(record.decisions):
-        words.append(f"{changes} decision{'s' * (changes > 1)}")
+        fields.append(f"${cost:.4f}")
+    if decisions := len(record.decisions):
+        fields.append("1 decision" if decisions == 1 else f"{decisions} decisions")
     if error:
-        words.append(f"{error.stage}: {error.message}")
-    return "  ".join(filter(None, words))
+        fields.append(f"{error.stage}: {error.message}")
+    return "  ".join(field for field in fields if field)
+
+
+def _route(record: TraceRecord) -> str:
+    """The requested model, and the target that served it if that has another name."""
+    names = []
+    if record.model:
+        names.append(record.model[:100])
+    if record.provider:
+        target = f"{record.provider}/{record.upstream_model}"[:120]
+        if target not in names:
+            names.append(target)
+    return " -> ".join(names)

@@ -1,93 +1,119 @@
-"""Until there is output, a failure need not reach the client: try again, then try the next target of the chain."""
+"""Decides when a failed job is run again: on the same target (a retry), or on the next in the chain (a fallback).
+
+Both happen only while the client has seen no output. From the outside in:
+
+1. `run_with_fallbacks` goes through the targets of the chain.
+2. `_run_with_retries` repeats the job on one target after a transient error.
+3. `_run_without_refused_signatures` repeats it once if the provider refuses encrypted reasoning in the history.
+
+Two other things send a request again. `answer.py` asks once more if a reply violates the request's constraints, and
+`providers/http/pool.py` resends on a new connection if the first one was dead.
+"""
 
 import random
-from collections.abc import Awaitable, Callable
-from functools import partial
 
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.errors import ErrorKind, GatewayError
 from godex_py.protocol.items import decode_item
 from godex_py.protocol.request import Request
 from godex_py.providers.registry.target import Target
-from godex_py.responses.answer import TurnResult
-from godex_py.responses.model_call import Caller
+from godex_py.responses.context import TurnContext
+from godex_py.responses.job import Job, TurnResult
 
-Job = Callable[[Caller, Request, Target], Awaitable[TurnResult]]
+_TRANSIENT = (ErrorKind.THROTTLED, ErrorKind.UNAVAILABLE)
+# These say that the target is unhealthy, whereas other errors are about the one request.
+_STARTS_COOLDOWN = (*_TRANSIENT, ErrorKind.QUOTA, ErrorKind.BAD_KEY, ErrorKind.WRONG_ADDRESS)
+_FIRST_BACKOFF_SECONDS = 0.5
 
-_PASSING = (ErrorKind.THROTTLED, ErrorKind.UNAVAILABLE)
-_TARGET_AT_FAULT = (*_PASSING, ErrorKind.QUOTA, ErrorKind.BAD_KEY, ErrorKind.WRONG_ADDRESS)
-_FIRST_DELAY_SECONDS = 0.5
 
-
-async def with_failover(job: Job, caller: Caller, request: Request, chain: list[Target]) -> TurnResult:
-    record, health = caller.record, caller.gateway.health
-    targets = health.order(chain, record.thread_key)
+async def run_with_fallbacks(job: Job, turn: TurnContext, request: Request, chain: list[Target]) -> TurnResult:
+    """Run the job on each target in turn, until one succeeds or the error must go to the client."""
+    health, has_fallbacks = turn.gateway.health, len(chain) > 1
+    targets = health.order(chain, turn.thread)
     if targets[0] is not chain[0]:
         why = f"{chain[0].name} has failed lately or lacks this thread's cache, so {targets[0].name} comes first"
-        record.decisions.degraded("model", why)
+        turn.decisions.degraded("model", why)
     errors: dict[str, GatewayError] = {}
     while True:
-        target, before = targets.pop(0), record.decisions.copy()
+        target = targets.pop(0)
+        earlier_decisions = turn.decisions.copy()
         try:
-            ending = await _with_retries(partial(_past_bad_signatures, job), caller, request, target)
+            result = await _run_with_retries(job, turn, request, target)
         except GatewayError as error:
-            if error.kind in _TARGET_AT_FAULT and len(chain) > 1:
-                health.failed(target, record.thread_key, error.retry_after)
-            # An overflow is for the client to mend: it compacts the thread.
-            if error.kind is ErrorKind.OVERFLOW or caller.writer.has_output:
+            if has_fallbacks and error.kind in _STARTS_COOLDOWN:
+                health.note_failure(target, turn.thread, error.retry_after)
+            # An overflow goes to the client, which compacts its thread.
+            if error.kind is ErrorKind.OVERFLOW or turn.writer.has_output:
                 raise
             if error.code == "upstream_stalled":
-                error.kind = (
-                    ErrorKind.PERSISTENT
-                )  # or the client would repeat these minutes of silence, Codex five times
+                # Otherwise the client would retry and wait out the same minutes of silence; Codex five times.
+                error.kind = ErrorKind.PERSISTENT
             errors[target.name] = error
             if not targets:
-                raise _most_hopeful(errors) from None
-            record.decisions = before  # the next target gets a plan of its own
-            before.degraded("model", f"{target.name} failed with {error.code}, so the next in the chain is used")
+                raise _error_to_report(errors) from None
+            turn.decisions.roll_back(earlier_decisions)  # the next target gets a plan of its own
+            turn.decisions.degraded(
+                "model", f"{target.name} failed with {error.code}, so the next in the chain is used"
+            )
         else:
-            if len(chain) > 1:
-                health.served(target, record.thread_key)
-            return ending
+            if has_fallbacks:
+                health.note_success(target, turn.thread)
+            return result
 
 
-async def _past_bad_signatures(job: Job, caller: Caller, request: Request, target: Target) -> TurnResult:
-    """A provider does not say which one it refuses, so all so far are left out, on later turns too."""
-    try:
-        return await job(caller, request, target)
-    except GatewayError as error:
-        if error.kind is not ErrorKind.BAD_SIGNATURE or caller.writer.has_output:
-            raise
-    items = (decode_item(item, Decisions(), caller.gateway.config.server.max_depth) for item in request.items)
-    # A host also pairs the ids of items with its reasoning.
-    contents = [text for item in items for name in ("encrypted_content", "id") if (text := getattr(item, name, None))]
-    caller.gateway.memory.signature_origins.refused(caller.record.owner, target.origin, contents)
-    caller.record.decisions.dropped("input.reasoning.encrypted_content", "the provider refused it; sent again without")
-    return await job(caller, request, target)
+def _error_to_report(errors: dict[str, GatewayError]) -> GatewayError:
+    """The last transient error, or else the last of all. Its message names the others.
 
-
-def _most_hopeful(errors: dict[str, GatewayError]) -> GatewayError:
-    """A fallback's spent balance must not stop a client that would get through on its next try."""
-    chosen = max(reversed(errors.values()), key=lambda error: error.kind in _PASSING)
-    if others := [f"{name} with {error.code}" for name, error in errors.items() if error is not chosen]:
+    A fallback's spent balance must not stop a client whose next try could get through to another target.
+    """
+    candidates = [error for error in errors.values() if error.kind in _TRANSIENT] or list(errors.values())
+    chosen = candidates[-1]
+    others = [f"{name} with {error.code}" for name, error in errors.items() if error is not chosen]
+    if others:
         chosen.message += f" Also failed: {', '.join(others)}."
     return chosen
 
 
-async def _with_retries(job: Job, caller: Caller, request: Request, target: Target) -> TurnResult:
-    limits = caller.gateway.config.upstream
-    for retry in range(0 if caller.client.own_tries else limits.retries):
+async def _run_with_retries(job: Job, turn: TurnContext, request: Request, target: Target) -> TurnResult:
+    limits = turn.config.upstream
+    retries = 0 if turn.client.own_tries else limits.retries  # Codex retries by itself
+    for retry in range(retries):
         try:
-            return await job(caller, request, target)
+            return await _run_without_refused_signatures(job, turn, request, target)
         except GatewayError as error:
-            asked = error.retry_after or 0
-            is_worth_it = (
-                error.kind in _PASSING and error.code != "upstream_stalled" and asked <= limits.max_wait_seconds
-            )
-            if not is_worth_it or caller.writer.has_output:
+            if turn.writer.has_output or not _is_worth_retrying(error, limits.max_wait_seconds):
                 raise
-            caller.record.decisions.repaired("upstream", f"{target.name} failed with {error.code}, and was asked again")
-            # The jitter only ever adds to a delay that the provider asked for.
-            backoff = min(_FIRST_DELAY_SECONDS * 2**retry, limits.max_wait_seconds)
-            await caller.gateway.pause(max(asked, backoff / 2) + random.uniform(0, backoff / 2))
-    return await job(caller, request, target)
+            turn.decisions.repaired("upstream", f"{target.name} failed with {error.code}, and was asked again")
+            backoff = min(_FIRST_BACKOFF_SECONDS * 2**retry, limits.max_wait_seconds)
+            # The jitter is added on top, so the wait is never shorter than the provider has asked for.
+            await turn.gateway.sleep(max(error.retry_after or 0, backoff / 2) + random.uniform(0, backoff / 2))
+    return await _run_without_refused_signatures(job, turn, request, target)
+
+
+def _is_worth_retrying(error: GatewayError, max_wait_seconds: float) -> bool:
+    if error.kind not in _TRANSIENT or error.code == "upstream_stalled":
+        return False
+    return (error.retry_after or 0) <= max_wait_seconds
+
+
+async def _run_without_refused_signatures(job: Job, turn: TurnContext, request: Request, target: Target) -> TurnResult:
+    """The provider does not say which signature it refuses, so all so far are left out, on later turns too."""
+    try:
+        return await job(turn, request, target)
+    except GatewayError as error:
+        if error.kind is not ErrorKind.BAD_SIGNATURE or turn.writer.has_output:
+            raise
+    turn.withhold_signatures(target, _signatures_and_ids(request, turn.config.server.max_depth))
+    turn.decisions.dropped("input.reasoning.encrypted_content", "the provider refused it; sent again without")
+    return await job(turn, request, target)
+
+
+def _signatures_and_ids(request: Request, max_depth: int) -> list[str]:
+    """The encrypted content of all input items, and their ids, which a provider pairs with its reasoning."""
+    found = []
+    for raw in request.items:
+        item = decode_item(raw, Decisions(), max_depth)
+        for name in ("encrypted_content", "id"):
+            if value := getattr(item, name, None):
+                found.append(value)
+    return found

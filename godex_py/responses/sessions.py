@@ -1,6 +1,5 @@
-"""A request's dealings with earlier responses: what it continues, and what it leaves."""
+"""Links a turn to earlier and later ones: restores the history that a request continues, and saves the response."""
 
-from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -9,110 +8,122 @@ from msgspec import Raw
 
 from godex_py.protocol.errors import refusal
 from godex_py.protocol.item_list import ItemList
-from godex_py.protocol.items import item_header
-from godex_py.protocol.json_text import JSON_ERRORS
+from godex_py.protocol.items import ItemHeader, item_header
 from godex_py.protocol.request import Request
+from godex_py.responses.context import TurnContext
 from godex_py.session.ids import item_ids
 from godex_py.session.offload import offload_if_large
 from godex_py.session.recent import RecentHistories
 from godex_py.session.snapshots import missing_parent, resolve_references, restore_chain
-from godex_py.session.store import Snapshot, Store
-from godex_py.trace.record import TraceRecord
+from godex_py.session.store import Snapshot
 
 
 class Session:
-    """`recent` belongs to a connection that remembers its own unstored responses."""
+    """One turn's use of the session store.
 
-    def __init__(self, store: Store, record: TraceRecord, recent: RecentHistories | None) -> None:
-        self._store = store
-        self._owner = record.owner
-        self._record = record
+    A WebSocket connection also remembers its latest responses in `recent`, so that a client can continue one that it
+    has not stored.
+    """
+
+    def __init__(self, turn: TurnContext, recent: RecentHistories | None) -> None:
+        self._turn = turn
+        self._store = turn.gateway.sessions
         self._recent = recent
-        self._stored_parent: str | None = None
-        self._input: ItemList | None = None  # what the response must keep, once that is known
-        self._stored = False
+        self._should_store = False
+        self._stored_parent: str | None = None  # the previous response, if it was found in the store
+        self._input_to_save: ItemList | None = None  # None if there is nothing to save, or it has been saved
 
-    async def restore(self, request: Request, *, insist_on_calls: bool) -> Request:
+    async def restore(self, request: Request) -> Request:
         """The request with its whole history as items. A parent's instructions and tools are not inherited."""
-        given, record = request.parameters, self._record
-        continued, self._stored = given.previous_response_id, given.store is not False
-        own = await resolve_references(self._store, self._owner, request.items)
-        has_references = own is not request.items
-        earlier = self._recent.get(continued) if self._recent else None
-        if earlier is not None and insist_on_calls:
-            _check_answers(earlier, own)
-        if earlier is None and continued:
-            chain = await restore_chain(self._store, self._owner, continued)
-            earlier, self._stored_parent = chain.items, continued
-            record.thread = record.thread or chain.root
-        if self._stored:
-            record.thread = record.thread or record.response_id
-        # Copies, or each turn's few items would keep its whole request alive.
-        items = earlier.extended(item.copy() for item in own) if earlier else own
-        kept = own if self._stored and self._stored_parent else items
-        if self._stored:
-            await self._store.check_room(self._owner, kept)
-        if self._stored or self._recent:
-            self._input = kept
-        restored = request.with_items(items)
-        if earlier is not None or has_references:
-            record.body("restored", restored.restored_document(), 8 * len(items))  # the items are held anyway
+        turn = self._turn
+        self._should_store = request.parameters.store is not False
+        new_items = await resolve_references(self._store, turn.owner, request.items)
+        earlier_items = await self._earlier_items(request.parameters.previous_response_id, new_items)
+        if self._should_store:
+            turn.join_thread(turn.writer.response_id)
+
+        all_items = new_items
+        if earlier_items:
+            # The items are copied, or each turn's few would keep its whole request body in memory.
+            all_items = earlier_items.extended(item.copy() for item in new_items)
+        if self._should_store:
+            to_save = new_items if self._stored_parent else all_items
+            await self._store.check_room(turn.owner, to_save)
+            self._input_to_save = to_save
+        elif self._recent is not None:
+            self._input_to_save = all_items
+
+        restored = request.with_items(all_items)
+        had_references = new_items is not request.items
+        if earlier_items is not None or had_references:
+            # The items are in memory anyway, so the trace is charged only for the list.
+            turn.record.body("restored", restored.restored_document(), 8 * len(all_items))
         return restored
 
-    async def save(self, response_id: str, status: str, response: Raw, output: list[dict[str, Any]]) -> None:
-        """Keep the response as the client asked. Only the first call does anything."""
-        own, self._input = self._input, None
-        if own is None or not (self._stored or self._recent):
-            return
-        spoken = [Raw(msgspec.json.encode(item)) for item in output]
-        if not self._stored:
-            if self._recent and status in ("completed", "incomplete"):
-                self._recent.put(response_id, own.extended(spoken))
-            return
+    async def _earlier_items(self, parent_id: str | None, new_items: ItemList) -> ItemList | None:
+        """The history up to the end of the previous response, or None if the request continues none."""
+        remembered = self._recent.get(parent_id) if self._recent is not None else None
+        if remembered is not None:
+            if not self._turn.client.checks_own_calls:
+                _check_outputs_have_calls(remembered, new_items)
+            return remembered
+        if not parent_id:
+            return None
+        chain = await restore_chain(self._store, self._turn.owner, parent_id)
+        self._stored_parent = parent_id
+        self._turn.join_thread(chain.root)
+        return chain.items
 
-        def take_snapshot() -> Snapshot:
+    def replace_history(self, items: list[Raw]) -> None:
+        """After a compaction: a request that continues this response gets these items, and none from before."""
+        self._input_to_save, self._stored_parent = ItemList(items), None
+
+    async def save(self, status: str, response: Raw, output: list[dict[str, Any]]) -> None:
+        """Keep the response as the client has asked. Only the first call does anything."""
+        input_items, self._input_to_save = self._input_to_save, None
+        if input_items is None or (not self._should_store and self._recent is None):
+            return
+        output_items = [Raw(msgspec.json.encode(item)) for item in output]
+        if self._should_store:
+            await self._save_in_store(status, response, input_items, output_items)
+        elif self._recent is not None and status in ("completed", "incomplete"):
+            self._recent.put(self._turn.writer.response_id, input_items.extended(output_items))
+
+    async def _save_in_store(self, status: str, response: Raw, input_items: ItemList, output_items: list[Raw]) -> None:
+        turn = self._turn
+
+        def build_snapshot() -> Snapshot:
             return Snapshot(
-                id=response_id,
+                id=turn.writer.response_id,
                 parent=self._stored_parent,
-                created_at=int(self._record.started_at.timestamp()),
+                created_at=turn.created_at,
                 status=status,
-                input=msgspec.json.encode(own),
-                output=msgspec.json.encode(spoken),
-                item_ids=item_ids(own + spoken, self._record.id_suffix),
+                input=msgspec.json.encode(input_items),
+                output=msgspec.json.encode(output_items),
+                item_ids=item_ids(input_items + output_items, turn.id_suffix),
                 response=bytes(response),
-                owner=self._owner,
+                owner=turn.owner,
             )
 
-        with anyio.CancelScope(shield=True):  # a client that leaves now knows the id, and may go on from it
-            is_saved = await self._store.save(await offload_if_large(own.size, take_snapshot))
+        with anyio.CancelScope(shield=True):  # a client that leaves now knows the id, and may continue from it
+            is_saved = await self._store.save(await offload_if_large(input_items.size, build_snapshot))
         if not is_saved:
             raise missing_parent(f"Previous response {self._stored_parent} was deleted while this one was being made.")
 
-    def start_anew(self, items: list[Raw]) -> None:
-        """Whoever continues a compaction gets these items in place of the history."""
-        self._input, self._stored_parent = ItemList(items), None
 
-    def forget_parent(self, body: bytes) -> None:
-        """After a failure the client must resend everything, so that both sides agree on the history again."""
-        if self._recent:
-            with suppress(*JSON_ERRORS):  # read anew, as the rest of the request may be what failed
-                self._recent.forget(msgspec.json.decode(body, type=_Continuation).previous_response_id)
-
-
-class _Continuation(msgspec.Struct):
-    previous_response_id: str | None = None
-
-
-def _check_answers(earlier: list[Raw], own: list[Raw]) -> None:
-    """An output for a call that this connection never saw means that the client's history is not ours."""
-    awaited = {
-        label.call_id for label in map(item_header, own) if label.call_id and str(label.type).endswith("_output")
-    }
-    for label in map(item_header, reversed(earlier + own) if awaited else ()):
-        if not str(label.type).endswith("_output"):
-            awaited.discard(label.call_id or "")
-        if not awaited:
+def _check_outputs_have_calls(earlier_items: list[Raw], new_items: list[Raw]) -> None:
+    """Refuse a tool output whose call this connection never saw: the client's history then differs from ours."""
+    unmatched = {header.call_id for header in map(item_header, new_items) if header.call_id and _is_output(header)}
+    if not unmatched:
+        return
+    for header in map(item_header, reversed(earlier_items + new_items)):
+        if not _is_output(header):
+            unmatched.discard(header.call_id or "")
+        if not unmatched:
             return
-    if awaited:
-        message = f"The previous response has no call {min(awaited)[:100]}. Send the whole history in input."
-        raise refusal("session", "call_not_found", message, param="input")
+    message = f"The previous response has no call {min(unmatched)[:100]}. Send the whole history in input."
+    raise refusal("session", "call_not_found", message, param="input")
+
+
+def _is_output(header: ItemHeader) -> bool:
+    return str(header.type).endswith("_output")

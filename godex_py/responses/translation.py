@@ -1,4 +1,7 @@
-"""From a request to the body for one target, reusing the work done for the thread's previous request."""
+"""Translates a request for one target: repairs its history, makes the plan, and has the codec encode it.
+
+A client resends its whole thread with each request, so the repaired history is cached and only new items are added.
+"""
 
 from functools import partial
 from typing import Any
@@ -20,13 +23,15 @@ from godex_py.responses.state.signature_origins import OriginLookups, SignatureO
 from godex_py.util.cache import PrefixCache
 from godex_py.util.digests import digest, item_digests
 
-_OVERHEAD_BYTES = 8000  # of a thread with nothing in it
+_EMPTY_THREAD_BYTES = 8000  # the memory that a cached thread takes before it has any item
 
 
 class Translation(Struct):
+    """A request that is ready to be sent to one target."""
+
     target: Target
     plan: Plan
-    echo: bytes
+    echoed_prompt: bytes  # the instructions and tools, as the response object repeats them
 
     def body(self) -> dict[str, Any]:
         return codec_of(self.target.model.api).body(self.target, self.plan)
@@ -37,48 +42,56 @@ class Translation(Struct):
 
 
 class TranslatedThread(Struct):
-    """A thread's history as far as it has been translated, which its next request extends."""
+    """A cache entry: a thread's history as far as it has been repaired. The thread's next request extends it."""
 
     history: History
-    echo: bytes
+    echoed_prompt: bytes
     lookups: OriginLookups
 
 
 class Translator:
-    """The cache is pure: with or without it, the same request gives the same body and the same decisions."""
+    """Makes `Translation`s. Its cache is pure: with or without it, a request gives the same body and decisions."""
 
-    def __init__(
-        self, config: Config, threads: PrefixCache[TranslatedThread], signature_origins: SignatureOrigins
-    ) -> None:
-        self._strict = config.compatibility == "strict"
+    def __init__(self, config: Config, threads: PrefixCache[TranslatedThread], origins: SignatureOrigins) -> None:
+        self._is_strict = config.compatibility == "strict"
         self._has_searcher = config.web_search.provider is not None
         self._max_depth = config.server.max_depth
         self._threads = threads
-        self._issuers = signature_origins
+        self._origins = origins
 
     def translate(
         self, request: Request, target: Target, client: ClientProfile, decisions: Decisions, owner: str
     ) -> Translation:
-        context = digest(item_digests([target.name.encode(), request.instructions, request.tools]))
-        digests = context + request.items.digests
-        # Taken out while it is extended, so that a failure halfway leaves nothing behind.
-        known, thread = self._threads.take(owner, digests)
-        if thread is None or not thread.lookups.still_hold():
-            check_depth(request.tools, self._max_depth - 1, "tools")
-            known, thread = 0, self._start(request, target, owner)
-        for item in request.items[max(known - 1, 0) :]:
+        # The key is a list of digests: one for the target, instructions and tools together, then one for each item.
+        setup_digest = digest(item_digests([target.name.encode(), request.instructions, request.tools]))
+        key = setup_digest + request.items.digests
+        # The entry leaves the cache while it is extended, so that a failure halfway leaves nothing behind.
+        matched_digests, thread = self._threads.take(owner, key)
+        if thread is not None and thread.lookups.are_still_valid():
+            known_items = matched_digests - 1
+        else:
+            thread, known_items = self._new_thread(request, target, owner), 0
+        for item in request.items[known_items:]:
             thread.history.add(item)
-        plan = make_plan(request, thread.history, target.model, client, decisions, strict=self._strict)
-        size = request.items.held_bytes + 3 * len(thread.echo) + len(target.name) + _OVERHEAD_BYTES
-        self._threads.put(owner, digests, thread, size)
-        return Translation(target, plan, thread.echo)
+        plan = make_plan(request, thread.history, target.model, client, decisions, strict=self._is_strict)
+        size = request.items.held_bytes + 3 * len(thread.echoed_prompt) + len(target.name) + _EMPTY_THREAD_BYTES
+        self._threads.put(owner, key, thread, size)
+        return Translation(target, plan, thread.echoed_prompt)
 
-    def _start(self, request: Request, target: Target, owner: str) -> TranslatedThread:
-        model, origin = target.model, target.origin
-        search: SearchSource = "configured" if self._has_searcher else "vendor" if model.search else None
-        lookups = OriginLookups(self._issuers, owner, origin)
+    def _new_thread(self, request: Request, target: Target, owner: str) -> TranslatedThread:
+        check_depth(request.tools, self._max_depth - 1, "tools")
+        model = target.model
+        lookups = OriginLookups(self._origins, owner, target.origin)
         encode_messages = partial(codec_of(model.api).encode_messages, model)
-        audience = HistoryOptions(model, encode_messages, origin, lookups.is_own, search, self._max_depth - 2)
+        item_depth = self._max_depth - 2  # the body and its `input` are the first two levels
+        options = HistoryOptions(
+            model, encode_messages, target.origin, lookups.is_own, self._search_source(target), item_depth
+        )
         instructions = decode_field(request, "instructions", str)
         tools = decode_field(request, "tools", list[Any]) or []
-        return TranslatedThread(History(audience, instructions, tools), echo_prompt(instructions, tools), lookups)
+        return TranslatedThread(History(options, instructions, tools), echo_prompt(instructions, tools), lookups)
+
+    def _search_source(self, target: Target) -> SearchSource:
+        if self._has_searcher:
+            return "configured"
+        return "vendor" if target.model.search else None

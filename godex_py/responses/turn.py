@@ -1,212 +1,240 @@
-"""One request's way through the gateway: restore, route, answer, save, record. Every front drives this."""
+"""One client request on its way through the pipeline: decode, restore the history, route, answer, save, report."""
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, Protocol, Self
 
 import anyio
-import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from godex_py.bridge.stream.echo import echo_settings
-from godex_py.bridge.stream.writer import EventWriter, Status
+from godex_py.bridge.stream.writer import Status
 from godex_py.bridge.tools.restore import FinishedItem
 from godex_py.protocol.client import ClientProfile, event_error
-from godex_py.protocol.errors import ErrorKind, GatewayError, refusal
-from godex_py.protocol.limits import check_breadth, check_request, too_large
-from godex_py.protocol.request import REQUEST_PARSER, Request, as_request
-from godex_py.responses.answer import TurnResult, answer
-from godex_py.responses.compaction import compact, compaction_resource, ends_in_trigger, remember_tools, summarise
-from godex_py.responses.event_sink import EventSink, Send
+from godex_py.protocol.errors import ErrorKind, GatewayError
+from godex_py.protocol.request import Request
+from godex_py.responses.answer import answer
+from godex_py.responses.compaction import compact, ends_in_trigger, remember_tools, summarise
+from godex_py.responses.context import TurnContext
+from godex_py.responses.event_sink import SendEvents
 from godex_py.responses.gateway import Gateway
-from godex_py.responses.model_call import Caller
-from godex_py.responses.report import conclude
-from godex_py.responses.retries import Job, with_failover
+from godex_py.responses.job import Job, TurnResult
+from godex_py.responses.report import report_end
+from godex_py.responses.retries import run_with_fallbacks
 from godex_py.responses.sessions import Session
 from godex_py.session.recent import RecentHistories
-from godex_py.trace.record import FrontName, TraceRecord
+from godex_py.trace.record import FrontName
 
-log = logging.getLogger("godex")
+_log = logging.getLogger("godex")
+
+
+class TurnRequest(Struct):
+    """What a front asks the pipeline to do."""
+
+    request: Request
+    is_stream: bool
+    is_compaction: bool = False  # summarise the input, whatever its last item is
+
+
+class TurnResponse(Struct):
+    """The outcome of a turn that is not streamed."""
+
+    json: Raw  # the Responses API's response object
+    new_history: list[Raw] | None = None  # after a compaction: the input items that are kept beside the summary
+
+
+class RequestDecoder(Protocol):
+    """The part of a front that a turn uses. `Front` in server/fronts/base.py describes each member."""
+
+    name: FrontName
+    client: ClientProfile
+    thread_id: str | None
+
+    def decode(self, body: bytes, turn: TurnContext) -> Request: ...
+
+    def prepare(self, request: Request) -> TurnRequest: ...
 
 
 class Turn:
-    """One client request, from its body to its terminal event or error."""
+    """One client request, from its body to its terminal event or error.
+
+    Use it as a context manager. Its trace record begins when it is made, and ends with the block at the latest.
+    """
 
     def __init__(
         self,
         gateway: Gateway,
-        client: ClientProfile,
-        record: TraceRecord,
-        send: Send,
+        front: RequestDecoder,
+        key_name: str | None = None,
         recent: RecentHistories | None = None,
     ) -> None:
+        """`key_name` names the client's API key. `recent` has the latest responses of a WebSocket connection."""
+        self.record = gateway.recorder.begin(front.client.name, key_name)
+        self.record.front = front.name
+        self.context = TurnContext(gateway, front.client, self.record)
+        self.context.join_thread(front.thread_id)
         self._gateway = gateway
-        self._client = client
-        self._record = record
-        self._writer = EventWriter(record.id_suffix, int(record.started_at.timestamp()))
-        self._outlet = EventSink(self._writer, record.converted, send)
-        self._caller = Caller(gateway, client, record, self._writer, self._outlet)
-        self._secrets = gateway.secrets_of[record.key_name]
-        self._session = Session(gateway.sessions, record, recent)
+        self._front = front
+        self._secrets = gateway.secrets_by_key_name[key_name]
+        self._session = Session(self.context, recent)
+        self._writer = self.context.writer
+        self._sink = self.context.sink
+        self._has_ended = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.end("cancelled")  # unless it has ended otherwise
+        self.record.drop_tracebacks()
+
+    async def run(self, body: bytes, send: SendEvents | None = None) -> TurnResponse | None:
+        """Stream the events to `send` and return None, or return the whole response, as the request asks.
+
+        An error is raised while it can still become an HTTP error. After that, it is the stream's terminal event.
+        """
+        self.record.received_ms = self.record.elapsed_ms
+        try:
+            with self._gateway.running_turns.track():
+                asked = self._decode(body)
+                if asked.is_stream:
+                    self._sink.stream_to(send)
+                with self._gateway.counters.limit_concurrency(self.context.owner, is_stream=asked.is_stream):
+                    request = await self._session.restore(asked.request)
+                    result = await self._route_and_run(request, is_compaction=asked.is_compaction)
+                response = await self._finish(result)
+        except GatewayError as error:
+            response = await self._fail(error)
+        except Exception as bug:
+            response = await self._fail(self._report_bug(bug))
+        except anyio.get_cancelled_exc_class():
+            await self._save_cancelled()
+            raise
+        await self._sink.flush()
+        return None if self._sink.is_streaming else response
+
+    def end(self, status: Status, error: GatewayError | None = None) -> None:
+        """Report how the turn has ended. Only the first call counts."""
+        self._has_ended = True
+        report_end(self._gateway, self.record, status, error)
 
     @property
     def quiet_since(self) -> float:
-        return self._outlet.quiet_since
-
-    async def run(self, body: bytes | Request, front: FrontName = "http") -> Raw | None:
-        """Stream the events and return None, or return the whole response, as the request asks.
-
-        A fault is raised if it can still be an HTTP error. Otherwise it is the stream's terminal event.
-        """
-        record = self._record
-        record.front, record.received_ms = front, record.elapsed_ms
-        try:
-            with self._until_shutdown():
-                request = self._admit(self._decode(body) if isinstance(body, bytes) else body, front)
-                with self._gateway.counters.turn(record.owner, is_stream=self._outlet.is_streaming):
-                    request = await self._session.restore(request, insist_on_calls=not self._client.checks_own_calls)
-                    ending = await self._answer(request, front)
-                response = await self._finish(ending)
-            if front == "compact":
-                response = Raw(msgspec.json.encode(compaction_resource(self._caller, ending.new_history or [])))
-        except Exception as error:
-            if isinstance(body, bytes):
-                self._session.forget_parent(body)
-            response = await self._fail(error if isinstance(error, GatewayError) else self._unexpected(error), front)
-        except anyio.get_cancelled_exc_class():
-            if self._outlet.is_streaming and self._writer.started:  # the client knows the id, and may go on from it
-                with anyio.CancelScope(shield=True), suppress(GatewayError):
-                    await self._save("cancelled", self._snapshot("cancelled"))
-            raise
-        await self._outlet.flush()
-        return None if self._outlet.is_streaming else response
+        """When the client last got an event, on the monotonic clock."""
+        return self._sink.quiet_since
 
     async def keep_alive(self) -> None:
-        self._outlet.quiet_since = time.monotonic()
-        if self._outlet.is_streaming and self._record.attempts and self._record.status == "in_progress":
+        """Send an event that says nothing new, so that the client does not time out while the model is silent."""
+        self._sink.quiet_since = time.monotonic()
+        if self._sink.is_streaming and self.context.has_called_upstream and not self._has_ended:
             self._writer.keep_alive()
-            await self._outlet.flush()
+            await self._sink.flush()
 
-    @contextmanager
-    def _until_shutdown(self) -> Iterator[None]:
-        if not self._gateway.closing:
-            with anyio.CancelScope() as scope:
-                self._gateway.running_turns.add(scope)
-                try:
-                    yield
-                finally:
-                    self._gateway.running_turns.discard(scope)
-                return
-        raise GatewayError(
-            ErrorKind.UNAVAILABLE, "stream", "shutting_down", "The gateway is shutting down. Try again.", status=503
-        )
+    def _decode(self, body: bytes) -> TurnRequest:
+        request = self._front.decode(body, self.context)
+        self.record.response_id, self.record.model = self._writer.response_id, request.parameters.model
+        self.context.join_thread(request.parameters.prompt_cache_key)
+        asked = self._front.prepare(request)
+        self._writer.settings = echo_settings(asked.request)
+        return asked
 
-    def _decode(self, body: bytes) -> Request:
-        record, limits = self._record, self._gateway.config.server
-        if len(body) > limits.max_request_mb * 2**20:
-            raise too_large(limits.max_request_mb)
-        check_breadth(body, limits.max_items)
-        try:
-            openings = self._gateway.caches.responses_body_prefixes
-            return as_request(REQUEST_PARSER.parse(body, record.decisions, openings, record.owner))
-        except GatewayError:
-            record.body("client", body, len(body))
-            raise
+    async def _route_and_run(self, request: Request, *, is_compaction: bool) -> TurnResult:
+        targets = self._gateway.router.route(request.parameters.model, self.context.decisions)
+        self.context.set_response_model(request.parameters.model, targets[0])
+        if request.parameters.generate is False and not is_compaction:
+            return TurnResult("finished")  # a warm-up: its input is only remembered
+        job = compact if is_compaction else self._choose_job(request)
+        return await run_with_fallbacks(job, self.context, request, targets)
 
-    def _admit(self, request: Request, front: FrontName) -> Request:
-        record, limits = self._record, self._gateway.config.server
-        check_request(request, limits.max_items, limits.max_depth)
-        # The Chat front has traced the client's own body.
-        record.body("restored" if front == "chat" else "client", request.document(), request.size)
-        given = request.parameters
-        record.response_id, record.model = self._writer.response_id, given.model
-        record.thread = record.thread or given.prompt_cache_key
-        if front == "websocket" and given.type != "response.create":
-            raise refusal("request", "invalid_value", "A frame's type must be response.create.", param="type")
-        if front == "compact":
-            if not given.model:
-                raise refusal("request", "missing_parameter", "The compact route needs a model.", param="model")
-            request = request.with_fields(store=False, stream=False)
-        self._outlet.is_streaming = front == "websocket" or bool(request.parameters.stream)
-        self._writer.settings = echo_settings(request)
-        return request
+    def _choose_job(self, request: Request) -> Job:
+        if ends_in_trigger(request):
+            return compact
+        if asks_for_summary := self.context.client.asks_for_summary:
+            if asks_for_summary(request):
+                return summarise
+            remember_tools(self.context, request)
+        return answer
 
-    async def _answer(self, request: Request, front: FrontName) -> TurnResult:
-        record = self._record
-        targets = self._gateway.router.route(request.parameters.model, record.decisions)
-        self._caller.name_model(request.parameters.model, targets[0])
-        if request.parameters.generate is False and front != "compact":  # a warm-up: its input is only remembered
-            return TurnResult("finished")
-        job: Job = answer
-        if front == "compact" or ends_in_trigger(request):
-            job = compact
-        elif self._client.asks_for_summary and self._client.asks_for_summary(request):
-            job = summarise
-        elif self._client.asks_for_summary:
-            remember_tools(self._caller, request)
-        return await with_failover(job, self._caller, request, targets)
-
-    async def _finish(self, ending: TurnResult) -> Raw:
-        status: Status = "completed" if ending.stop == "finished" else "incomplete"
+    async def _finish(self, result: TurnResult) -> TurnResponse:
+        """Save the response, and write its last items and its terminal event."""
+        status: Status = "completed" if result.stop == "finished" else "incomplete"
         self._writer.close(status, phase=None)
-        if self._record.attempts:
-            self._gateway.health.end_streak(self._record.thread_key)
-        outcome: dict[str, Any] = {"completed_at": int(time.time())}
-        if status == "incomplete":
-            outcome = {"incomplete_details": {"reason": ending.stop}}
-        response = self._snapshot(status, ending.items, **outcome)
-        if ending.new_history is not None:
-            self._session.start_anew(ending.new_history)
-        await self._save(status, response, ending.items)  # first, so that the id is usable when the client sees the end
-        for item in ending.items:
+        if self.context.has_called_upstream and (thread := self.context.thread):
+            self._gateway.health.reset_failure_count(thread)
+        if status == "completed":
+            response = self._snapshot(status, result.items, completed_at=int(time.time()))
+        else:
+            response = self._snapshot(status, result.items, incomplete_details={"reason": result.stop})
+        if result.new_history is not None:
+            self._session.replace_history(result.new_history)
+        # Saving comes first, so that the response's id is usable as soon as the client sees the end.
+        await self._save(status, response, result.items)
+        for item in result.items:
             self._writer.item(item)
-        return self._end(status, response)
+        self._write_end(status, response)
+        return TurnResponse(response, result.new_history)
 
-    async def _fail(self, error: GatewayError, front: FrontName) -> Raw:
+    async def _fail(self, error: GatewayError) -> TurnResponse:
+        """Write `response.failed`, or raise the error if the client is to get it as an HTTP error."""
+        self.context.error = error
         error.message = self._secrets.mask(error.message)
-        # When its tries on a WebSocket run out, Codex would go through them all again over HTTP.
-        thread, tries = self._record.thread_key, self._client.own_tries
-        is_retried = front == "websocket" and tries and self._client.error_mappings[error.kind].is_transient
-        if is_retried and thread and self._gateway.health.is_last_try(thread, tries):
+        if self._has_failed_too_often(error):
             error.kind = ErrorKind.PERSISTENT
-        writer = self._writer
-        refused_at_once = error.kind is ErrorKind.REFUSED and not self._record.attempts
-        in_stream = self._client.error_mappings[error.kind].in_stream and not refused_at_once
-        if not (self._outlet.is_streaming and (writer.started or in_stream)):
-            self._record.converted.add([event.encoded for event in writer.drain()])
-            conclude(self._gateway, self._record, "failed", error)
+        if not self._belongs_in_stream(error):
+            self._sink.stream_to(None)
+            await self._sink.flush()  # only to the trace
+            self.end("failed", error)
             raise error
-        if self._client.closes_items_on_failure:
-            writer.close("incomplete", phase=None)
-        response = self._snapshot("failed", error=event_error(error, self._client, self._record.id))
+
+        if self.context.client.closes_items_on_failure:
+            self._writer.close("incomplete", phase=None)
+        response = self._snapshot("failed", error=event_error(error, self.context.client, self.context.request_id))
         try:
             await self._save("failed", response)
-        except GatewayError as unsaved:
-            self._record.errors.append(unsaved)
-        return self._end("failed", response, error)
+        except GatewayError as save_error:
+            self.record.errors.append(save_error)
+        self._write_end("failed", response, error)
+        return TurnResponse(response)
 
-    def _snapshot(self, status: Status, items: Sequence[FinishedItem] = (), **outcome: Any) -> Raw:
-        return self._writer.snapshot(status, self._caller.usage, items, **outcome)
+    def _has_failed_too_often(self, error: GatewayError) -> bool:
+        """Count a transient error against the thread, if its client has a limit on those."""
+        client, thread = self.context.client, self.context.thread
+        if thread and client.max_failures_in_a_row and client.error_mappings[error.kind].is_transient:
+            return self._gateway.health.count_failure(thread, client.max_failures_in_a_row)
+        return False
+
+    def _belongs_in_stream(self, error: GatewayError) -> bool:
+        if not self._sink.is_streaming:
+            return False
+        if self._writer.started:
+            return True
+        is_refused_by_gateway = error.kind is ErrorKind.REFUSED and not self.context.has_called_upstream
+        return self.context.client.error_mappings[error.kind].in_stream and not is_refused_by_gateway
+
+    async def _save_cancelled(self) -> None:
+        """A client that has seen the response's id may continue from it, even though it left early."""
+        if self._sink.is_streaming and self._writer.started:
+            with anyio.CancelScope(shield=True), suppress(GatewayError):
+                await self._save("cancelled", self._snapshot("cancelled"))
+
+    def _snapshot(self, status: Status, items: Sequence[FinishedItem] = (), **fields: Any) -> Raw:
+        return self._writer.snapshot(status, self.context.usage, items, **fields)
 
     async def _save(self, status: Status, response: Raw, items: Sequence[FinishedItem] = ()) -> None:
-        await self._session.save(self._writer.response_id, status, response, self._writer.final_output(items))
+        await self._session.save(status, response, self._writer.final_output(items))
 
-    def _end(self, status: Status, response: Raw, error: GatewayError | None = None) -> Raw:
+    def _write_end(self, status: Status, response: Raw, error: GatewayError | None = None) -> None:
         self._writer.end(status, response)
-        # Before the last events go out, as a client may hang up the moment it has them.
-        conclude(self._gateway, self._record, status, error)
-        return response
+        # The turn ends before its last events go out, because a client may hang up the moment that it has them.
+        self.end(status, error)
 
-    def _unexpected(self, error: Exception) -> GatewayError:
-        log.error(
-            "%s hit a bug in the gateway",
-            self._record.id,
-            exc_info=error,
-            extra={"facts": {"request_id": self._record.id}},
-        )
-        message = f"The gateway hit a bug ({type(error).__name__}). Its log has the details; please report it."
+    def _report_bug(self, bug: Exception) -> GatewayError:
+        """Log an unexpected exception, and return the error that the client gets for it."""
+        request_id = self.context.request_id
+        _log.error("%s hit a bug in the gateway", request_id, exc_info=bug, extra={"facts": {"request_id": request_id}})
+        message = f"The gateway hit a bug ({type(bug).__name__}). Its log has the details; please report it."
         return GatewayError(
-            ErrorKind.INTERNAL, "stream" if self._record.attempts else "plan", "internal_error", message
+            ErrorKind.INTERNAL, "stream" if self.context.has_called_upstream else "plan", "internal_error", message
         )

@@ -1,11 +1,11 @@
-"""What one request leaves behind. The pipeline fills it in memory; the recorder writes it later."""
+"""The trace's record of one request, in memory. The pipeline fills it in, and the recorder writes it later."""
 
 import copy
 import secrets
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 
@@ -14,38 +14,71 @@ from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.deltas import Usage
 from godex_py.protocol.errors import GatewayError
 from godex_py.protocol.templates import EncodedEvents
+from godex_py.protocol.usage import sum_usage
 from godex_py.trace.event_buffer import EventBatch, EventBuffer, as_utf8
 from godex_py.trace.write.losses import NO_ROOM
 
-FrontName = Literal["http", "websocket", "compact", "chat"]
-Purpose = Literal["answer", "correction", "summary", "search"]
+FrontName = Literal["http", "websocket", "compact", "chat"]  # the values of `requests.front`
+Purpose = Literal["answer", "correction", "summary", "search"]  # the values of `attempts.purpose`
 
 
 def new_request_id() -> str:
     return f"req_{secrets.token_hex(12)}"
 
 
-class ThreadKey(NamedTuple):
-    """A thread's id together with the name of its key, in the order in which a `BoundedCache` takes them."""
-
-    owner: str
-    id: str
-
-
 class Body(Struct):
+    """A request body that is waiting to be written."""
+
     attempt: int | None
-    side: str  # client, upstream, or restored: the client's request with all that the gateway remembered for it
+    # "client", "upstream", or "restored", which is the client's request with all that the gateway filled in for it.
+    side: str
     document: dict[str, Any] | bytes  # bytes if it could not be read as a request
-    size: int  # in bytes, less what the gateway keeps in memory anyway
+    size: int  # in bytes, without what the gateway keeps in memory anyway
+
+
+class Attempt(Struct):
+    """One upstream call. It is the `AttemptObserver` of that call, and so receives the provider's raw events."""
+
+    number: int  # from 1
+    purpose: Purpose
+    provider: str
+    upstream_model: str | None
+    url: str
+    at_ms: float  # when it began, counted from the start of the request
+    raw: EventBuffer
+    ended_ms: float | None = None
+    http_status: int | None = None
+    finish_reason: str | None = None
+    usage: Usage | None = None
+    cost_usd: float | None = None
+    miss_price: float | None = None  # how much more a million input tokens cost if they are not cached
+    error: GatewayError | None = None
+
+    def received(self, batch: list[EncodedEvents]) -> None:
+        """Note the events of one read, escaping any bytes that are not UTF-8. This runs for every token."""
+        for events in batch:
+            joined = b" ".join(events.values)  # a template is always ASCII, so only the values need the check
+            if as_utf8(joined) is not joined:
+                batch = [EncodedEvents(list(map(as_utf8, group.values)), group.template) for group in batch]
+                break
+        self.raw.add(batch)
+
+    def received_body(self, body: bytes) -> None:
+        """Note a reply that is no event stream, as one event."""
+        self.raw.label(self.number, "body")
+        self.received([EncodedEvents([body])])
 
 
 class TraceRecord:
+    """All that the trace will hold about one request: its row, attempts, bodies, events, decisions and errors."""
+
     def __init__(self, client: str, reserve: Callable[[int], bool], key_name: str | None = None) -> None:
+        """`reserve` asks the recorder for so many more bytes of memory. If it refuses, the payload is dropped."""
         self.id = new_request_id()
         self.client = client
         self.started_at = datetime.now(UTC)
-        self._clock = time.perf_counter()
-        self._reserve = reserve  # whether the recorder has room for so many more bytes
+        self._started = time.perf_counter()
+        self._reserve = reserve
 
         self.front: FrontName | None = None
         self.key_name = key_name
@@ -55,91 +88,104 @@ class TraceRecord:
         self.provider: str | None = None
         self.upstream_model: str | None = None
         self.status: Status = "in_progress"
-        self.received_ms = 0.0  # when the whole body was there
+        self.received_ms = 0.0  # when the whole body had arrived
         self.first_token_ms: float | None = None
         self.total_ms: float | None = None
         self.decisions = Decisions()
         self.errors: list[GatewayError] = []
         self.attempts: list[Attempt] = []
-        self.echo = b""  # the part of the response object that its events repeat
-        self.converted = EventBuffer(self._clock, reserve)
+        self.echo = b""  # the instructions and tools, which several events repeat and the trace stores once
+        self.converted = EventBuffer(self._started, reserve)  # the events that the gateway has made
 
-        self.is_continued = False  # a part of it has been handed over
+        # A long request is written in several parts. Each part is a copy that `hand_over` makes.
+        self.is_continued = False  # an earlier part has been handed over
         self.bodies: list[Body] = []
-        self.batches: list[EventBatch] = []  # only in a copy that has been handed over
+        self.batches: list[EventBatch] = []  # only a copy has any
         self.gaps: list[str] = []  # why bodies or events were lost; all copies share this list
 
     @property
-    def id_suffix(self) -> str:
-        """The response and its items are named after it too."""
-        return self.id.removeprefix("req_")
-
-    @property
-    def elapsed_ms(self) -> float:
-        return (time.perf_counter() - self._clock) * 1e3
-
-    @property
-    def overhead_ms(self) -> float | None:
-        if not (self.attempts and self.total_ms and (ended := self.attempts[-1].ended_ms)):
-            return None
-        return self.attempts[0].at_ms - self.received_ms + self.total_ms - ended
-
-    @property
     def owner(self) -> str:
-        """The name of the request's API key, by which all shared state is kept apart. Empty if there are no keys."""
+        """The name of the request's API key, or "" if the gateway has no keys."""
         return self.key_name or ""
 
     @property
-    def thread_key(self) -> ThreadKey | None:
-        """Clients choose their threads' ids, so what is remembered of one is kept apart for each key."""
-        return ThreadKey(self.owner, self.thread) if self.thread else None
+    def elapsed_ms(self) -> float:
+        return (time.perf_counter() - self._started) * 1e3
+
+    @property
+    def overhead_ms(self) -> float | None:
+        """The gateway's own time: before the first upstream call, and after the last."""
+        if not self.attempts or not self.total_ms:
+            return None
+        first, last = self.attempts[0], self.attempts[-1]
+        if not last.ended_ms:
+            return None
+        return (first.at_ms - self.received_ms) + (self.total_ms - last.ended_ms)
 
     @property
     def usage(self) -> Usage | None:
-        """The sum over all upstream calls. A counter that none of them reported stays unknown."""
-        reported = [attempt.usage for attempt in self.attempts if attempt.usage]
-        if len(reported) < 2:
-            return reported[0] if reported else None
-        columns = ([getattr(usage, name) for usage in reported] for name in Usage.__struct_fields__)
-        return Usage(*(sum(filter(None, c)) if any(n is not None for n in c) else None for c in columns))
+        """The sum over all upstream calls."""
+        return sum_usage([attempt.usage for attempt in self.attempts if attempt.usage])
 
     @property
     def cost_usd(self) -> float | None:
+        """The cost of all calls that reported usage. It is unknown if the price of any of them is."""
         costs = [attempt.cost_usd for attempt in self.attempts if attempt.usage]
-        return sum(filter(None, costs)) if costs and None not in costs else None
+        if not costs or None in costs:
+            return None
+        return sum(cost for cost in costs if cost)
 
     @property
     def payload_bytes(self) -> int:
-        size = sum(body.size for body in self.bodies)
-        return size + sum(len(batch.packed) + len(batch.echo) for batch in self.batches)
+        body_bytes = sum(body.size for body in self.bodies)
+        return body_bytes + sum(len(batch.packed) + len(batch.echo) for batch in self.batches)
 
     @property
     def row_count(self) -> int:
         return 1 + len(self.attempts) + len(self.decisions) + len(self.errors) + len(self.bodies) + len(self.batches)
 
     def body(self, side: str, document: dict[str, Any] | bytes, size: int) -> None:
+        """Add a body. It belongs to the latest attempt, if there has been one."""
         if self._reserve(size):
             self.bodies.append(Body(len(self.attempts) or None, side, document, size))
 
-    def attempt(self, purpose: Purpose, provider: str, model: str | None, url: str) -> "Attempt":
-        number, raw = len(self.attempts) + 1, EventBuffer(self._clock, self._reserve)
+    def attempt(self, purpose: Purpose, provider: str, model: str | None, url: str) -> Attempt:
+        """Begin an upstream call. The converted events from now on belong to it."""
+        number = len(self.attempts) + 1
+        raw = EventBuffer(self._started, self._reserve)
         raw.label(number, "chunk")
         self.converted.label(number, echo=self.echo)
         self.attempts.append(Attempt(number, purpose, provider, model, url, self.elapsed_ms, raw))
         return self.attempts[-1]
 
+    def note_first_token(self) -> None:
+        if self.first_token_ms is None:
+            self.first_token_ms = self.elapsed_ms
+
+    def finish(self, status: Status) -> None:
+        if self.status == "in_progress":
+            self.status, self.total_ms = status, self.elapsed_ms
+
+    def drop_tracebacks(self) -> None:
+        """An error's traceback leads back here, and that cycle would keep the request's body until a collection."""
+        for error in (*self.errors, *(attempt.error for attempt in self.attempts)):
+            if error:
+                error.__traceback__ = error.__context__ = None
+
     def hand_over(self) -> Self:
-        """A copy that another thread can read, which takes the bodies and events so far with it."""
-        lanes = [*(attempt.raw for attempt in self.attempts), self.converted]
-        taken = copy.copy(self)
-        taken.batches = [batch for lane in lanes for batch in lane.take()]
-        taken.attempts, self.bodies, self.is_continued = self.attempts.copy(), [], True
-        if not self.gaps and any(lane.has_gap for lane in lanes):
+        """A copy that the writer's thread can read. The bodies and events so far move into it."""
+        buffers = [*(attempt.raw for attempt in self.attempts), self.converted]
+        part = copy.copy(self)
+        part.batches = [batch for buffer in buffers for batch in buffer.take()]
+        part.attempts = self.attempts.copy()
+        self.bodies = []
+        self.is_continued = True
+        if not self.gaps and any(buffer.has_gap for buffer in buffers):
             self.gaps.append(NO_ROOM)
         if self.status != "in_progress":  # the echo can be large, and from now on only the batches need it
-            taken.echo = b""
+            part.echo = b""
             self.converted.label(None)
-        return taken
+        return part
 
     def drop_payload(self, cause: str) -> int:
         """Give up the bodies and events of a copy, and return how many rows those were."""
@@ -148,35 +194,3 @@ class TraceRecord:
             self.bodies, self.batches = [], []
             self.gaps.append(cause)
         return rows
-
-    def finish(self, status: Status) -> None:
-        if self.status == "in_progress":
-            self.status, self.total_ms = status, self.elapsed_ms
-
-
-class Attempt(Struct):
-    number: int
-    purpose: Purpose
-    provider: str
-    upstream_model: str | None
-    url: str
-    at_ms: float
-    raw: EventBuffer
-    ended_ms: float | None = None
-    http_status: int | None = None
-    finish_reason: str | None = None
-    usage: Usage | None = None
-    cost_usd: float | None = None
-    miss_price: float | None = None  # what a million tokens cost more for not being cached
-    error: GatewayError | None = None
-
-    def received(self, batch: list[EncodedEvents]) -> None:
-        for events in batch:
-            if as_utf8(joined := b" ".join(events.values)) is not joined:  # a mould is always ASCII
-                batch = [EncodedEvents([*map(as_utf8, each.values)], each.template) for each in batch]
-                break
-        self.raw.add(batch)
-
-    def received_body(self, body: bytes) -> None:
-        self.raw.label(self.number, "body")
-        self.received([EncodedEvents([body])])

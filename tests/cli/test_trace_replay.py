@@ -92,6 +92,24 @@ def test_a_difference_is_shown_with_its_place(godex, traced, tmp_path):
     assert "is no trace export" in godex("trace", "replay", path).error
 
 
+def test_a_reason_may_be_reworded_but_a_decision_may_not_change(godex, traced, tmp_path):
+    traced.post(input=[user("hi"), out("lost")])
+    traced.settled(1)
+    path = tmp_path / "old.json"
+    godex("trace", "export", "-o", path)
+    export = json.loads(path.read_bytes())
+    (decision,) = export["outcome"]["decisions"]
+
+    decision["reason"] = "as an earlier release put it"
+    path.write_text(json.dumps(export), encoding="utf-8")
+    assert godex("trace", "replay", path, "--json").json["differences"] == []
+
+    decision["count"] = 2
+    path.write_text(json.dumps(export), encoding="utf-8")
+    (difference,) = godex("trace", "replay", path, "--json").json["differences"]
+    assert difference == {"path": "decisions.repaired input.output", "old": "2", "new": "1"}
+
+
 def test_another_model_is_asked_and_its_answer_compared(godex, traced):
     traced.deepseek.script(Reply("Hi."), Reply("Same.\nOld."))
     traced.vendors["zhipu"].script(Reply("Same.\nNew.", calls=[Call("shell", {"cmd": "rm"})]))

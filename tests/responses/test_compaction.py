@@ -58,13 +58,13 @@ def test_a_model_that_calls_a_tool_is_asked_again_without_tools():
 
 
 @pytest.mark.parametrize("bulk", ["many results", "one huge result", "one huge message", "images"])
-def test_a_history_that_overflows_is_still_summarised(echoed_prompt):
+def test_a_history_that_overflows_is_still_summarised(bulk):
     middle = {
         "many results": [item for n in range(200) for item in (call(f"c{n}"), out(f"c{n}", "x" * 2000))],
         "one huge result": [call("c"), out("c", "x" * 3_000_000)],
         "one huge message": [user("天" * 400_000)],
         "images": [user(IMAGE | {"image_url": IMAGE["image_url"] + "A" * 90_000})],
-    }[echoed_prompt]
+    }[bulk]
 
     def provider(request):
         assert refusal("deepseek", body(request)) is None

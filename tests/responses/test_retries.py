@@ -1,3 +1,7 @@
+"""When a failed request is sent again, and to which target."""
+
+from dataclasses import replace
+
 import anyio
 import httpx
 import pytest
@@ -49,7 +53,7 @@ def tried(*answers, model="coder", gateway=None, **fields):
         streamed,
     ],
 )
-def test_a_passing_fault_is_retried(first):
+def test_a_transient_error_is_retried(first):
     assert tried(first(), ok()) == ("zhipu zhipu", "completed")
 
 
@@ -94,10 +98,9 @@ def test_each_target_gets_a_plan_of_its_own():
     assert played.changes == {("model", "degraded")}
 
 
-def test_a_failing_target_rests_for_a_while_and_threads_stay_with_their_cache():
+def test_a_failing_target_has_a_cooldown_and_threads_stay_with_their_cache():
     now = [0]
-    gateway = make_gateway(models=CHAIN)
-    gateway.health = TargetHealth(60, clock=lambda: now[0])
+    gateway = replace(make_gateway(models=CHAIN), health=TargetHealth(60, clock=lambda: now[0]))
 
     def turn(thread, *answers):
         return tried(*answers, gateway=gateway, prompt_cache_key=thread)[0]
@@ -118,7 +121,7 @@ def test_a_thread_leaves_the_target_that_fails_it_in_mid_reply():
     assert turns == [("zhipu", "completed"), ("zhipu", "failed"), ("deepseek", "completed")]
 
 
-def test_when_all_fail_the_client_hears_of_the_fault_that_may_pass():
+def test_when_all_fail_the_client_gets_the_transient_error():
     error = play(answers=[fails(503), fails(402)], model="coder", gateway=make_gateway(models=CHAIN)).error
     assert error.kind is ErrorKind.UNAVAILABLE
     assert error.message.endswith("Also failed: deepseek/deepseek-flash with insufficient_quota.")

@@ -1,7 +1,7 @@
 """The pipeline without sockets: requests in, upstream bodies out; upstream reads in, events out."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -18,8 +18,10 @@ from godex_py.protocol.events import json_documents
 from godex_py.protocol.request import decode_request
 from godex_py.responses.gateway import build_gateway
 from godex_py.responses.state.caches import Caches, Memory
+from godex_py.responses.state.transports import SingleTransport
 from godex_py.responses.translation import Translator
 from godex_py.responses.turn import Turn
+from godex_py.server.fronts.responses import ResponsesFront
 from tests.support.events import assert_well_formed
 from tests.support.items import function
 from tests.support.simulator import VENDORS
@@ -108,8 +110,8 @@ def play(*reads, answers=None, model=DEFAULT, client=SDK, gateway=None, **fields
     gateway, events = gateway or default_gateway(), []
     router = respx.Router(assert_all_called=False)
     route = router.post().mock(side_effect=answers or [streamed(*reads)])
-    gateway.transports = dict.fromkeys(gateway.proxies(), httpx.MockTransport(router.async_handler))
-    record = gateway.recorder.begin(client.name)
+    gateway = replace(gateway, transports=SingleTransport(httpx.MockTransport(router.async_handler)))
+    turn = Turn(gateway, ResponsesFront(headers={}, client=client))
     request = {"model": model, "input": "hi", "tools": [function("shell")], "stream": True, "store": False} | fields
 
     async def send(batch):
@@ -117,7 +119,7 @@ def play(*reads, answers=None, model=DEFAULT, client=SDK, gateway=None, **fields
 
     async def run():
         try:
-            await Turn(gateway, client, record, send).run(json.dumps(request).encode())
+            await turn.run(json.dumps(request).encode(), send)
         except GatewayError as error:
             assert not events
             return error
@@ -125,4 +127,4 @@ def play(*reads, answers=None, model=DEFAULT, client=SDK, gateway=None, **fields
         return None
 
     error = anyio.run(run)
-    return Played(events, error, record, [each.request for each in route.calls])
+    return Played(events, error, turn.record, [call.request for call in route.calls])

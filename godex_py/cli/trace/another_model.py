@@ -13,7 +13,7 @@ from godex_py.cli.terminal import print_json, print_table, printable
 from godex_py.cli.trace.show import figures, said
 from godex_py.protocol.client import ClientProfile
 from godex_py.protocol.deltas import Usage
-from godex_py.replay.offline import ask_again
+from godex_py.replay.live import ask_again
 from godex_py.trace.export.format import TraceExport
 from godex_py.trace.query.reader import Row, parse_json
 

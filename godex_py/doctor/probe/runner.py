@@ -1,5 +1,6 @@
-"""Sends a probe's requests through the real pipeline, each under its own variation of the descriptor."""
+"""Sends a probe's requests through the real pipeline, each with its own variation of the model's descriptor."""
 
+import dataclasses
 import json
 from contextlib import suppress
 from typing import Any
@@ -7,33 +8,38 @@ from typing import Any
 import httpx
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from godex_py.config import Config
 from godex_py.doctor.findings import Finding, problem
 from godex_py.protocol import sse
 from godex_py.protocol.client import SDK
 from godex_py.protocol.deltas import Usage
 from godex_py.protocol.errors import ErrorKind, GatewayError
-from godex_py.protocol.events import ResponseEvent
 from godex_py.protocol.items import part_texts
 from godex_py.providers.registry.descriptor import Model, api_defaults, at_path
 from godex_py.providers.registry.target import Target
 from godex_py.responses.gateway import Gateway
-from godex_py.responses.translation import Translator
+from godex_py.responses.routing import Router
+from godex_py.responses.state.transports import SingleTransport
+from godex_py.responses.translation import TranslatedThread, Translator
 from godex_py.responses.turn import Turn
+from godex_py.server.fronts.responses import ResponsesFront
 from godex_py.util.cache import PrefixCache
 from godex_py.util.validation import validate
 
-Fields = dict[str, Any]  # of a descriptor, as YAML would hold them
+Fields = dict[str, Any]  # descriptor fields, as they would be written in YAML
 
 PLAIN = {"input": "What is 17 + 25? Reply with the number alone."}
 PLAIN_ANSWER = "42"
 # The prompts are tiny, so an overflow is about the output limit. Any other kind says nothing of the descriptor.
 _ABOUT_THE_REQUEST = (ErrorKind.REFUSED, ErrorKind.OVERFLOW, ErrorKind.BAD_OUTPUT)
-_ANSWER = ("output", "output.text")  # subjects of the decisions that mend an answer
+_ANSWER = ("output", "output.text")  # the subjects of the decisions that repair an answer
+_CLIENT = replace(SDK, name="probe")
 
 
 class Outcome(Struct, kw_only=True):
-    """What came of one trial: the reply or the fault, and what the provider itself sent."""
+    """The result of one probe request: the reply or the error, and what the provider itself sent."""
 
     error: GatewayError | None
     output: list[dict[str, Any]]
@@ -41,23 +47,28 @@ class Outcome(Struct, kw_only=True):
     usage: Usage | None
     finish_reason: str | None
     chunks: list[Any]  # of the last reply, as the provider sent them
-    repairs: list[str]  # what the gateway did to make the reply pass, a second asking included
+    repairs: list[str]  # what the gateway did to make the reply pass, including a retry
 
     @property
     def refused(self) -> bool:
+        """Whether the error is about this request, and so may be due to the descriptor."""
         return self.error is not None and self.error.kind in _ABOUT_THE_REQUEST
 
     @property
     def refusal(self) -> str | None:
-        """The provider's words, if it would not take the request."""
-        return (self.error.quoted.removeprefix(": ") or self.error.message) if self.error else None
+        """The provider's own words if it refused the request, or else the gateway's message."""
+        if self.error is None:
+            return None
+        return self.error.quoted.removeprefix(": ") or self.error.message
 
     @property
     def broken_promise(self) -> str | None:
-        """A reply that passed only because the gateway mended it counts against the provider."""
+        """How a feature that the descriptor claims has failed, if it has. Needing a repair counts as failing."""
         if self.repairs:
             return f"is not enforced ({self.repairs[0]})"
-        return self.refusal and f"is refused: {self.refusal}"
+        if self.refusal:
+            return f"is refused: {self.refusal}"
+        return None
 
     @property
     def text(self) -> str:
@@ -67,12 +78,16 @@ class Outcome(Struct, kw_only=True):
         return [item for item in self.output if item["type"] == kind]
 
     def pieces(self, field: str) -> list[str]:
+        """The texts that a Chat stream sent in this field of its deltas."""
         found = (at_path(chunk, f"choices.0.delta.{field}") for chunk in self.chunks)
         return [piece for piece in found if piece and isinstance(piece, str)]
 
 
 class _Tap(httpx.AsyncBaseTransport):
-    """Keeps the last reply whole: the codec reads only where the descriptor points, and the trace may be off."""
+    """A transport that keeps a copy of the last reply.
+
+    A check needs the raw reply, because the codec reads only where the descriptor points, and the trace may be off.
+    """
 
     def __init__(self, inner: httpx.AsyncBaseTransport) -> None:
         self._inner = inner
@@ -84,12 +99,9 @@ class _Tap(httpx.AsyncBaseTransport):
             self.body = await response.aread()
         finally:
             await response.aclose()
-        # A new one, since the stream of the first is spent, and its body is now decoded.
+        # A new response, since the first one's stream has been consumed and its body is now decompressed.
         headers = {name: value for name, value in response.headers.items() if name != "content-encoding"}
         return httpx.Response(response.status_code, headers=headers, content=self.body)
-
-    async def aclose(self) -> None:
-        await self._inner.aclose()
 
     def chunks(self) -> list[Any]:
         reader, chunks = sse.EventParser(), []
@@ -100,11 +112,11 @@ class _Tap(httpx.AsyncBaseTransport):
 
 
 class ProbeRunner:
-    """Takes over a running gateway. `overrides` is what has been learnt so far, and holds for every later trial."""
+    """Sends probe requests to one model through a running gateway, and collects the overrides that the model needs."""
 
     def __init__(self, gateway: Gateway, target: Target) -> None:
-        self.overrides: Fields = {}
-        self.set_aside: Fields = {}  # neutral values for the fields that are under suspicion until their own check
+        self.overrides: Fields = {}  # what the checks have learnt so far; it applies to every later request
+        self.set_aside: Fields = {}  # neutral values for suspect fields, until the check of each field is reached
         self.calls = 0
         self.api = target.model.api
         self.needs_limit = "default_output_tokens" in api_defaults().get(self.api, {})  # the API has no default
@@ -112,29 +124,28 @@ class ProbeRunner:
         self._target = target
         self._described: Fields = msgspec.json.decode(msgspec.json.encode(target.model))
         self._outcomes: dict[bytes, Outcome] = {}
-        host = target.provider.base_url
-        self._tap = gateway.transports[host] = _Tap(gateway.transports[host])
-        gateway.router.aliases.clear()  # a fallback would answer in the target's place
 
     def model(self, **varied: Any) -> Model:
+        """The model as the probe now takes it to be, with these fields varied."""
         model = validate(self._described | self.overrides | self.set_aside | varied, Model, "")
         model.options = self._target.model.options
         return model
 
     def take_up(self, *names: str) -> Model:
+        """Give these fields their own values back, so that they can be checked."""
         for name in names:
             self.set_aside.pop(name, None)
         return self.model()
 
     async def send(self, request: dict[str, Any], **varied: Any) -> Outcome:
-        """Raises a fault that is not about the request, so that it cannot pass for a disagreement."""
+        """Like `attempt`, but raises an error that is not about the request, so that no descriptor is blamed."""
         outcome = await self.attempt(request, **varied)
         if outcome.error and not outcome.refused:
             raise outcome.error
         return outcome
 
     async def attempt(self, request: dict[str, Any], **varied: Any) -> Outcome:
-        """The same trial is paid for only once."""
+        """Send the request with these fields varied. The same request is sent, and paid for, only once."""
         model = self.model(**varied)
         key = msgspec.json.encode([request, model])
         if key not in self._outcomes:
@@ -142,43 +153,52 @@ class ProbeRunner:
         return self._outcomes[key]
 
     async def send_anew(self, request: dict[str, Any], model: Model) -> Outcome:
-        gateway, target = self._gateway, self._target
-        target.provider.models[target.model_id] = model
-        # Without a cache, as that knows a model by name only.
-        config = msgspec.structs.replace(gateway.config, compatibility="adapt")
-        gateway.translator = Translator(config, PrefixCache(0), gateway.memory.signature_origins)
-        record, error, response = gateway.recorder.begin("probe"), None, {}
-        self._tap.body = b""
-        body = msgspec.json.encode({"model": target.name, "store": False, **request})
-        try:
-            response = msgspec.json.decode(await Turn(gateway, SDK, record, _unstreamed).run(body) or b"{}")
-        except GatewayError as raised:
-            error = raised
-        self.calls += len(record.attempts)
-        last = record.attempts[-1] if record.attempts else None
+        """Send the request even if it has been sent before."""
+        tap = _Tap(self._gateway.transports.for_provider(self._target.provider))
+        body = msgspec.json.encode({"model": self._target.name, "store": False, **request})
+        with Turn(self._gateway_for(model, tap), ResponsesFront(headers={}, client=_CLIENT)) as turn:
+            result = None
+            with suppress(GatewayError):
+                result = await turn.run(body)
+        response = msgspec.json.decode(result.json) if result else {}
+        attempts = turn.record.attempts
+        self.calls += len(attempts)
         return Outcome(
-            error=error,
+            error=turn.context.error,
             output=response.get("output", []),
             cut=response.get("status") == "incomplete",
-            usage=last.usage if last else None,
-            finish_reason=last.finish_reason if last else None,
-            chunks=self._tap.chunks(),
-            repairs=[d.reason for d in record.decisions if d.action == "repaired" and d.subject in _ANSWER],
+            usage=attempts[-1].usage if attempts else None,
+            finish_reason=attempts[-1].finish_reason if attempts else None,
+            chunks=tap.chunks(),
+            repairs=[
+                decision.reason
+                for decision in turn.record.decisions
+                if decision.action == "repaired" and decision.subject in _ANSWER
+            ],
+        )
+
+    def _gateway_for(self, model: Model, tap: _Tap) -> Gateway:
+        """The gateway with this model alone, so that no alias or fallback can answer in its place."""
+        provider = replace(self._target.provider, models={self._target.model_id: model}, aliases={})
+        config = replace(self._gateway.config, compatibility="adapt")
+        no_cache: PrefixCache[TranslatedThread] = PrefixCache(0)  # the cache knows a model only by its name
+        return dataclasses.replace(
+            self._gateway,
+            router=Router(Config(), {provider.name: provider}),
+            translator=Translator(config, no_cache, self._gateway.memory.signature_origins),
+            transports=SingleTransport(tap),
         )
 
     async def first_accepted(self, request: dict[str, Any], variations: list[Fields]) -> Fields | None:
+        """The first of these variations with which the provider accepts the request."""
         for varied in variations:
             if not (await self.send(request, **varied)).error:
                 return varied
         return None
 
-    def disagreement(self, subject: str, message: str, mend: Fields | None) -> Finding:
-        """Reports it, and learns the fields that mend it."""
-        if mend is None:
+    def disagreement(self, subject: str, message: str, fix: Fields | None) -> Finding:
+        """The finding that the model differs from its descriptor. The fields in `fix` become overrides."""
+        if fix is None:
             return problem(subject, message, "No override that was tried helps. Use another model, or see the trace.")
-        self.overrides |= {name: value for name, value in mend.items() if value != self._described[name]}
-        return problem(subject, message, f"Override {', '.join(mend)}, as below.")
-
-
-async def _unstreamed(events: list[ResponseEvent]) -> None:
-    """A request without `stream` has no events for its client."""
+        self.overrides |= {name: value for name, value in fix.items() if value != self._described[name]}
+        return problem(subject, message, f"Override {', '.join(fix)}, as below.")

@@ -1,6 +1,6 @@
-"""The caches and the memory that one request leaves for another. docs/architecture.md lists all shared state.
+"""What one request leaves in memory for later ones. docs/architecture.md has a table of all shared state.
 
-Each map is bounded in bytes and kept apart for each API key.
+Each map has a budget in bytes, drops the least recently used entries first, and keeps the API keys apart.
 """
 
 from typing import Any
@@ -16,25 +16,33 @@ _MB = 1_000_000
 
 
 class Caches:
-    """Work that need not be done twice. They are pure: a request has the same result whatever they hold."""
+    """Results that save work. They are pure: a request has the same outcome whatever they hold."""
 
     def __init__(self, scale: float = 1) -> None:
-        """`scale` multiplies every budget, so 0 turns them all off."""
+        """`scale` multiplies every budget, so 0 turns all caches off."""
         megabyte = int(scale * _MB)
+        # The parsed items of recent request bodies, for each API. A thread's next body begins with the same bytes.
         self.responses_body_prefixes: BodyPrefixCache = BoundedCache(24 * megabyte)
         self.chat_body_prefixes: BodyPrefixCache = BoundedCache(24 * megabyte)
-        self.chat_transcripts: PrefixCache[Any] = PrefixCache(24 * megabyte)  # the Chat front knows their type
+        # Chat messages that have been converted to Responses items. The values' type belongs to the Chat front.
+        self.chat_transcripts: PrefixCache[Any] = PrefixCache(24 * megabyte)
+        # Histories that have been repaired and encoded for one target.
         self.histories: PrefixCache[TranslatedThread] = PrefixCache(48 * megabyte)
+        # The digests of the JSON Schemas that are known to compile.
         self.usable_schemas: BoundedCache[bytes, bool] = BoundedCache(megabyte)
 
 
 class Memory:
-    """What earlier requests told the gateway and a client does not send again.
+    """Facts from earlier requests that a client does not send again.
 
-    Unlike a cache it changes what goes upstream, each time as a recorded decision. A thread goes on without it.
+    Unlike a cache, these change what goes upstream, and each change is a recorded decision. A thread can go on
+    without them.
     """
 
     def __init__(self) -> None:
+        # The tools of each Codex thread, by its id. Codex leaves them out when it asks for a summary.
         self.thread_tools: BoundedCache[str, Raw] = BoundedCache(8 * _MB)
+        # The `reasoning_details` of recent Chat replies, for clients that do not send them back.
         self.chat_layouts: BoundedCache[bytes, bytes] = BoundedCache(16 * _MB)
+        # Which model issued, or refused, each piece of encrypted reasoning.
         self.signature_origins = SignatureOrigins(12 * _MB)

@@ -1,59 +1,85 @@
-"""What the gateway remembers of recent requests: which targets fail, and how each thread has fared."""
+"""Remembers which targets have failed lately, and which target each thread uses, to order a fallback chain."""
 
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from godex_py.providers.registry.target import Target
-from godex_py.trace.record import ThreadKey
 from godex_py.util.cache import BoundedCache
 
 _BUDGET_BYTES = 4_000_000
-_ENTRY_BYTES = 350  # beside the thread's id
-_CACHE_SECONDS = 3600  # after this long, a thread is unlikely to have a cache worth staying for
-_STREAK_SECONDS = 120
-_LONGEST_REST_SECONDS = 3600
+_ENTRY_BYTES = 350  # without the thread's id
+_AFFINITY_SECONDS = 3600  # after this long, the provider is unlikely to have the thread in its prompt cache
+_FAILURE_STREAK_SECONDS = 120  # failures that are further apart are not "in a row"
+_LONGEST_COOLDOWN_SECONDS = 3600
+
+
+class ThreadKey(NamedTuple):
+    """Identifies a thread. Clients choose the ids, so the same id under another API key is another thread."""
+
+    owner: str
+    id: str
 
 
 class TargetHealth:
-    """The order in which a chain is tried. A target's health is the same for all keys, and a thread has one key."""
+    """The cooldowns of failing targets, and each thread's affinity to the target that last served it.
 
-    def __init__(self, rest_seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self._rest = rest_seconds
+    A cooldown holds for all API keys. Affinity keeps a thread where the provider has its prompt cached.
+    """
+
+    def __init__(self, cooldown_seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
+        self._cooldown_seconds = cooldown_seconds
         self._now = clock
-        self._resting_until: dict[str, float] = {}  # by target; only those in the config's chains get here
-        self._homes: BoundedCache[str, tuple[str, float]] = BoundedCache(_BUDGET_BYTES)
-        self._streaks: BoundedCache[str, tuple[int, float]] = BoundedCache(_BUDGET_BYTES)
+        # By target name. Only the targets in the config's chains get here, so it needs no budget.
+        self._cooldown_ends: dict[str, float] = {}
+        # By thread: the name of the target that last served it, and when.
+        self._affinities: BoundedCache[str, tuple[str, float]] = BoundedCache(_BUDGET_BYTES)
+        # By thread: how many requests in a row have failed, and when the last one did.
+        self._failure_streaks: BoundedCache[str, tuple[int, float]] = BoundedCache(_BUDGET_BYTES)
 
     def order(self, chain: list[Target], thread: ThreadKey | None) -> list[Target]:
-        """The whole chain: first the target that holds the thread's cache, last those that are failing."""
-        now, home = self._now(), self._home(thread)
-        return sorted(chain, key=lambda target: (target.name != home, self._resting_until.get(target.name, 0) > now))
+        """The chain in the order in which to try it: the thread's own target first, and those in cooldown last."""
+        now = self._now()
+        preferred = self._preferred_target(thread)
 
-    def served(self, target: Target, thread: ThreadKey | None) -> None:
-        self._resting_until.pop(target.name, None)
+        def rank(target: Target) -> tuple[bool, bool]:
+            is_in_cooldown = self._cooldown_ends.get(target.name, 0) > now
+            return target.name != preferred, is_in_cooldown
+
+        return sorted(chain, key=rank)
+
+    def note_success(self, target: Target, thread: ThreadKey | None) -> None:
+        self._cooldown_ends.pop(target.name, None)
         if thread:
-            self._homes.put(*thread, (target.name, self._now()), _ENTRY_BYTES + len(thread.id))
+            self._affinities.put(thread.owner, thread.id, (target.name, self._now()), _ENTRY_BYTES + len(thread.id))
 
-    def failed(self, target: Target, thread: ThreadKey | None, asked_to_wait: float | None) -> None:
-        if thread and self._home(thread) == target.name:
-            self._homes.pop(*thread)
-        self._resting_until[target.name] = self._now() + max(self._rest, min(asked_to_wait or 0, _LONGEST_REST_SECONDS))
+    def note_failure(self, target: Target, thread: ThreadKey | None, retry_after: float | None) -> None:
+        """Start the target's cooldown, which is longer if the provider has asked for a longer wait."""
+        if thread and self._preferred_target(thread) == target.name:
+            self._affinities.pop(thread.owner, thread.id)
+        requested_seconds = min(retry_after or 0, _LONGEST_COOLDOWN_SECONDS)
+        self._cooldown_ends[target.name] = self._now() + max(self._cooldown_seconds, requested_seconds)
 
-    def is_last_try(self, thread: ThreadKey, tries: int) -> bool:
-        """Count a failure of a client that retries by itself."""
-        count, at = self._streaks.pop(*thread) or (0, 0)
-        count = count + 1 if self._now() - at < _STREAK_SECONDS else 1
-        if count < tries:
-            self._streaks.put(*thread, (count, self._now()), _ENTRY_BYTES + len(thread.id))
-        return count >= tries
+    def count_failure(self, thread: ThreadKey, limit: int) -> bool:
+        """Count a failed request of the thread. Return whether that makes `limit` in a row, and then count afresh."""
+        count, last_failure = self._failure_streaks.pop(thread.owner, thread.id) or (0, 0)
+        if self._now() - last_failure >= _FAILURE_STREAK_SECONDS:
+            count = 0
+        count += 1
+        if count >= limit:
+            return True
+        self._failure_streaks.put(thread.owner, thread.id, (count, self._now()), _ENTRY_BYTES + len(thread.id))
+        return False
 
-    def end_streak(self, thread: ThreadKey | None) -> None:
-        if thread:
-            self._streaks.pop(*thread)
+    def reset_failure_count(self, thread: ThreadKey) -> None:
+        self._failure_streaks.pop(thread.owner, thread.id)
 
-    def _home(self, thread: ThreadKey | None) -> str | None:
-        """The name of the target that last served the thread, if that was lately."""
-        if thread is None or (home := self._homes.get(*thread)) is None:
+    def _preferred_target(self, thread: ThreadKey | None) -> str | None:
+        """The name of the target that last served the thread, if that was recent."""
+        if thread is None:
             return None
-        name, since = home
-        return name if self._now() - since < _CACHE_SECONDS else None
+        affinity = self._affinities.get(thread.owner, thread.id)
+        if affinity is None:
+            return None
+        name, served_at = affinity
+        return name if self._now() - served_at < _AFFINITY_SECONDS else None

@@ -1,9 +1,9 @@
-"""Runs a turn for as long as its client stays, keeping a silent stream alive meanwhile."""
+"""Watches a turn's client: cancels the turn if the client leaves, and sends keep-alives while the model is silent."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import anyio
 
@@ -11,21 +11,29 @@ from godex_py.responses.turn import Turn
 
 
 @contextmanager
-def attended(turn: Turn, departure: Callable[[], Awaitable[object]], interval: float) -> Iterator[None]:
-    """Cancel the block when `departure` returns. The watcher is a bare task, which is far cheaper than a group."""
+def cancel_on_disconnect(
+    turn: Turn, wait_for_disconnect: Callable[[], Awaitable[object]], keepalive_seconds: float
+) -> Iterator[None]:
+    """Cancel the block when `wait_for_disconnect` returns. Until then, keep the turn's stream from falling silent."""
 
-    async def attend() -> None:
+    def seconds_until_keepalive() -> float:
+        return turn.quiet_since + keepalive_seconds - time.monotonic()
+
+    async def watch(scope: anyio.CancelScope) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(max(turn.quiet_since + interval - time.monotonic(), 0.001)):
-                    await departure()
+            try:
+                async with asyncio.timeout(max(seconds_until_keepalive(), 0.001)):
+                    await wait_for_disconnect()
+            except TimeoutError:
+                pass
+            else:
                 scope.cancel()
                 return
-            if time.monotonic() >= turn.quiet_since + interval:
+            if seconds_until_keepalive() <= 0:
                 await turn.keep_alive()
 
     with anyio.CancelScope() as scope:
-        watcher = asyncio.create_task(attend())
+        watcher = asyncio.create_task(watch(scope))  # a bare task is far cheaper than a task group
         try:
             yield
         finally:

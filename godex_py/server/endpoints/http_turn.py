@@ -1,30 +1,19 @@
-"""A turn over HTTP. The status line waits for the first output, so that an early fault can be an HTTP error."""
+"""The endpoint that runs one turn for an HTTP request, whichever front it is for."""
 
-from collections.abc import Callable
-from typing import Any
-
-from msgspec import Raw
-from starlette.datastructures import Headers
-from starlette.requests import ClientDisconnect
-from starlette.requests import Request as HttpRequest
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from godex_py.codex.profile import client_profile, thread_id
-from godex_py.protocol import sse
-from godex_py.protocol.client import ClientProfile
 from godex_py.protocol.errors import GatewayError
 from godex_py.protocol.events import TERMINAL_TYPES, ResponseEvent
-from godex_py.protocol.request import Request
-from godex_py.responses.gateway import Gateway
-from godex_py.responses.report import conclude, leave
 from godex_py.responses.turn import Turn
-from godex_py.server.access import key_name
-from godex_py.server.endpoints.disconnect import attended
-from godex_py.server.endpoints.replies import error_reply, json_reply, record_headers
+from godex_py.server.endpoints.base import Endpoint
+from godex_py.server.endpoints.disconnect import cancel_on_disconnect
+from godex_py.server.endpoints.replies import error_reply, json_reply, trace_headers
 from godex_py.server.endpoints.request_body import read_body
+from godex_py.server.fronts.base import Front
 from godex_py.server.process.slow_clients import watch_of
-from godex_py.trace.record import FrontName, TraceRecord
+from godex_py.trace.record import TraceRecord
 
 _STREAM_HEADERS = {
     "content-type": "text/event-stream; charset=utf-8",
@@ -33,82 +22,48 @@ _STREAM_HEADERS = {
 }
 
 
-class Dialect:
-    """How one request and its reply are spelled. This is the pipeline's own way; another API overrides each step."""
+class HttpTurnEndpoint(Endpoint):
+    """Reads a request's body, runs its turn, and answers with JSON or with an event stream."""
 
-    last_frame = sse.DONE
-
-    def __init__(self, record: TraceRecord, gateway: Gateway) -> None:
-        self._record = record
-        self._gateway = gateway
-        self.frames: Callable[[list[ResponseEvent]], bytes] = sse.encode_events
-
-    @staticmethod
-    def client(headers: Headers) -> ClientProfile:
-        return client_profile(headers, for_one_request=True)
-
-    def request(self, body: bytes) -> bytes | Request:
-        return body
-
-    def reply(self, response: Raw) -> Any:
-        return response
-
-    def error(self, error: GatewayError) -> GatewayError:
-        return error
-
-
-class CreateResponse:
-    def __init__(self, gateway: Gateway, front: FrontName, dialect: type[Dialect] = Dialect) -> None:
-        self._gateway = gateway
-        self._front = front
-        self._dialect = dialect
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        gateway, request = self._gateway, HttpRequest(scope, receive)
-        client = self._dialect.client(request.headers)
-        record = gateway.recorder.begin(client.name, key_name(request))
-        record.front, record.thread = self._front, thread_id(request.headers)
-        dialect = self._dialect(record, gateway)
-        stream = _EventStream(send, record, dialect)
-        turn = Turn(gateway, client, record, stream.write)
-        reply: Response | None = None
-        watch = watch_of(scope)
-        watch.begin_request(record)
-        try:
-            body = dialect.request(await read_body(request, gateway.config.server.max_request_mb))
-            # With the body read, all that is left to receive is the client's departure.
-            with attended(turn, receive, gateway.config.server.keepalive_seconds):
-                try:
-                    if (response := await turn.run(body, self._front)) is not None:
-                        reply = json_reply(dialect.reply(response), 200, record_headers(record))
-                except GatewayError as error:
-                    reply = error_reply(dialect.error(error), client, record)
-        except GatewayError as error:
-            conclude(gateway, record, "failed", error)
-            reply = error_reply(dialect.error(error), client, record)
-        except ClientDisconnect:
-            pass
-        finally:
-            watch.end_request()
-            leave(gateway, record)
+    async def serve(self, front: Front, key_name: str | None, scope: Scope, receive: Receive, send: Send) -> None:
+        with Turn(self.gateway, front, key_name) as turn, watch_of(scope).during(turn.record):
+            reply = await self._run(turn, front, Request(scope, receive), send)
         if reply:
             await reply(scope, receive, send)
 
+    async def _run(self, turn: Turn, front: Front, request: Request, send: Send) -> Response | None:
+        """The reply, or None if it has been streamed or the client has left."""
+        settings = self.gateway.config.server
+        try:
+            body = await read_body(request, settings.max_request_mb)
+            # Once the body is read, the only message left to receive is the client's disconnect.
+            with cancel_on_disconnect(turn, request.receive, settings.keepalive_seconds):
+                response = await turn.run(body, _EventStream(front, turn.record, send).send)
+                if response is not None:
+                    return json_reply(front.encode_response(response), 200, trace_headers(turn.record))
+        except GatewayError as error:
+            turn.end("failed", error)  # if the body could not be read, the turn has not ended yet
+            return error_reply(front, error, turn.record)
+        except ClientDisconnect:
+            pass
+        return None
+
 
 class _EventStream:
-    def __init__(self, send: Send, record: TraceRecord, dialect: Dialect) -> None:
-        self._send = send
-        self._record = record
-        self._dialect = dialect
-        self._started = False
+    """A streamed reply. Its status line waits for the first event, so that an early error can be an HTTP error."""
 
-    async def write(self, events: list[ResponseEvent]) -> None:
-        frames = self._dialect.frames(events)  # first, as it may add a decision to the headers
-        if not self._started:
-            self._started = True
-            headers = _STREAM_HEADERS | record_headers(self._record)
+    def __init__(self, front: Front, record: TraceRecord, send: Send) -> None:
+        self._front = front
+        self._record = record
+        self._send = send
+        self._has_started = False
+
+    async def send(self, events: list[ResponseEvent]) -> None:
+        body = b"".join(self._front.encode_events(events))  # first, as it may add a decision to the headers
+        if not self._has_started:
+            self._has_started = True
+            headers = _STREAM_HEADERS | trace_headers(self._record)
             encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
             await self._send({"type": "http.response.start", "status": 200, "headers": encoded})
         is_last = events[-1].type in TERMINAL_TYPES
-        body = frames + self._dialect.last_frame if is_last else frames
         await self._send({"type": "http.response.body", "body": body, "more_body": not is_last})

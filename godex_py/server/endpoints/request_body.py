@@ -1,4 +1,4 @@
-"""Reads a request body, undoing its compression, within the size limit."""
+"""Reads the body of an HTTP request and decompresses it, within the size limit."""
 
 import gzip
 import io
@@ -16,7 +16,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_LARGEST_DECOMPRESSED_IN_PLACE = 32_000  # compressed bytes; more go to a thread
+_LARGEST_DECOMPRESSED_ON_THE_LOOP = 32_000  # compressed bytes; a larger body is decompressed in a thread
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 async def read_body(request: Request, limit_mb: float) -> bytes:
@@ -26,27 +27,30 @@ async def read_body(request: Request, limit_mb: float) -> bytes:
     reads, size = [], 0
     async for read in request.stream():
         reads.append(read)
-        if (size := size + len(read)) > limit:
+        size += len(read)
+        if size > limit:
             raise too_large(limit_mb)
     body = b"".join(reads)
     encoding = request.headers.get("content-encoding", "").strip().lower()
-    if encoding and size > _LARGEST_DECOMPRESSED_IN_PLACE:
-        body = await anyio.to_thread.run_sync(_decompressed, body, encoding, limit + 1)
+    if encoding and size > _LARGEST_DECOMPRESSED_ON_THE_LOOP:
+        body = await anyio.to_thread.run_sync(_decompress, body, encoding, limit + 1)
     else:
-        body = _decompressed(body, encoding, limit + 1)
+        body = _decompress(body, encoding, limit + 1)
     if len(body) > limit:
         raise too_large(limit_mb)
-    return body.removeprefix(b"\xef\xbb\xbf")
+    return body.removeprefix(_BYTE_ORDER_MARK)
 
 
-def _decompressed(body: bytes, encoding: str, at_most: int) -> bytes:
+def _decompress(body: bytes, encoding: str, at_most: int) -> bytes:
+    """Only `at_most` bytes are made, since a small body can expand without limit."""
     if encoding in ("", "identity"):
         return body
     if encoding not in ("gzip", "x-gzip", "zstd"):
         message = f"Content-Encoding {encoding} is not supported. Use gzip, zstd or none."
         raise refusal("request", "unsupported_encoding", message, status=415)
+    open_compressed = zstd.open if encoding == "zstd" else gzip.open
     try:
-        with zstd.ZstdFile(io.BytesIO(body)) if encoding == "zstd" else gzip.GzipFile(fileobj=io.BytesIO(body)) as file:
+        with open_compressed(io.BytesIO(body), "rb") as file:
             return file.read(at_most)
     except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
         raise refusal("request", "invalid_encoding", f"The body is not valid {encoding}: {error}.") from None

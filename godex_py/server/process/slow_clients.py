@@ -1,14 +1,15 @@
-"""Drops a client that keeps the gateway waiting: it stops reading, or does not finish its request.
+"""Drops a client that keeps the gateway waiting, because it has stopped reading or does not finish its request.
 
-Such a client would hold its memory, its upstream connection and its place under `server.max_concurrent` for good.
-All connections are looked over about once a second, so a request sets no timer and a token costs nothing.
+Such a client would hold its memory, its upstream connection and its place under `server.max_concurrent` for ever.
+The server checks all connections about once a second, so a request sets no timer and a token costs nothing.
 """
 
 import asyncio
 import socket
 import struct
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
 from starlette.types import Scope
@@ -16,11 +17,11 @@ from starlette.types import Scope
 from godex_py.protocol.client import SDK
 from godex_py.protocol.errors import GatewayError, refusal
 from godex_py.responses.gateway import Gateway
-from godex_py.responses.report import conclude
+from godex_py.responses.report import report_refusal
 from godex_py.trace.record import TraceRecord
 from godex_py.util.clock import clock
 
-# What the gateway is waiting for. "request" is the first byte of one.
+# What the gateway is waiting for: the first byte of a request, the rest of its headers, or the rest of its body.
 Awaited = Literal["request", "headers", "upload"]
 
 _WATCH = "client_watch"  # the key of a connection's `ClientWatch` in the ASGI state
@@ -30,7 +31,7 @@ _NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
 
 
 class WatchedProtocol(asyncio.Protocol):
-    """A mixin that gives one of uvicorn's protocols a `ClientWatch`, and tells that when bytes move."""
+    """A mixin that gives one of uvicorn's protocols a `ClientWatch`, and tells the watch when bytes move."""
 
     transport: asyncio.Transport
     app_state: dict[str, Any]
@@ -60,7 +61,8 @@ class WatchedProtocol(asyncio.Protocol):
 class ClientWatch:
     """Keeps track of how long one connection has kept the gateway waiting.
 
-    Its protocol adds to `received_bytes`, and calls `restart_receiving` and `restart_sending` at each clear progress.
+    The protocol adds to `received_bytes`, and calls `restart_receiving` or `restart_sending` whenever the client has
+    clearly made progress.
     """
 
     def __init__(self) -> None:
@@ -78,12 +80,14 @@ class ClientWatch:
     def restart_sending(self) -> None:
         self._unsent_bytes = 0
 
-    def begin_request(self, record: TraceRecord) -> None:
-        """Until `end_request`, a drop goes into this record."""
+    @contextmanager
+    def during(self, record: TraceRecord) -> Iterator[None]:
+        """If the client is dropped while the block runs, the error goes into this record."""
         self._record, self._last_request = record, (record.id, record.client, record.key_name)
-
-    def end_request(self) -> None:
-        self._record = None  # an idle connection must not hold it
+        try:
+            yield
+        finally:
+            self._record = None  # an idle connection must not keep it in memory
 
     def check(self, connection: WatchedProtocol, gateway: Gateway) -> None:
         """Count the time since the last check, and drop the client if it has run out."""
@@ -93,16 +97,15 @@ class ClientWatch:
         if self._time_not_sending(connection.transport, elapsed) >= limit:
             self._report(gateway, _stopped_reading(limit), is_about_reply=True)
             _reset(connection.transport)
-        elif self._time_not_receiving(awaited, elapsed) < limit:
-            return
-        elif awaited == "request":  # an unused connection, such as browsers open in advance
-            connection.transport.close()
-        else:
-            error = _unfinished_headers(limit) if awaited == "headers" else _unfinished_upload(limit)
-            connection.refuse(error, self._report(gateway, error, is_about_reply=False))
+        elif self._time_not_receiving(awaited, elapsed) >= limit:
+            if awaited == "request":  # an unused connection, such as browsers open in advance
+                connection.transport.close()
+            else:
+                error = _unfinished_headers(limit) if awaited == "headers" else _unfinished_upload(limit)
+                connection.refuse(error, self._report(gateway, error, is_about_reply=False))
 
     def _time_not_sending(self, transport: asyncio.Transport, elapsed: float) -> float:
-        """How long the client has taken none of the bytes that are waiting for it."""
+        """How long the client has read none of the bytes that are waiting for it."""
         before, self._unsent_bytes = self._unsent_bytes, _unsent_bytes(transport)
         if 0 < before <= self._unsent_bytes:
             self._seconds_not_sending += elapsed
@@ -111,7 +114,7 @@ class ClientWatch:
         return self._seconds_not_sending
 
     def _time_not_receiving(self, awaited: Awaited | None, elapsed: float) -> float:
-        """How long the request has been awaited. Each uploaded byte wins some time back, down to zero."""
+        """How long the gateway has waited for the request. Every uploaded byte takes a little off that time."""
         received, self.received_bytes = self.received_bytes, 0
         if awaited is None:
             self._seconds_not_receiving = None
@@ -123,7 +126,7 @@ class ClientWatch:
         return self._seconds_not_receiving or 0
 
     def _report(self, gateway: Gateway, error: GatewayError, *, is_about_reply: bool) -> TraceRecord:
-        """Put the fault into the trace and the log: with the running request, or else in a row of its own."""
+        """Put the error into the trace and the log: with the running request, or else in a record of its own."""
         if self._record and self._record.status == "in_progress":
             self._record.errors.append(error)  # the turn ends by itself when it finds the connection closed
             return self._record
@@ -131,13 +134,11 @@ class ClientWatch:
         if is_about_reply and self._last_request:
             request_id, client, key_name = self._last_request
             error.message += f" It did not get all of the reply to {request_id}."
-        record = gateway.recorder.begin(client, key_name)
-        conclude(gateway, record, "failed", error)
-        return record
+        return report_refusal(gateway, client, key_name, error)
 
 
 def watch_of(scope: Scope) -> ClientWatch:
-    """The watch on a request's connection. Under another server there is none, and this one is never checked."""
+    """The watch on a request's connection. Under another ASGI server, this returns a watch that nobody checks."""
     return scope.get("state", {}).get(_WATCH) or ClientWatch()
 
 
@@ -160,23 +161,25 @@ def _unfinished_upload(limit: float) -> GatewayError:
 
 
 def _unsent_bytes(transport: asyncio.Transport) -> int:
-    """The bytes that wait for the client, or 0 if the system has taken them all.
+    """The bytes that wait for the client, or 0 if the operating system has taken them all.
 
-    The system's own queue counts too. It holds megabytes, and asks for more only when much of that has left, so
-    without it a slow reader would look like one that has stopped.
+    The system's own queue counts too. It holds megabytes, and asks for more only when much of that has left.
+    Without counting it, a slow reader would look like one that has stopped.
     """
     buffered = transport.get_write_buffer_size()
     if not buffered:
         return 0
-    link = transport.get_extra_info("socket")
+    connection = transport.get_extra_info("socket")
     with suppress(OSError):
         if sys.platform == "linux":
             import fcntl
             import termios
 
-            return buffered + int.from_bytes(fcntl.ioctl(link.fileno(), termios.TIOCOUTQ, bytes(4)), sys.byteorder)
+            return buffered + int.from_bytes(
+                fcntl.ioctl(connection.fileno(), termios.TIOCOUTQ, bytes(4)), sys.byteorder
+            )
         if sys.platform == "darwin":
-            return buffered + int(link.getsockopt(socket.SOL_SOCKET, _SO_NWRITE))
+            return buffered + int(connection.getsockopt(socket.SOL_SOCKET, _SO_NWRITE))
     return buffered
 
 

@@ -1,4 +1,4 @@
-"""Uvicorn, with an ending in which running turns finish or fail cleanly and the trace is flushed."""
+"""The uvicorn server, with a shutdown in which running turns finish or fail cleanly and the trace is flushed."""
 
 import logging
 import signal
@@ -7,7 +7,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import anyio
 import uvicorn
 from starlette.types import ASGIApp
 
@@ -49,8 +48,9 @@ class GatewayServer(uvicorn.Server):
     """The uvicorn server of one gateway process. It drops slow clients, and lets running turns end on shutdown."""
 
     def __init__(self, gateway: Gateway) -> None:
-        # A frame a little past the limit is still read, so that it gets an error and a row in the trace.
-        super().__init__(uvicorn_config(create_app(gateway), int(gateway.config.server.max_request_mb * 2**21)))
+        # A frame of up to twice the limit is still read, so that it gets an error and a row in the trace.
+        largest_frame = int(2 * gateway.config.server.max_request_mb * 2**20)
+        super().__init__(uvicorn_config(create_app(gateway), largest_frame))
         self._gateway = gateway
         self._next_check = 0.0
         self._next_warning = 0.0
@@ -61,7 +61,7 @@ class GatewayServer(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Uvicorn's own signals, and SIGHUP."""
+        """Stop on uvicorn's usual signals, and on SIGHUP too."""
         if threading.current_thread() is not threading.main_thread():  # only that one gets signals
             yield
             return
@@ -87,7 +87,7 @@ class GatewayServer(uvicorn.Server):
                 connection.watch.check(connection, self._gateway)
 
     def _warn_if_out_of_files(self) -> None:
-        """The event loop then closes each new connection without a word, so nothing else would tell."""
+        """Out of file descriptors, the event loop silently closes each new connection, and nothing else tells."""
         if clock.now() >= self._next_warning and is_out_of_files():
             self._next_warning = clock.now() + _SECONDS_BETWEEN_WARNINGS
             _log.warning("The gateway has too many open files, and turns new clients away. %s", RAISE_THE_FILE_LIMIT)
@@ -96,15 +96,7 @@ class GatewayServer(uvicorn.Server):
         # Uvicorn itself would close WebSockets at once, and cancel the rest without a terminal event.
         for listener in self.servers:
             listener.close()
-        gateway = self._gateway
-        gateway.closing = True
-        with anyio.move_on_after(gateway.config.server.grace_seconds):
-            while gateway.running_turns and not self.force_exit:  # a second Ctrl-C ends the wait
-                await anyio.sleep(0.02)
-        for scope in gateway.running_turns:
-            scope.cancel()
-        with anyio.move_on_after(1):
-            while gateway.running_turns:
-                await anyio.sleep(0.02)
+        # A second Ctrl-C sets `force_exit`, which ends the wait.
+        await self._gateway.running_turns.shut_down(self._gateway.config.server.grace_seconds, lambda: self.force_exit)
         self.force_exit = False  # or the trace would not be flushed
         await super().shutdown(sockets)

@@ -1,7 +1,6 @@
-"""What differs between a recording and its replay, less what could never be the same."""
+"""Compares a traced request with its replay, leaving out what could never be the same."""
 
-import re
-from collections.abc import Iterator
+from collections import Counter
 from itertools import islice
 from typing import Any
 
@@ -11,42 +10,75 @@ from godex_py.trace.export.json_diff import Difference, differences
 from godex_py.trace.query.reader import parse_json
 from godex_py.util.secrets import MASK
 
-# The recorded request has been mended and restored already, and has no connection to lose.
-_NOT_REPEATED = re.compile("repaired (body: |tools: the thread's tools|upstream: .*; sent again on a new one)")
-_SHOWN = 8  # differences in each part; the first usually causes the rest
+# The decisions that a replay does not make again, by action and subject.
+_NOT_REPEATED = (
+    "repaired body",  # the trace holds the body as it was after the repair
+    "repaired tools",  # and with the tools that the gateway had remembered for it
+    "repaired upstream",  # a replay has no connection to lose, and a retry shows among the upstream calls
+)
+_MOST_SHOWN = 8  # differences in each part; the first usually causes the rest
 
 
 def compare(recorded: TraceExport, replayed: TraceExport) -> list[Difference]:
-    old, new = _comparable(recorded), _comparable(replayed)
+    old, new = _comparable_parts(recorded), _comparable_parts(replayed)
     if any(MASK in event for event in recorded.events):
-        old["events"], new["events"] = _without_cuts(old["events"]), _without_cuts(new["events"])
-    if recorded.front == "chat":  # that front's own decisions came before the request that is replayed
+        old["events"], new["events"] = _join_deltas(old["events"]), _join_deltas(new["events"])
+    if recorded.front == "chat":  # the replay starts from the converted request, after that front's own decisions
         old["decisions"] = {name: count for name, count in old["decisions"].items() if name in new["decisions"]}
-    if recorded.outcome.is_broken_off:  # so only its beginning can be compared
-        old = {part: value for part, value in old.items() if part in ("upstream", "events")}
-        new = {part: new[part][: len(value)] for part, value in old.items()}
-    return [found for part in old for found in islice(differences(old[part], new[part], part), _SHOWN)]
+    if recorded.outcome.is_broken_off:  # only its beginning can be compared
+        old = {part: old[part] for part in ("upstream", "events")}
+        new = {part: new[part][: len(old[part])] for part in old}
+    found: list[Difference] = []
+    for part in old:
+        found += islice(differences(old[part], new[part], part), _MOST_SHOWN)
+    return found
 
 
-def _comparable(recording: TraceExport) -> dict[str, Any]:
-    decisions = ((f"{d['action']} {d['subject']}: {d['reason']}", d["count"]) for d in recording.outcome.decisions)
+def _comparable_parts(export: TraceExport) -> dict[str, Any]:
+    """Neither error messages nor decisions' reasons are among them, so that a release may reword those."""
     return {
-        "status": recording.outcome.status,
-        "errors": recording.outcome.codes,
-        "decisions": dict(sorted((name, count) for name, count in decisions if not _NOT_REPEATED.match(name))),
-        "upstream": [{"target": call.target, "body": call.body} for call in recording.calls],
-        "events": [*_timeless(recording.events)],
+        "status": export.outcome.status,
+        "errors": export.outcome.codes,
+        "decisions": _count_decisions(export),
+        "upstream": [{"target": call.target, "body": call.body} for call in export.calls],
+        "events": _repeatable_events(export.events),
     }
 
 
-def _without_cuts(events: list[Any]) -> list[Any]:
-    """With each run of deltas joined into one, since masking a key changes where a text is cut."""
+def _count_decisions(export: TraceExport) -> dict[str, int]:
+    """How often each action was taken on each subject."""
+    counts: Counter[str] = Counter()
+    for decision in export.outcome.decisions:
+        name = f"{decision['action']} {decision['subject']}"
+        if name not in _NOT_REPEATED:
+            counts[name] += decision["count"]
+    return dict(sorted(counts.items()))
+
+
+def _repeatable_events(texts: list[str]) -> list[dict[str, Any]]:
+    """The events without what depends on the clock, the network or the client's earlier tries."""
+    events = []
+    for event in map(parse_json, texts):
+        if isinstance(event, dict) and event.get("type") != "response.in_progress":
+            event.pop("sequence_number", None)
+            for name in ("completed_at", "error"):
+                event.get("response", {}).pop(name, None)
+            events.append(event)
+    # A keep-alive may have opened a stream that would otherwise have ended as an HTTP error.
+    if all(event.get("type") in ("response.created", "response.failed") for event in events):
+        return []
+    return events
+
+
+def _join_deltas(events: list[Any]) -> list[Any]:
+    """The events with consecutive deltas joined into one, since masking a key changes where a text is cut."""
     joined: list[Any] = []
     for event in map(_without_envelopes, events):
         delta = event.get("delta")
         if delta == "":
             continue
-        if isinstance(delta, str) and joined and joined[-1] | {"delta": delta} == event:
+        continues_previous = isinstance(delta, str) and joined and joined[-1] | {"delta": delta} == event
+        if continues_previous:
             joined[-1]["delta"] += delta
         else:
             joined.append(event)
@@ -54,22 +86,11 @@ def _without_cuts(events: list[Any]) -> list[Any]:
 
 
 def _without_envelopes(value: Any) -> Any:
-    """Their digests and lengths are those of the text before it was masked."""
+    """An envelope holds the digest and length of a text from before that was masked, so it cannot be compared."""
     if isinstance(value, dict):
         return {name: _without_envelopes(inner) for name, inner in value.items()}
     if isinstance(value, list):
-        return [*map(_without_envelopes, value)]
-    return None if isinstance(value, str) and is_envelope(value) else value
-
-
-def _timeless(events: list[str]) -> Iterator[Any]:
-    """Less what depends on the clock, the network or the client's earlier tries."""
-    documents = [document for document in map(parse_json, events) if isinstance(document, dict)]
-    documents = [document for document in documents if document.get("type") != "response.in_progress"]
-    for document in documents:
-        document.pop("sequence_number", None)
-        for name in ("completed_at", "error"):
-            document.get("response", {}).pop(name, None)
-    # Keep-alives may have opened a stream that would otherwise have ended as an HTTP error.
-    if any(document.get("type") not in ("response.created", "response.failed") for document in documents):
-        yield from documents
+        return [_without_envelopes(inner) for inner in value]
+    if isinstance(value, str) and is_envelope(value):
+        return None
+    return value

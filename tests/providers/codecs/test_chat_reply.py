@@ -26,7 +26,7 @@ def replay(path, *reads):
 
 
 def without_ids_and_times(played):
-    return re.sub(r'_at": \d+', "", json.dumps(played.events).replace(played.record.id_suffix, ""))
+    return re.sub(r'_at": \d+', "", json.dumps(played.events).replace(played.record.id.removeprefix("req_"), ""))
 
 
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)

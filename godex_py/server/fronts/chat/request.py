@@ -1,21 +1,18 @@
-"""Reads a Chat request, and writes the Responses request that means the same."""
+"""Converts a Chat Completions request to the Responses request that means the same."""
 
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from godex_py.config import Server
-from godex_py.protocol.body_parser import BodyParser, BodyPrefixCache, ParsedBody
+from godex_py.protocol.body_parser import ParsedBody
 from godex_py.protocol.decisions import Decisions, rejection
-from godex_py.protocol.errors import GatewayError, refusal
+from godex_py.protocol.errors import refusal
 from godex_py.protocol.item_list import ItemList
 from godex_py.protocol.json_text import JSON_ERRORS, NULL, decode_elements, decode_members, json_error
-from godex_py.protocol.limits import check_breadth, check_request
 from godex_py.protocol.request import Request, as_request
 from godex_py.server.fronts.chat.messages import MessageReader
 from godex_py.server.fronts.chat.tools import Choice, Named, declaration, function_declaration, tool_choice
-from godex_py.trace.record import TraceRecord
 
 _Count = Annotated[int, Meta(ge=1)] | None
 
@@ -42,7 +39,7 @@ class _SearchOptions(Struct):
 
 
 class Options(Struct):
-    """The fields that Responses spells differently or not at all. The others pass as they are."""
+    """The Chat parameters that have another form in the Responses API, or none. All others are passed on unchanged."""
 
     n: _Count = None
     modalities: list[str] | None = None
@@ -63,16 +60,19 @@ class Options(Struct):
 
     @property
     def wants_legacy_calls(self) -> bool:
+        """Whether the client uses `functions`, the form from before `tools`."""
         return bool(self.functions) and not self.tools
 
 
 class ChatRequest(Struct):
+    """A Chat Completions request. Only its options are decoded."""
+
     options: Options
     fields: dict[str, Raw]  # all but the messages
     messages: ItemList
 
 
-# Many clients send these with every request. At such a value they ask for nothing, so nothing is dropped.
+# Many clients send these defaults with every request. They ask for nothing, so leaving them out is no decision.
 _DEFAULTS: dict[str, tuple[Any, ...]] = {
     "frequency_penalty": (0,),
     "presence_penalty": (0,),
@@ -84,56 +84,47 @@ _DEFAULTS: dict[str, tuple[Any, ...]] = {
 # The pipeline would act on these, though they mean nothing in a Chat request.
 _RESPONSES_ONLY = ("type", "generate", "input", "instructions", "text", "previous_response_id")
 
-_SPLITTER = BodyParser("messages")
-_OPTIONS = msgspec.json.Decoder(Options, strict=False)
-_ANY = msgspec.json.Decoder(float_hook=float)
+_decode_options = msgspec.json.Decoder(Options, strict=False).decode
+_decode_any = msgspec.json.Decoder(float_hook=float).decode
 
 
-def read_request(body: bytes, record: TraceRecord, limits: Server, openings: BodyPrefixCache) -> ChatRequest:
-    """Check the body against the limits, and trace it as the client sent it."""
-    check_breadth(body, limits.max_items)
+def check_messages(body: ParsedBody) -> ParsedBody:
+    """Return the body, unless it has no list of messages."""
+    if "messages" not in body.fields:
+        hint = " A request with input belongs at /v1/responses." if "input" in body.fields else ""
+        raise refusal("request", "missing_parameter", f"The request needs messages.{hint}", param="messages")
     try:
-        document = _SPLITTER.parse(body, record.decisions, openings, record.owner)
-        _check_messages(document.fields)
-    except GatewayError:
-        record.body("client", body, len(body))
-        raise
-    fields = {name: value for name, value in document.fields.items() if name != "messages"}
-    check_request(document, limits.max_items, limits.max_depth)
-    record.body("client", {**document.fields, "messages": document.items}, len(body))
+        decode_elements(body.fields["messages"])
+    except JSON_ERRORS as error:
+        raise json_error(error, "messages") from None
+    return body
+
+
+def read_chat_request(body: ParsedBody) -> ChatRequest:
+    fields = {name: value for name, value in body.fields.items() if name != "messages"}
     try:
-        return ChatRequest(_OPTIONS.decode(msgspec.json.encode(fields)), fields, document.items)
+        return ChatRequest(_decode_options(msgspec.json.encode(fields)), fields, body.items)
     except JSON_ERRORS as error:
         raise json_error(error) from None
 
 
-def responses_request(request: ChatRequest, record: TraceRecord, reader: MessageReader) -> Request:
-    options, decisions = request.options, record.decisions
-    _refuse_the_impossible(options)
+def to_responses_request(request: ChatRequest, reader: MessageReader, decisions: Decisions) -> Request:
+    options = request.options
+    _refuse_unsupported(options)
     if options.store:
         decisions.dropped("store", "the gateway stores no Chat completions")
     try:
-        passed = _passed_on(request.fields, decisions)
+        unchanged = _unchanged_fields(request.fields, decisions)
         items = reader.items(request.messages, decisions)
-        translated = _settings(options, decisions) | _tool_settings(options, decisions)
+        converted = _output_fields(options, decisions) | _tool_fields(options, decisions)
     except JSON_ERRORS as error:
         raise json_error(error) from None
-    given = {name: value for name, value in translated.items() if value not in (None, [], {})}
-    fields = decode_members(msgspec.json.encode({**passed, **given, "store": False, "input": []}))
+    converted = {name: value for name, value in converted.items() if value not in (None, [], {})}
+    fields = decode_members(msgspec.json.encode({**unchanged, **converted, "store": False, "input": []}))
     return as_request(ParsedBody(fields, items))
 
 
-def _check_messages(fields: dict[str, Raw]) -> None:
-    if "messages" not in fields:
-        hint = " A request with input belongs at /v1/responses." if "input" in fields else ""
-        raise refusal("request", "missing_parameter", f"The request needs messages.{hint}", param="messages")
-    try:
-        decode_elements(fields["messages"])
-    except JSON_ERRORS as error:
-        raise json_error(error, "messages") from None
-
-
-def _refuse_the_impossible(options: Options) -> None:
+def _refuse_unsupported(options: Options) -> None:
     if options.n not in (None, 1):
         reason = "n must be 1: the gateway returns one choice. Send the request once for each."
         raise rejection("n", "unsupported_parameter", reason)
@@ -143,29 +134,29 @@ def _refuse_the_impossible(options: Options) -> None:
         raise rejection("audio", "unsupported_parameter", "audio is not supported: replies are text. Leave it out.")
 
 
-def _passed_on(fields: dict[str, Raw], decisions: Decisions) -> dict[str, Raw]:
-    """The pipeline knows some of these by the same name, and records the rest as dropped."""
-    passed = {}
+def _unchanged_fields(fields: dict[str, Raw], decisions: Decisions) -> dict[str, Raw]:
+    """The fields that need no conversion. The pipeline knows some by the same name, and records the rest as dropped."""
+    unchanged = {}
     for name, value in fields.items():
         if value == NULL or name in Options.__struct_fields__:
             continue
         if name in _RESPONSES_ONLY:
             decisions.dropped(name, "Chat Completions has no such parameter")
-        elif name not in _DEFAULTS or _ANY.decode(value) not in _DEFAULTS[name]:
-            passed[name] = value
-    return passed
+        elif name not in _DEFAULTS or _decode_any(value) not in _DEFAULTS[name]:
+            unchanged[name] = value
+    return unchanged
 
 
-def _settings(options: Options, decisions: Decisions) -> dict[str, Any]:
+def _output_fields(options: Options, decisions: Decisions) -> dict[str, Any]:
+    """The Responses fields for the reply's length, effort, format and stop sequences."""
     limit = options.max_completion_tokens or options.max_tokens
     if options.max_tokens not in (None, limit):
         decisions.dropped("max_tokens", "max_completion_tokens is given too, and it wins")
-    text: dict[str, Any] = {"verbosity": options.verbosity} if options.verbosity else {}
-    if asked := options.response_format:
-        text["format"] = {"type": asked.type}
-        if asked.type == "json_schema" and asked.json_schema:
-            described = msgspec.structs.asdict(asked.json_schema).items()
-            text["format"] |= {"name": "response"} | {name: value for name, value in described if value is not None}
+    text: dict[str, Any] = {}
+    if options.verbosity:
+        text["verbosity"] = options.verbosity
+    if options.response_format:
+        text["format"] = _text_format(options.response_format)
     stops = [options.stop] if isinstance(options.stop, str) else options.stop or []
     return {
         "max_output_tokens": limit,
@@ -175,17 +166,33 @@ def _settings(options: Options, decisions: Decisions) -> dict[str, Any]:
     }
 
 
-def _tool_settings(options: Options, decisions: Decisions) -> dict[str, Any]:
-    tools = [*map(declaration, options.tools or ()), *map(function_declaration, options.functions or ())]
-    if search := options.web_search_options:
-        place = search.user_location and search.user_location.get("approximate")
-        located = {"user_location": {**place, "type": "approximate"}} if isinstance(place, dict) else {}
-        sized = {"search_context_size": search.search_context_size} if search.search_context_size else {}
-        tools.append({"type": "web_search", **sized, **located})
+def _text_format(response_format: _ResponseFormat) -> dict[str, Any]:
+    if response_format.type != "json_schema" or response_format.json_schema is None:
+        return {"type": response_format.type}
+    nested = msgspec.structs.asdict(response_format.json_schema)
+    flat = {name: value for name, value in nested.items() if value is not None}
+    return {"type": "json_schema", "name": "response"} | flat
+
+
+def _tool_fields(options: Options, decisions: Decisions) -> dict[str, Any]:
+    tools = [declaration(tool) for tool in options.tools or ()]
+    tools += [function_declaration(function) for function in options.functions or ()]
+    if options.web_search_options:
+        tools.append(_web_search_tool(options.web_search_options))
     if options.tool_choice and options.function_call:
         decisions.dropped("function_call", "tool_choice is given too, and it wins")
     return {
         "tools": tools,
         "tool_choice": tool_choice(options.tool_choice or options.function_call),
-        "parallel_tool_calls": False if options.wants_legacy_calls else None,  # that form has room for one call
+        "parallel_tool_calls": False if options.wants_legacy_calls else None,  # `function_call` holds only one call
     }
+
+
+def _web_search_tool(options: _SearchOptions) -> dict[str, Any]:
+    tool: dict[str, Any] = {"type": "web_search"}
+    if options.search_context_size:
+        tool["search_context_size"] = options.search_context_size
+    location = options.user_location.get("approximate") if options.user_location else None
+    if isinstance(location, dict):
+        tool["user_location"] = {**location, "type": "approximate"}
+    return tool

@@ -11,11 +11,10 @@ from godex_py.bridge.stream.writer import REASONING, EventWriter
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.item_list import ItemList
 from godex_py.protocol.sse import EventParser
-from godex_py.server.fronts.chat.chunks import ChunkWriter
-from godex_py.server.fronts.chat.completion import Manner, completion
+from godex_py.server.fronts.chat.chunks import ChunkEncoder
+from godex_py.server.fronts.chat.completion import ReplyOptions, build_completion
 from godex_py.server.fronts.chat.messages import MessageReader
 from godex_py.server.fronts.chat.recall import ReplyMemory
-from godex_py.trace.record import TraceRecord
 from godex_py.util.cache import BoundedCache, PrefixCache
 from tests.support.items import call, thought
 
@@ -29,19 +28,19 @@ def said(text):
     return {"type": "message", "role": "assistant", "content": parts}
 
 
-def manner():
-    return Manner(TraceRecord("sdk", lambda size: True), ReplyMemory(BoundedCache(0), ""))
+def reply_options():
+    return ReplyOptions("chatcmpl-1", Decisions(), ReplyMemory(BoundedCache(0), ""))
 
 
 def message_of(output):
     response = msgspec.Raw(msgspec.json.encode({"created_at": 0, "model": "m", "output": output}))
-    whole = completion(response, manner())
+    whole = build_completion(response, reply_options())
     return json.loads(msgspec.json.encode(whole))["choices"][0]["message"]
 
 
 def items_of(*messages, decisions=None):
     raw = [msgspec.Raw(json.dumps(message).encode()) for message in messages]
-    reader = MessageReader(PrefixCache(0), manner().memory, 128)
+    reader = MessageReader(PrefixCache(0), reply_options().memory, 128)
     return json.loads(msgspec.json.encode(reader.items(ItemList(raw), Decisions() if decisions is None else decisions)))
 
 
@@ -74,7 +73,7 @@ def test_the_parts_of_a_summary_are_paragraphs_in_both_forms():
         writer.open_part("rs_1")
         writer.write(REASONING, text)
     writer.close()
-    frames = ChunkWriter(manner(), dict).frames(writer.drain())
+    frames = b"".join(ChunkEncoder(reply_options()).encode(writer.drain()))
     deltas = [json.loads(data)["choices"][0]["delta"] for data in EventParser().feed(frames)]
     streamed = "".join(delta.get("reasoning_content", "") for delta in deltas)
     assert streamed == message_of(writer.output)["reasoning_content"] == "One.\n\nTwo."

@@ -1,0 +1,110 @@
+"""The working state of one turn, which all steps of the pipeline share."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from godex_py.bridge.stream.writer import EventWriter
+from godex_py.protocol.client import ClientProfile
+from godex_py.protocol.decisions import Decisions
+from godex_py.protocol.deltas import Usage
+from godex_py.protocol.errors import GatewayError
+from godex_py.protocol.request import Request
+from godex_py.protocol.usage import sum_usage
+from godex_py.providers.registry.target import Target
+from godex_py.responses.event_sink import EventSink
+from godex_py.responses.gateway import Gateway
+from godex_py.responses.state.target_health import ThreadKey
+from godex_py.responses.translation import Translation
+from godex_py.trace.record import Attempt, Purpose, TraceRecord
+
+
+class TurnContext:
+    """Who is asking, and how far the response has come.
+
+    The pipeline acts on this state alone. `record` is where it reports to the trace, and no step reads it to decide
+    what to do next.
+    """
+
+    def __init__(self, gateway: Gateway, client: ClientProfile, record: TraceRecord) -> None:
+        self.gateway = gateway
+        self.config = gateway.config
+        self.client = client
+        self.record = record
+        self.decisions = record.decisions
+
+        self.request_id = record.id
+        self.id_suffix = record.id.removeprefix("req_")  # the ids of the response and its items end in it too
+        self.created_at = int(record.started_at.timestamp())
+        self.owner = record.key_name or ""  # the name of the API key, by which all shared state is kept apart
+        self.thread_id: str | None = None
+
+        self.writer = EventWriter(self.id_suffix, self.created_at)
+        self.sink = EventSink(self.writer, record.converted)
+        self.has_called_upstream = False
+        self.error: GatewayError | None = None  # why the turn failed
+        self._usage_of_all_calls: list[Usage] = []
+        self._usage_of_answer: Usage | None = None
+
+    @property
+    def thread(self) -> ThreadKey | None:
+        return ThreadKey(self.owner, self.thread_id) if self.thread_id else None
+
+    def join_thread(self, thread_id: str | None) -> None:
+        """Put the turn in this thread, unless it is in one already."""
+        if not self.thread_id:
+            self.thread_id = self.record.thread = thread_id
+
+    @property
+    def usage(self) -> Usage | None:
+        """The usage to report: that of the last call for the answer to Codex, and the sum of all calls to others."""
+        if self.client.usage_is_context_size:
+            return self._usage_of_answer
+        return sum_usage(self._usage_of_all_calls)
+
+    def add_usage(self, usage: Usage | None, *, is_answer: bool) -> None:
+        if usage:
+            self._usage_of_all_calls.append(usage)
+        if is_answer:
+            self._usage_of_answer = usage
+
+    def translate(self, request: Request, target: Target) -> Translation:
+        """Plan a request for a target. This leaves the turn's response as it is."""
+        # A request is planned again for each retry. Merging keeps the same decision from being counted twice.
+        decisions = Decisions()
+        try:
+            return self.gateway.translator.translate(request, target, self.client, decisions, self.owner)
+        finally:
+            self.decisions.merge(decisions)
+
+    def translate_for_answer(self, request: Request, target: Target) -> Translation:
+        """Plan the request that the turn answers. The response and the trace then name this target."""
+        self.record.provider, self.record.upstream_model = target.provider.name, target.model_id
+        self.set_response_model(request.parameters.model, target)
+        translation = self.translate(request, target)
+        self.writer.echoed_prompt = self.record.echo = translation.echoed_prompt
+        return translation
+
+    def set_response_model(self, requested: str | None, target: Target) -> None:
+        """Set the response's `model`: the requested name, or the target's if that is a substitute or a fallback."""
+        if requested and (self.client.wants_own_model_name or self.gateway.router.stands_for(requested, target)):
+            self.writer.settings["model"] = requested
+        else:
+            self.writer.settings["model"] = target.name
+
+    @contextmanager
+    def attempt(self, purpose: Purpose, provider: str, model_id: str | None, url: str) -> Iterator[Attempt]:
+        """Trace the block as one upstream call."""
+        self.has_called_upstream = True
+        attempt = self.record.attempt(purpose, provider, model_id, url)
+        try:
+            yield attempt
+        except GatewayError as error:
+            attempt.error = error
+            raise
+
+    def note_issued_signatures(self, target: Target, contents: Iterable[str]) -> None:
+        self.gateway.memory.signature_origins.note_issued(self.owner, target.origin, contents)
+
+    def withhold_signatures(self, target: Target, contents: Iterable[str]) -> None:
+        """Keep this encrypted reasoning, or these item ids, out of all later requests to the target."""
+        self.gateway.memory.signature_origins.note_refused(self.owner, target.origin, contents)
