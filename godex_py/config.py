@@ -1,4 +1,8 @@
-"""The user's settings: their shape, and where they are found."""
+"""The user's settings: their types, and how the config file is found and read.
+
+Each Struct is a section of godex.yaml, and its field names are the keys that users write. docs/configuration.md
+describes them in full.
+"""
 
 import ipaddress
 import os
@@ -10,76 +14,92 @@ from typing import Annotated, Any, Literal
 import yaml
 from msgspec import Meta, Struct, field
 
-from godex_py.util.validation import ConfigError, joined_key, reject_unknown_keys, typing_hint, validate
+from godex_py.util.validation import ConfigError, join_key, lookalike_hint, reject_unknown_keys, validate
 
 Positive = Annotated[float, Meta(gt=0)]
-VARIABLE = re.compile(r"\$\{([^}]*)\}")
-# Anything else within ${...} may be a key, pasted in by mistake, and is never quoted.
+VARIABLE = re.compile(r"\$\{([^}]*)\}")  # ${NAME}, which stands for an environment variable
+# An error quotes what is within ${...} only if it matches this. Anything else may be a key, pasted in by mistake.
 _SURELY_A_NAME = re.compile(r"[A-Za-z_]{1,20}\d?|[A-Z_][A-Z\d]{0,19}(_[A-Z\d]{1,20})*")
 
 
 class Server(Struct):
+    """Where the gateway listens, who may use it, and the limits on its clients."""
+
     host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 5678
-    api_keys: dict[str, str] = {}
-    max_concurrent: dict[str, Annotated[int, Meta(ge=1)]] = {}  # by the name of a key, or * for each of the others
-    workers: Annotated[int, Meta(ge=1, le=256)] = 1
-    max_request_mb: Positive = 64
-    max_items: Annotated[int, Meta(ge=1)] = 100_000
-    max_depth: Annotated[int, Meta(ge=8, le=250)] = 128
-    keepalive_seconds: Positive = 10
-    client_seconds: Positive = 120
-    grace_seconds: Annotated[float, Meta(ge=0)] = 10
+    api_keys: dict[str, str] = {}  # the bearer token of each key, by the key's name
+    max_concurrent: dict[str, Annotated[int, Meta(ge=1)]] = {}  # running requests by key name; * is for each other key
+    workers: Annotated[int, Meta(ge=1, le=256)] = 1  # processes that share the port
+    max_request_mb: Positive = 64  # after decompression
+    max_items: Annotated[int, Meta(ge=1)] = 100_000  # input items in one request
+    max_depth: Annotated[int, Meta(ge=8, le=250)] = 128  # levels of JSON nesting in a request
+    keepalive_seconds: Positive = 10  # how often a silent stream gets an event
+    client_seconds: Positive = 120  # how long a slow client may keep the gateway waiting
+    grace_seconds: Annotated[float, Meta(ge=0)] = 10  # how long running turns may go on at shutdown
 
 
 class Upstream(Struct):
+    """Time limits, size limits and retries for calls to providers."""
+
     connect_seconds: Positive = 15
-    header_seconds: Positive = 60
-    stall_seconds: Positive = 600
-    max_event_mb: Positive = 16
-    max_output_mb: Positive = 16
-    retries: Annotated[int, Meta(ge=0, le=10)] = 2
-    max_wait_seconds: Positive = 20
-    rest_seconds: Positive = 60
+    header_seconds: Positive = 60  # how long a silent provider is waited for before the request is sent again
+    stall_seconds: Positive = 600  # the longest time without an event
+    max_event_mb: Positive = 16  # one event, or a body that is not streamed
+    max_output_mb: Positive = 16  # the text, reasoning and arguments of one reply, in millions of characters
+    retries: Annotated[int, Meta(ge=0, le=10)] = 2  # on one target
+    max_wait_seconds: Positive = 20  # a longer Retry-After is not waited for
+    rest_seconds: Positive = 60  # the cooldown: how long a failing target comes last in its fallback chain
 
 
 class Models(Struct):
-    aliases: dict[str, str | list[str]] = {}
+    """The user's own names for models."""
+
+    aliases: dict[str, str | list[str]] = {}  # each is a provider/model or a fallback chain; * is for unknown names
 
 
 class Session(Struct):
+    """Where responses are stored for `previous_response_id`, and for how long."""
+
     backend: Literal["sqlite", "memory", "postgres"] = "sqlite"
-    url: str | None = None  # of PostgreSQL
+    url: str | None = None  # the address of PostgreSQL
     retention_days: Positive = 30
-    max_size_mb: Positive = 2048
-    max_memory_mb: Positive = 256
+    max_size_mb: Positive = 2048  # for sqlite and postgres, which refuse to store more
+    max_memory_mb: Positive = 256  # for memory, which drops the oldest conversations
 
 
 class WebSearch(Struct):
+    """How the gateway runs the `web_search` tool."""
+
     provider: str | None = None  # a configured provider, or the address of a SearXNG server
-    max_rounds: Annotated[int, Meta(ge=1)] = 5
+    max_rounds: Annotated[int, Meta(ge=1)] = 5  # rounds of searching in one response
 
 
 class Trace(Struct):
+    """What the trace, the SQLite record of every turn, keeps."""
+
     enabled: bool = True
-    capture_payload: bool = True
+    capture_payload: bool = True  # false keeps everything except the content of prompts and replies
     max_size_mb: Positive = 1024
     max_age_days: Positive = 14
 
 
 class Logging(Struct):
+    """The level and format of the server's log."""
+
     level: Literal["debug", "info", "warning", "error"] = "info"
     format: Literal["text", "json"] = "text"
-    node: str | None = None
+    node: str | None = None  # this machine's name in JSON logs; by default its host name
 
 
 class Config(Struct):
+    """The whole config file."""
+
     server: Server = field(default_factory=Server)
     upstream: Upstream = field(default_factory=Upstream)
     default_provider: str | None = None
-    compatibility: Literal["adapt", "strict"] = "adapt"
+    compatibility: Literal["adapt", "strict"] = "adapt"  # strict refuses what adapt would emulate
     models: Models = field(default_factory=Models)
-    providers: dict[str, dict[str, Any]] = {}  # checked by `providers`, which knows the descriptor fields
+    providers: dict[str, dict[str, Any]] = {}  # validated by the `providers` package, which knows the descriptor fields
     session: Session = field(default_factory=Session)
     web_search: WebSearch = field(default_factory=WebSearch)
     trace: Trace = field(default_factory=Trace)
@@ -87,24 +107,30 @@ class Config(Struct):
 
 
 def home(environ: Mapping[str, str] = os.environ) -> Path:
+    """The folder that holds the config file, the sessions and the trace."""
     return Path(environ.get("GODEX_HOME") or "~/.godex-py").expanduser()
 
 
-def find_config(given: str | None, environ: Mapping[str, str] = os.environ) -> Path | None:
-    """Never the working directory: a cloned repository could then send the user's keys elsewhere."""
-    if named := given or environ.get("GODEX_CONFIG"):
-        return Path(named).expanduser()
-    usual = home(environ) / "godex.yaml"
-    return usual if usual.exists() else None
+def find_config(explicit_path: str | None, environ: Mapping[str, str] = os.environ) -> Path | None:
+    """The config file: the explicit path, else $GODEX_CONFIG, else godex.yaml in `home` if that exists.
+
+    The working directory is never searched, since a cloned repository could then send the user's keys elsewhere.
+    """
+    if path := explicit_path or environ.get("GODEX_CONFIG"):
+        return Path(path).expanduser()
+    default_path = home(environ) / "godex.yaml"
+    return default_path if default_path.exists() else None
 
 
 def load_config(path: Path | None, environ: Mapping[str, str] = os.environ) -> Config:
+    """Read and validate a config file, or raise `ConfigError`. Without a file, every setting has its default."""
     if path is None:
         return Config()
-    config = validate(_expand(_read_document(path), "", environ), Config, "")
+    document = _expand_variables(_read_document(path), "", environ)
+    config = validate(document, Config, "")
     keys = {name: clean_key(key, f"server.api_keys.{name}") for name, key in config.server.api_keys.items()}
     reject_unknown_keys(config.server.max_concurrent, [*keys, "*"], "server.max_concurrent")
-    if len({*keys.values()}) < len(keys):
+    if len(set(keys.values())) < len(keys):
         problem = "two names have the same token, so their responses could not be told apart"
         raise ConfigError("server.api_keys", problem)
     config.server.api_keys = keys
@@ -112,59 +138,77 @@ def load_config(path: Path | None, environ: Mapping[str, str] = os.environ) -> C
 
 
 def _read_document(path: Path) -> Any:
+    """Parse the one YAML document of a file. An empty file counts as an empty mapping."""
     try:
         source = path.read_bytes()
-        document, *others = [each for each in yaml.load_all(source, _ExactLoader) if each is not None] or [{}]
+        documents = [document for document in yaml.load_all(source, _ExactLoader) if document is not None]
     except OSError as error:
         raise ConfigError("", f"cannot be read: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
-        # Not str(error): it quotes the line, which may hold a key.
-        line = error.problem_mark.line + 1 if error.problem_mark else 0
-        nearby = b"\n".join(source.split(b"\n")[max(line - 3, 0) : line]).decode(errors="replace")
-        raise ConfigError(f"line {line}" if line else "", f"{error.problem}{typing_hint(nearby)}") from None
+        raise _syntax_error(error, source) from None
     except (yaml.YAMLError, ValueError) as error:
         problem = f"is not UTF-8 text ({error.reason}); save it as UTF-8" if hasattr(error, "reason") else str(error)
         raise ConfigError("", problem) from None
-    if others:
+    if len(documents) > 1:
         raise ConfigError("", "holds several documents; remove the line --- between them")
-    return document
+    return documents[0] if documents else {}
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, source: bytes) -> ConfigError:
+    """Name the line and the problem. `str(error)` will not do: it quotes the line, which may hold a key."""
+    line = error.problem_mark.line + 1 if error.problem_mark else 0
+    nearby_lines = source.split(b"\n")[max(line - 3, 0) : line]
+    hint = lookalike_hint(b"\n".join(nearby_lines).decode(errors="replace"))
+    return ConfigError(f"line {line}" if line else "", f"{error.problem}{hint}")
 
 
 class _ExactLoader(yaml.SafeLoader):
-    """By itself, YAML lets a repeated key replace the first, and reads a number with a leading zero as octal."""
+    """A YAML loader that does not silently change what the user wrote.
+
+    It refuses a repeated key, which would replace the first. It keeps 0123 and 12:30 as text, which would be read
+    as numbers in base 8 and base 60.
+    """
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        is_odd_number = node.tag.endswith(":int") and re.match(r"0.|.*:", node.value)
-        return node.value if is_odd_number else super().construct_object(node, deep)
+        if node.tag.endswith(":int") and re.match(r"0.|.*:", node.value):
+            return node.value
+        return super().construct_object(node, deep)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
-            if (name := str(key.value)) in seen:
+            name = str(key.value)
+            if name in seen:
                 raise yaml.MarkedYAMLError(problem=f"{name} is given twice", problem_mark=key.start_mark)
             seen.add(name)
         return super().construct_mapping(node, deep)
 
 
-def _expand(value: Any, key: str, environ: Mapping[str, str]) -> Any:
+def _expand_variables(value: Any, key: str, environ: Mapping[str, str]) -> Any:
+    """Replace ${NAME} with that environment variable in every string of the value, which stands at `key`."""
+
     def lookup(match: re.Match[str]) -> str:
-        if not environ.get(match[1]):
-            name = match[1] if _SURELY_A_NAME.fullmatch(match[1]) else "in ${...}"
+        variable = match[1]
+        if not environ.get(variable):
+            name = variable if _SURELY_A_NAME.fullmatch(variable) else "in ${...}"
             raise ConfigError(key, f"the environment variable {name} is not set")
-        return environ[match[1]]
+        return environ[variable]
 
     match value:
         case dict():
-            return {str(name): _expand(inner, joined_key(key, name), environ) for name, inner in value.items()}
+            return {str(name): _expand_variables(inner, join_key(key, name), environ) for name, inner in value.items()}
         case list():
-            return [_expand(inner, key, environ) for inner in value]
+            return [_expand_variables(inner, key, environ) for inner in value]
         case str():
             return VARIABLE.sub(lookup, value)
     return value
 
 
 def clean_key(key: str, where: str) -> str:
-    """A bad character would otherwise surface in an HTTP library's error, with the key quoted."""
+    """Strip an API key, and refuse one that cannot be sent in a header. `where` names its source in the error.
+
+    A bad character would otherwise surface in an HTTP library's error, with the key quoted.
+    """
     key = key.strip()
     if not re.fullmatch(r"[!-~]+", key):
         raise ConfigError(where, "the key is empty or holds a space, a line break or a non-ASCII character")
@@ -179,6 +223,7 @@ def is_loopback(host: str) -> bool:
 
 
 def local_url(host: str, port: int) -> str:
-    """The base URL at which this machine reaches a gateway that is bound so."""
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host.strip("[]"), host.strip("[]"))
+    """The base URL at which this machine reaches a gateway that listens on this host and port."""
+    host = host.strip("[]")
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1"

@@ -1,4 +1,4 @@
-"""A first config file: what to ask, which answers will do, and the commented text that they become."""
+"""The config file that `godex init` writes: defaults for its questions, checks of the answers, and the final text."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from godex_py.providers.registry.descriptor import SPECS, load_descriptor
 from godex_py.providers.registry.loader import first_set, key_variables, load_providers
 from godex_py.util.validation import ConfigError, suggest_nearest
 
-ANY_HOST = "openai-compatible"
+_GENERIC_SPEC = "openai-compatible"  # the descriptor of a provider that is no built-in vendor
 _KEY_LIKE = re.compile(r"^(sk|t?tp)-|[A-Za-z0-9]{24}")
 
 _HEAD = """\
@@ -41,49 +41,66 @@ _TAIL = """
 
 
 class Choice(Struct):
-    """One provider, as the user wants it."""
+    """The user's answers about one provider. None stands for a question that was not answered."""
 
     name: str
-    endpoint: str | None = None
-    base_url: str | None = None
-    key_variable: str | None = None
+    endpoint: str | None = None  # the name of one of the descriptor's endpoints
+    base_url: str | None = None  # in place of an endpoint
+    key_variable: str | None = None  # the environment variable that holds the API key
     model: str | None = None
 
     @property
     def spec(self) -> str:
-        return self.name if self.name in SPECS else ANY_HOST
+        """The name of the provider's descriptor."""
+        return self.name if self.name in SPECS else _GENERIC_SPEC
 
     @property
     def is_program(self) -> bool:
+        """Whether the provider is a command-line program rather than an HTTP host."""
         return load_descriptor(self.spec).is_program
 
 
 def local_address(spec: str) -> str | None:
-    """Where a server that users run themselves listens by default."""
-    addresses = [endpoint.base_url for endpoint in load_descriptor(spec).endpoints.values()]
-    return next((address for address in addresses if is_loopback(urlsplit(address).hostname or "")), None)
+    """The default address of a server that users run themselves, such as Ollama. None for a hosted provider."""
+    for endpoint in load_descriptor(spec).endpoints.values():
+        if is_loopback(urlsplit(endpoint.base_url).hostname or ""):
+            return endpoint.base_url
+    return None
 
 
 def usual_endpoint(choice: Choice, environ: Mapping[str, str]) -> str | None:
-    """The endpoint that the key variable belongs to, else the vendor's first."""
+    """The name of the endpoint that the key variable belongs to, else that of the vendor's first."""
     endpoints = load_descriptor(choice.spec).endpoints
     variable = choice.key_variable or first_set(key_variables(choice.spec), environ)
-    its_own = [name for name, each in endpoints.items() if variable in each.key_variables]
-    return next(iter(its_own or endpoints), None)
+    for name, endpoint in endpoints.items():
+        if variable in endpoint.key_variables:
+            return name
+    return next(iter(endpoints), None)
 
 
 def usual_variable(choice: Choice, environ: Mapping[str, str]) -> str | None:
-    endpoints = load_descriptor(choice.spec).endpoints
-    candidates = key_variables(choice.spec)
-    if chosen := endpoints.get(choice.endpoint or ""):
-        # A key is good for one region, so a variable of another host is the last resort.
-        host = urlsplit(chosen.base_url).hostname
-        near = [each for each in endpoints.values() if urlsplit(each.base_url).hostname == host]
-        candidates = chosen.key_variables or [name for each in near for name in each.key_variables] or candidates
+    """The key variable to propose: of those that suit the chosen endpoint, the first that is set, else the first."""
+    candidates = _endpoint_variables(choice) or key_variables(choice.spec)
     return first_set(candidates, environ) or next(iter(candidates), None)
 
 
-# These checks never quote what they refuse: it may be a key, pasted in the wrong place.
+def _endpoint_variables(choice: Choice) -> Sequence[str]:
+    """The key variables of the chosen endpoint or, if it has none, of the endpoints on the same host.
+
+    A key is good for one region, so a variable of another host is only the last resort.
+    """
+    endpoints = load_descriptor(choice.spec).endpoints
+    chosen = endpoints.get(choice.endpoint or "")
+    if chosen is None:
+        return []
+    if chosen.key_variables:
+        return chosen.key_variables
+    host = urlsplit(chosen.base_url).hostname
+    on_same_host = [endpoint for endpoint in endpoints.values() if urlsplit(endpoint.base_url).hostname == host]
+    return [variable for endpoint in on_same_host for variable in endpoint.key_variables]
+
+
+# These checks raise `ConfigError`. They never quote what they refuse: it may be a key, pasted in the wrong place.
 
 
 def check_name(name: str) -> None:
@@ -92,8 +109,10 @@ def check_name(name: str) -> None:
 
 
 def check_variable(name: str, environ: Mapping[str, str]) -> None:
-    is_set = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and name in environ
-    if not is_set and (not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) or _KEY_LIKE.search(name)):
+    """Accept the name of a variable that is set, or an upper-case name that does not look like a key."""
+    if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and name in environ:
+        return
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) or _KEY_LIKE.search(name):
         raise ConfigError("key variable", "give the name of a variable, such as MY_API_KEY, and not the key itself")
 
 
@@ -107,7 +126,8 @@ def check_base_url(base_url: str) -> None:
     _check_text(base_url, "base URL")
     if re.search(r"[?&][\w-]*(key|token)=", base_url, re.IGNORECASE):
         raise ConfigError("base URL", "the address is logged, so it cannot hold a key; use a key variable")
-    load_providers(Config(providers={ANY_HOST: {"endpoint": {"base_url": base_url}}}), {})
+    # Loading a provider at this address applies the checks that the server will.
+    load_providers(Config(providers={_GENERIC_SPEC: {"endpoint": {"base_url": base_url}}}), {})
 
 
 def _check_text(text: str, what: str) -> None:
@@ -115,57 +135,71 @@ def _check_text(text: str, what: str) -> None:
         raise ConfigError(what, "expected one short line, without ${...}")
 
 
-def completed(choice: Choice, environ: Mapping[str, str]) -> Choice:
-    """The choice, checked, with the vendor's defaults in its gaps."""
-    check_name(choice.name)
-    descriptor = load_descriptor(choice.spec)
-    if choice.is_program and (choice.endpoint, choice.base_url, choice.key_variable) != (None, None, None):
-        raise ConfigError("provider", f"{choice.name} is a program with its own login, and takes only --model")
-    if choice.key_variable is not None:
-        check_variable(choice.key_variable, environ)
+def _check_address(choice: Choice) -> None:
+    """Check that the choice leads to one address: a base URL or a known endpoint. A program needs neither."""
+    endpoints = load_descriptor(choice.spec).endpoints
     if choice.base_url is not None:
         check_base_url(choice.base_url)
         if choice.endpoint:
             raise ConfigError("endpoint", "give either --endpoint or --base-url")
-    elif not (descriptor.endpoints or choice.is_program):
-        vendor = (
-            "" if choice.name == ANY_HOST else f", as it is no built-in vendor; {suggest_nearest(choice.name, SPECS)}"
-        )
-        raise ConfigError("provider", f"{choice.name} needs --base-url{vendor}")
-    elif choice.endpoint is not None and choice.endpoint not in descriptor.endpoints:
-        raise ConfigError("endpoint", f"{choice.name} has no such one; choose from {', '.join(descriptor.endpoints)}")
-    if (model := choice.model or descriptor.default_model) is None:
+    elif not (endpoints or choice.is_program):
+        hint = ""
+        if choice.name != _GENERIC_SPEC:
+            hint = f", as it is no built-in vendor; {suggest_nearest(choice.name, SPECS)}"
+        raise ConfigError("provider", f"{choice.name} needs --base-url{hint}")
+    elif choice.endpoint is not None and choice.endpoint not in endpoints:
+        raise ConfigError("endpoint", f"{choice.name} has no such one; choose from {', '.join(endpoints)}")
+
+
+def completed(choice: Choice, environ: Mapping[str, str]) -> Choice:
+    """Check the user's answers, and return them with the vendor's defaults in place of the missing ones."""
+    check_name(choice.name)
+    if choice.is_program and (choice.endpoint, choice.base_url, choice.key_variable) != (None, None, None):
+        raise ConfigError("provider", f"{choice.name} is a program with its own login, and takes only --model")
+    if choice.key_variable is not None:
+        check_variable(choice.key_variable, environ)
+    _check_address(choice)
+    model = choice.model or load_descriptor(choice.spec).default_model
+    if model is None:
         raise ConfigError("model", f"{choice.name} has no default; name one with --model")
     check_model(model)
-    endpoint = None if choice.base_url else choice.endpoint or usual_endpoint(choice, environ)
-    done = Choice(choice.name, endpoint, choice.base_url, choice.key_variable, model)
-    done.key_variable = done.key_variable or usual_variable(done, environ)
-    return done
+
+    result = Choice(choice.name, base_url=choice.base_url, key_variable=choice.key_variable, model=model)
+    if not choice.base_url:
+        result.endpoint = choice.endpoint or usual_endpoint(choice, environ)
+    if not result.key_variable:
+        result.key_variable = usual_variable(result, environ)  # it depends on the endpoint
+    return result
 
 
 def render(choices: Sequence[Choice]) -> str:
-    entries = "".join(f"  {line}\n" for choice in choices for line in _entry(choice))
-    return _HEAD + entries + _TAIL.format(model=_scalar(f"{choices[0].name}/{choices[0].model}"))
+    """The text of a commented config file for these complete choices. The first is the default provider."""
+    providers = "".join(f"  {line}\n" for choice in choices for line in _provider_lines(choice))
+    example_model = _yaml_scalar(f"{choices[0].name}/{choices[0].model}")
+    return _HEAD + providers + _TAIL.format(model=example_model)
 
 
-def _entry(choice: Choice) -> list[str]:
+def _provider_lines(choice: Choice) -> list[str]:
+    """The YAML lines of one entry under `providers`."""
     descriptor = load_descriptor(choice.spec)
-    lines = [] if choice.spec == choice.name else [f"spec: {choice.spec}"]
+    lines = []
+    if choice.spec != choice.name:
+        lines.append(f"spec: {choice.spec}")
     if choice.base_url:
-        added = "  # /chat/completions is added" if descriptor.api == "chat" else ""
-        lines += ["endpoint:", f"  base_url: {_scalar(choice.base_url)}{added}"]
+        comment = "  # /chat/completions is added" if descriptor.api == "chat" else ""
+        lines += ["endpoint:", f"  base_url: {_yaml_scalar(choice.base_url)}{comment}"]
     elif len(descriptor.endpoints) > 1:
         lines += ["endpoint:", f"  name: {choice.endpoint}  # one of {', '.join(descriptor.endpoints)}"]
     if choice.key_variable:
         lines += ["credentials:", f'  api_key: "${{{choice.key_variable}}}"']
-    model = _scalar(choice.model or "")
+    model = _yaml_scalar(choice.model or "")
     lines.append(f"default_model: {model}")
     if choice.model not in descriptor.models:
         lines += ["models:", f"  {model}:", "    # context_window: 131072  # set it, so that Codex compacts in time"]
-    return [f"{_scalar(choice.name)}:", *(f"  {line}" for line in lines)]
+    return [f"{_yaml_scalar(choice.name)}:", *(f"  {line}" for line in lines)]
 
 
-def _scalar(text: str) -> str:
-    """Bare where YAML reads it back as the same text, else quoted."""
+def _yaml_scalar(text: str) -> str:
+    """The text as a YAML value: bare where YAML reads it back unchanged, else quoted."""
     is_bare = re.fullmatch(r"[A-Za-z][\w./-]*", text) and yaml.safe_load(text) == text
     return text if is_bare else json.dumps(text, ensure_ascii=False)

@@ -1,1 +1,1 @@
-"""Wire types, SSE framing and error kinds: the words that every other package shares."""
+"""The types that every other package shares: requests, items, deltas, events and errors, with their wire formats."""

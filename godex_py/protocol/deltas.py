@@ -1,36 +1,58 @@
-"""What every backend yields, whatever its wire format. A failure is a raised `Fault`."""
+"""Deltas: the steps of a model's reply, in a form that does not depend on the provider.
+
+Every backend turns its provider's stream into deltas, and the stream machine (`bridge.stream`) turns deltas into
+Responses events, so no vendor's format gets past this point. A reply might be:
+
+    ReasoningDelta("The user asks"), TextDelta("Let me look."), ToolCallDelta(0, "call_1", "shell", '{"cmd"'),
+    ToolCallDelta(0, arguments=':"ls"}'), Stop("finished", for_calls=True), Usage(input_tokens=120, output_tokens=30)
+
+A failure is not a delta: the backend raises `GatewayError`.
+"""
 
 from typing import Any, Literal
 
 from msgspec import Struct
 
+# What a signature covers: reasoning, redacted reasoning, text or a tool call. These values are stored in envelopes.
 SignedPart = Literal["thought", "redacted", "text", "call"]
 
 
 class TextDelta(Struct, gc=False):
+    """The next piece of the reply's text."""
+
     text: str
 
 
 class ReasoningDelta(Struct, gc=False):
+    """The next piece of the model's reasoning."""
+
     text: str
 
 
 class DeltaBatch(Struct, gc=False):
-    """The same as one `kind` for each piece. A burst of tokens is cheaper so."""
+    """Several text or reasoning deltas in a row: the same as `kind(piece)` for each piece.
+
+    Tokens often arrive in bursts, and one object for a burst is cheaper than one for each token.
+    """
 
     kind: type[TextDelta | ReasoningDelta]
     pieces: list[str]
 
 
 class ToolCallDelta(Struct, gc=False):
-    index: int | None
+    """The next piece of a tool call. A field is empty where this piece does not carry it."""
+
+    index: int | None  # which of the reply's calls it belongs to, if the provider says
     call_id: str = ""
     name: str = ""
-    arguments: str = ""
+    arguments: str = ""  # the next piece of the arguments' JSON text
 
 
 class Usage(Struct, frozen=True):
-    """Token counts as reported; None where the provider gave none. Input and output hold their parts."""
+    """Token counts as the provider reported them. A count that it did not give is None.
+
+    `input_tokens` includes the tokens read from and written to the cache, and `output_tokens` includes reasoning.
+    """
 
     input_tokens: int | None = None
     cached_tokens: int | None = None
@@ -43,26 +65,31 @@ StopReason = Literal["finished", "max_output_tokens", "content_filter"]
 
 
 class Stop(Struct, frozen=True):
+    """The provider's statement that the model has stopped, and why."""
+
     reason: StopReason
-    for_calls: bool = False  # the provider says that it stopped for tool calls
+    for_calls: bool = False  # the provider says that the model stopped to make tool calls
 
 
 class Signature(Struct, gc=False):
-    """Signs what came just before it. That of a `redacted` thought is all that there is of it."""
+    """An opaque value with which a provider signs the part of the reply just before it, and which it wants back later.
+
+    Redacted reasoning has no text; its signature is its whole content.
+    """
 
     on: SignedPart
     value: str
-    text_length: int = 0  # how much of the text before it is signed
+    text_length: int = 0  # for a signature on text, how many of the preceding characters it covers
 
 
 class PartStart(Struct, gc=False):
-    """The text or thought that follows is a new part of the provider's item with this id."""
+    """Marks the text or reasoning that follows as a new part of an output item that the provider has given an id."""
 
     item_id: str
 
 
 class NativeItem(Struct):
-    """A finished Responses item, to be passed on untouched."""
+    """A finished output item from a provider that speaks the Responses API, to be passed on unchanged."""
 
     item: dict[str, Any]
 

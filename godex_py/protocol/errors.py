@@ -1,28 +1,37 @@
-"""What can go wrong, classified once. `client.py` words each kind for whoever asked."""
+"""The gateway's one exception for a request that fails, and the kinds of failure.
+
+An error is classified once, where it arises. Its kind then decides whether the gateway retries or falls back, and
+`client.py` maps the kind to the status and code that suit each client.
+"""
 
 from enum import StrEnum
 from typing import Literal
 
+# The step of a turn in which an error arose.
 Stage = Literal["request", "routing", "session", "plan", "upstream", "stream", "tools", "output"]
 
 
 class ErrorKind(StrEnum):
-    REFUSED = "refused"  # the gateway or the provider will not take this request
-    FORGOTTEN = "forgotten"  # the previous response is not known, and the client should resend everything
-    FILTERED = "filtered"
-    BAD_SIGNATURE = "bad_signature"  # the provider no longer takes a signature or ciphertext in the history
-    OVERFLOW = "overflow"
-    BAD_KEY = "bad_key"
-    QUOTA = "quota"
-    WRONG_ADDRESS = "wrong_address"
-    THROTTLED = "throttled"
-    UNAVAILABLE = "unavailable"  # any other fault that may pass
-    BAD_OUTPUT = "bad_output"  # the model broke a guarantee, also when corrected
-    PERSISTENT = "persistent"  # a passing fault that the client has retried often enough
-    INTERNAL = "internal"
+    """The cause of an error, as far as it matters for what to do next. Descriptors' error rules use these values."""
+
+    REFUSED = "refused"  # the gateway or the provider does not accept this request
+    FORGOTTEN = "forgotten"  # the previous response is not known, and the client should resend the whole history
+    FILTERED = "filtered"  # the provider's content filter blocked the request or the reply
+    BAD_SIGNATURE = "bad_signature"  # the provider no longer accepts a signature or ciphertext in the history
+    OVERFLOW = "overflow"  # the request does not fit the model's context window
+    BAD_KEY = "bad_key"  # the provider's API key or login is missing or was rejected
+    QUOTA = "quota"  # the balance or quota at the provider is spent
+    WRONG_ADDRESS = "wrong_address"  # the provider's API is not at the configured address
+    THROTTLED = "throttled"  # a rate limit was reached
+    UNAVAILABLE = "unavailable"  # any other transient error
+    BAD_OUTPUT = "bad_output"  # the reply violated the request's constraints, even after a correction
+    PERSISTENT = "persistent"  # an error that could be transient, but has been retried or waited for enough
+    INTERNAL = "internal"  # a failure of the gateway itself
 
 
 class GatewayError(Exception):
+    """A failure of a request, with all that is needed to report it to the client and in the trace."""
+
     def __init__(
         self,
         kind: ErrorKind,
@@ -37,15 +46,16 @@ class GatewayError(Exception):
         super().__init__(message)
         self.kind = kind
         self.stage = stage
-        self.code = code
-        self.message = message
-        self.param = param
-        self.status = status  # set where HTTP has a more exact status than the kind's own
-        self.retry_after = retry_after
-        self.quoted = ""  # the provider's own words within the message; they may echo the prompt
+        self.code = code  # the API's error code, such as `context_length_exceeded`
+        self.message = message  # for a person: the cause, and what to do about it
+        self.param = param  # the request field that caused it
+        self.status = status  # an HTTP status, where there is a more exact one than the kind's own
+        self.retry_after = retry_after  # seconds to wait before trying again
+        self.quoted = ""  # the part of the message that quotes the provider, and so may echo the prompt
 
 
 def refusal(
     stage: Stage, code: str, message: str, *, param: str | None = None, status: int | None = None
 ) -> GatewayError:
+    """Build the error for a request that is not acceptable, and would fail again if it were repeated."""
     return GatewayError(ErrorKind.REFUSED, stage, code, message, param=param, status=status)

@@ -1,4 +1,4 @@
-"""A thread's undecoded items. Each request repeats them all, so what is known of them is carried along."""
+"""A thread's items as undecoded JSON, together with what the gateway has worked out about them."""
 
 import re
 from collections.abc import Iterable
@@ -7,36 +7,46 @@ from msgspec import Raw
 
 from godex_py.util.digests import item_digests
 
-LONGEST_REFERENCE = 400  # bytes; longer items are not even looked at
-_ID_ALONE = re.compile(rb'\0\{\s*+"id"[^,\0]*+(?:\0|\Z)')
-_NO_TYPE = re.compile(rb'"type"\s*:\s*null')
-_ITEM_BYTES = 80  # of memory, beside its text
+MAX_REFERENCE_BYTES = 400  # a longer item is never taken for a reference to a stored item
+_ITEM_OVERHEAD_BYTES = 80  # the memory that an item takes beside its text
+
+# A reference may leave out its type or set it to null. These patterns search items that each follow a NUL byte.
+_ONLY_AN_ID = re.compile(rb'\0\{\s*+"id"[^,\0]*+(?:\0|\Z)')
+_NULL_TYPE = re.compile(rb'"type"\s*:\s*null')
 
 
 class ItemList(list[Raw]):
-    """Never changed in place. `extended` makes a longer one, and reads only what it adds.
+    """A list of undecoded items that knows their digests and size. It must never be changed in place.
 
-    `may_refer` is false if none of them can be a reference to a stored item.
+    Each request repeats all the items of its thread, so `extended` carries these facts over and reads only new items.
     """
 
-    __slots__ = ("digests", "may_refer", "size")
+    __slots__ = ("digests", "may_have_references", "size")
+
+    digests: bytes  # their `item_digests`
+    size: int  # the bytes of their JSON text
+    may_have_references: bool  # false only if none of them can be a reference to a stored item
 
     def __init__(self, items: Iterable[Raw] = ()) -> None:
         super().__init__(items)
         self.digests = item_digests(self)
         self.size = sum(map(len, self))
-        short = b"\0".join([b"", *[item for item in self if len(item) <= LONGEST_REFERENCE]])
-        self.may_refer = b"item_reference" in short or bool(_ID_ALONE.search(short) or _NO_TYPE.search(short))
+        # The short items are joined, since one search of them all is much faster than a search of each.
+        short_items = b"\0".join([b"", *[item for item in self if len(item) <= MAX_REFERENCE_BYTES]])
+        self.may_have_references = bool(
+            b"item_reference" in short_items or _ONLY_AN_ID.search(short_items) or _NULL_TYPE.search(short_items)
+        )
 
     @property
     def held_bytes(self) -> int:
-        """What a cache is charged for them."""
-        return self.size + _ITEM_BYTES * len(self)
+        """An estimate of the memory that the list holds, to count against a cache's budget."""
+        return self.size + _ITEM_OVERHEAD_BYTES * len(self)
 
     def extended(self, items: Iterable[Raw]) -> "ItemList":
+        """A new list of this one's items followed by `items`."""
         longer = ItemList(items)
         longer[:0] = self
         longer.digests = self.digests + longer.digests
         longer.size += self.size
-        longer.may_refer |= self.may_refer
+        longer.may_have_references |= self.may_have_references
         return longer

@@ -1,4 +1,4 @@
-"""JSON as other programs write it: what msgspec cannot read of it, and how to say so."""
+"""Helpers for JSON text: shallow decoding, repair of what msgspec cannot read, and errors for the client."""
 
 import re
 from typing import Any
@@ -9,28 +9,34 @@ from msgspec import Raw
 from godex_py.protocol.errors import GatewayError, refusal
 
 NULL = Raw(b"null")
-JSON_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+JSON_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)  # all that decoding bad input can raise
 
+# The escapes for the two halves of a UTF-16 surrogate pair.
 _HIGH_HALF = rb"\\u[dD][89abAB][0-9a-fA-F]{2}"
 _LOW_HALF = rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _LONE_HALF = re.compile(rb"%b(?!%b)|%b(?<!%b%b)" % (_HIGH_HALF, _LOW_HALF, _LOW_HALF, _HIGH_HALF, _LOW_HALF))
-_OUTSIDE_A_PAIR = re.compile(rb"(?<!%b)\\|(?!%b)\\|\Z" % (_HIGH_HALF, _LOW_HALF))
+# A position at which the text can be cut without splitting an escape or a pair.
+_SAFE_CUT = re.compile(rb"(?<!%b)\\|(?!%b)\\|\Z" % (_HIGH_HALF, _LOW_HALF))
 _SLICE_BYTES = 2**20
 
+# These split a JSON object or array, and leave its values undecoded.
 decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
 decode_elements = msgspec.json.Decoder(list[Raw]).decode
 
 
 def without_lone_surrogates(document: bytes) -> bytes:
-    """Half an emoji, left by a cut at a UTF-16 boundary, is legal JSON but not text. It becomes U+FFFD."""
+    """Replace each escaped half of a surrogate pair that stands alone with U+FFFD.
+
+    A client that cuts a UTF-16 string in the middle of an emoji leaves one. It is legal JSON, but msgspec refuses it.
+    """
     if b"\0" in document or not (rb"\ud" in document or rb"\uD" in document):
         return document
     # Escaped backslashes are hidden behind a byte that JSON never holds, so that each one left begins an escape.
     text = document.replace(b"\\\\", b"\0")
-    # In slices, since a substitution takes a hundred bytes of memory for each match.
+    # The text is repaired in slices, since a substitution takes a hundred bytes of memory for each match.
     slices, start = [], 0
     while start < len(text):
-        cut = _OUTSIDE_A_PAIR.search(text, start + _SLICE_BYTES)
+        cut = _SAFE_CUT.search(text, start + _SLICE_BYTES)
         end = cut.start() if cut else len(text)
         slices.append(_LONE_HALF.sub(rb"\\ufffd", text[start:end]))
         start = end
@@ -50,12 +56,14 @@ def to_json(value: Any) -> str:
 
 
 def json_error(error: Exception, field: str = "") -> GatewayError:
+    """Convert one of `JSON_ERRORS` to a refusal. `field` names the request field that was decoded, if only one was."""
     if isinstance(error, RecursionError):
-        return refusal(
-            "request", "too_deep", "The request is nested too deeply; see server.max_depth.", param=field or None
-        )
+        message = "The request is nested too deeply; see server.max_depth."
+        return refusal("request", "too_deep", message, param=field or None)
     if isinstance(error, msgspec.ValidationError):
-        problem, path = re.sub(r" - at `\$.*`$", "", str(error)), str(error).partition(" - at `$")[2].rstrip("`")
+        # msgspec writes, for example: Expected `int`, got `str` - at `$.text.format`
+        problem = re.sub(r" - at `\$.*`$", "", str(error))
+        path = str(error).partition(" - at `$")[2].rstrip("`")
         param = (field + path).lstrip(".") or None
         return refusal("request", "invalid_value", f"Invalid {param or 'request body'}: {problem}.", param=param)
     return refusal("request", "invalid_json", f"The request is not valid UTF-8 JSON: {error}.", param=field or None)

@@ -1,4 +1,4 @@
-"""Refuses a request whose shape, though small enough in bytes, would cost far more than any real one."""
+"""Limits on the shape of a request. One that is small in bytes can still cost far more to decode than any real one."""
 
 from collections.abc import Iterator
 
@@ -8,55 +8,76 @@ from godex_py.protocol.body_parser import ParsedBody
 from godex_py.protocol.errors import GatewayError, refusal
 from godex_py.protocol.json_text import json_error
 
-_VALUES_PER_ITEM = 20
-_SLICE = 2**20
-_BRACKETS = bytes.maketrans(b"{}", b"[]")
-_OTHER_BYTES = bytes(set(range(256)) - set(b'[]{},"'))
+_VALUES_PER_ITEM = 20  # how many JSON values a body may have for each item that `server.max_items` allows
+_SLICE_BYTES = 2**20
+_BRACES_TO_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_NOT_PUNCTUATION = bytes(set(range(256)) - set(b'[]{},"'))
 
 
 def check_breadth(body: bytes, max_items: int) -> None:
-    """Before decoding, since a value of two bytes decodes to an object of fifty."""
-    values, most = 0, max_items * _VALUES_PER_ITEM
-    for part in _skeleton(body) if len(body) > 2 * most else ():
-        if (values := values + part.count(b",") + part.count(b"[")) > most:
-            raise _too_many(f"{most} JSON values, or is nested past server.max_depth")
+    """Refuse a body with too many JSON values. Call it before decoding, where a value of two bytes grows to fifty."""
+    max_values = max_items * _VALUES_PER_ITEM
+    if len(body) <= 2 * max_values:  # a value and its comma take at least two bytes
+        return
+    value_count = 0
+    for punctuation in _structural_punctuation(body):
+        value_count += punctuation.count(b",") + punctuation.count(b"[")  # each value follows one of these
+        if value_count > max_values:
+            raise _too_many_error(f"{max_values} JSON values, or is nested past server.max_depth")
 
 
 def check_request(request: ParsedBody, max_items: int, max_depth: int) -> None:
-    """All but the depth of items and tools, which is checked when they are first read."""
+    """Refuse a request with too many items, or with a field that is nested too deeply.
+
+    The depth of the items and tools, which every turn repeats, is checked only when they are first decoded.
+    """
     if len(request.items) > max_items:
-        raise _too_many(f"{max_items} input items")
+        raise _too_many_error(f"{max_items} input items")
     for name, value in request.fields.items():
         if name not in ("input", "tools", "instructions"):
             check_depth(value, max_depth - 1, name)
 
 
 def check_depth(value: Raw, levels: int, param: str) -> None:
-    if len(value) <= 2 * levels or (text := bytes(value)).count(b"[") + text.count(b"{") <= levels:
+    """Refuse a JSON value that is nested more than `levels` deep. `param` is the field that the error names."""
+    if len(value) <= 2 * levels:  # each level takes two brackets
         return
-    brackets = b"".join(_skeleton(text)).replace(b",", b"")
+    text = bytes(value)
+    if text.count(b"[") + text.count(b"{") <= levels:
+        return
+    brackets = b"".join(_structural_punctuation(text)).replace(b",", b"")
     for _ in range(levels):
-        if not (brackets := brackets.replace(b"[]", b"")):  # each pass takes off the innermost level
+        brackets = brackets.replace(b"[]", b"")  # each pass takes off the innermost level
+        if not brackets:
             return
     raise json_error(RecursionError(), param)
 
 
 def too_large(limit_mb: float) -> GatewayError:
+    """The error for a body that exceeds `server.max_request_mb`."""
     message = f"The request is larger than {limit_mb:g} MB. Send less, or raise server.max_request_mb."
     return refusal("request", "request_too_large", message, status=413)
 
 
-def _skeleton(document: bytes) -> Iterator[bytes]:
-    """The commas and brackets that stand outside strings, with all brackets square."""
-    if b'\\"' in document:
+def _structural_punctuation(document: bytes) -> Iterator[bytes]:
+    """Yield, in slices, the commas and brackets that stand outside strings. Braces count as square brackets.
+
+    For example, `{"a,b":[1,2]}` gives `[[,]]`.
+    """
+    if b'\\"' in document:  # remove escapes, so that each remaining quote opens or closes a string
         document = document.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks, in_string = document.translate(_BRACKETS, _OTHER_BYTES), 0
-    for start in range(0, len(marks), _SLICE):
-        parts = marks[start : start + _SLICE].split(b'"')
-        yield b"".join(parts[in_string::2])
-        in_string = (in_string + len(parts) - 1) % 2
+    punctuation = document.translate(_BRACES_TO_BRACKETS, _NOT_PUNCTUATION)
+    in_string = False
+    for start in range(0, len(punctuation), _SLICE_BYTES):
+        # The segments between quotes lie alternately outside and inside strings.
+        segments = punctuation[start : start + _SLICE_BYTES].split(b'"')
+        first_outside = 1 if in_string else 0
+        yield b"".join(segments[first_outside::2])
+        quote_count = len(segments) - 1
+        if quote_count % 2:
+            in_string = not in_string
 
 
-def _too_many(what: str) -> GatewayError:
+def _too_many_error(what: str) -> GatewayError:
     message = f"The request has more than {what}. Send less, or raise server.max_items."
     return refusal("request", "request_too_large", message, param="input", status=413)

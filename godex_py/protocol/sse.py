@@ -1,4 +1,7 @@
-"""Server-sent events, as bytes. Nothing is decoded before an event is whole, so a read may end anywhere."""
+"""Server-sent events (SSE): encodes the streams that clients get, and parses those that providers send.
+
+A frame is one event on the wire: an optional `event:` line, its `data:` lines, and a blank line.
+"""
 
 import re
 from collections.abc import Callable
@@ -9,16 +12,18 @@ from msgspec import Raw
 
 from godex_py.protocol.events import ResponseEvent
 
-DONE = b"data: [DONE]\n\n"
+DONE = b"data: [DONE]\n\n"  # the frame that ends a Chat Completions stream
 _LINE_FEED, _CARRIAGE_RETURN = b"\n\r"  # as numbers, which are searched for faster
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _NAME_LINE = re.compile(rb"\n\nevent:.*(?=\ndata: )")
 _encode = msgspec.json.Encoder().encode
 
 
 def encode_events(events: list[ResponseEvent]) -> bytes:
-    """The frames of a Responses stream. Each has its event's type as its name."""
+    """Encode Responses events as frames, each named after the type of its event."""
     parts: list[bytes] = []
     for event in events:
+        # One `ResponseEvent` can stand for many frames, which differ only in the value between `before` and `after`.
         encoded = event.encoded
         before = b"event: %b\ndata: %b" % (event.type.encode(), encoded.template.prefix)
         after = encoded.template.suffix + b"\n\n"
@@ -27,7 +32,7 @@ def encode_events(events: list[ResponseEvent]) -> bytes:
 
 
 def encode_frame(document: Any) -> bytes:
-    """A frame with no name, whose data is this JSON value."""
+    """Encode a JSON value as the data of a frame that has no name."""
     return b"data: %b\n\n" % _encode(document)
 
 
@@ -39,66 +44,59 @@ class TextFrameEncoder:
         self._before, _, self._after = encode_frame(document_for(Raw(placeholder))).partition(placeholder)
 
     def encode(self, texts: list[str]) -> bytes:
+        """Encode one frame for each of one or more texts."""
         return self._before + (self._after + self._before).join(map(_encode, texts)) + self._after
 
 
 class EventParser:
-    """Takes the reads of one body and returns the data of each event in them."""
+    """Parses one response body as it arrives, and returns the data of each event. Event names are ignored.
+
+    It works on bytes and holds back an event until it is whole, so a read from the network may end anywhere.
+    """
 
     def __init__(self) -> None:
-        self._unfinished = bytearray()
-        self._after_carriage_return = False
-        self._body: bytearray | None = bytearray()  # kept until the first event, in case this is no stream
+        self._unfinished = bytearray()  # the start of an event whose blank line has not come yet
+        self._after_carriage_return = False  # the last read ended in CR, which may be half of a CRLF
+        # All of the body so far, in case it is plain JSON and not a stream. None from the first event on.
+        self._body: bytearray | None = bytearray()
 
     @property
     def held_bytes(self) -> int:
+        """How much is buffered: the unfinished event or, before the first event, the whole body."""
         return len(self._unfinished if self._body is None else self._body)
 
     def feed(self, read: bytes) -> list[bytes]:
+        """Take the next bytes of the body, and return the data of the events that they complete."""
+        # This runs for each token, so the usual read (whole events, one line of data each) calls no other method.
         if self._body is not None:
             self._body += read
         if self._after_carriage_return or _CARRIAGE_RETURN in read:
-            read = self._with_line_feeds(read)
+            read = self._normalize_line_ends(read)
         if self._unfinished or not read.endswith(b"\n\n"):
-            read = self._finished_part(read)
+            read = self._take_whole_frames(read)
         if read.startswith(b"event:"):
-            read = _NAME_LINE.sub(b"\n", b"\n\n" + read)[2:]
-        # Usually each event is one line of data.
+            read = _NAME_LINE.sub(b"\n", b"\n\n" + read)[2:]  # removes the names
+
+        # Split as if every frame were "data: ...\n\n" (6 bytes before the data, 2 after), then check that it was so.
         lines = read[6:-2].split(b"\n\ndata: ")
         events = [*map(bytes.strip, lines)]
         if read.startswith(b"data: ") and all(events) and _LINE_FEED not in b"".join(lines):
             self._body = None
             return events
-        events = []
-        for block in read.split(b"\n\n"):
-            if data := self._data(block):
-                events.append(data)
-                self._body = None
-        return events
+        return self._parse_frames(read)
 
     def remainder(self) -> bytes:
-        """At the end: the data of a last event that no blank line closed."""
-        return self._data(bytes(self._unfinished))
+        """Once the body has ended: the data of a last event that no blank line closed, or nothing."""
+        return self._frame_data(bytes(self._unfinished))
 
     def plain_body(self) -> bytes | None:
-        """At the end: the whole body if it held no event, else None."""
-        return None if self._body is None or self.remainder() else bytes(self._body)
+        """Once the body has ended: all of it if it held no event, else None."""
+        if self._body is None or self.remainder():
+            return None
+        return bytes(self._body)
 
-    def _finished_part(self, read: bytes) -> bytes:
-        # Search only the new bytes, so that one huge event costs linear time.
-        searched = max(len(self._unfinished) - 1, 0)
-        self._unfinished += read
-        if (end := self._unfinished.rfind(b"\n\n", searched)) < 0:
-            return b""
-        finished = bytes(self._unfinished[: end + 2])
-        del self._unfinished[: end + 2]
-        return finished
-
-    def _data(self, block: bytes) -> bytes:
-        """Some hosts break off a stream with an error that is bare JSON."""
-        return block.strip() if self._body is None and block.lstrip().startswith(b"{") else _data_of(block)
-
-    def _with_line_feeds(self, read: bytes) -> bytes:
+    def _normalize_line_ends(self, read: bytes) -> bytes:
+        """Turn CRLF and CR into LF, even where a CRLF is split between two reads."""
         if not read:
             return read
         if self._after_carriage_return:
@@ -106,7 +104,34 @@ class EventParser:
         self._after_carriage_return = read.endswith(b"\r")
         return read.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
+    def _take_whole_frames(self, read: bytes) -> bytes:
+        """Add the read to the buffer, then remove and return everything up to the buffer's last blank line."""
+        # Search only the new bytes, so that one huge event costs linear time.
+        search_start = max(len(self._unfinished) - 1, 0)
+        self._unfinished += read
+        blank_line = self._unfinished.rfind(b"\n\n", search_start)
+        if blank_line < 0:
+            return b""
+        frames = bytes(self._unfinished[: blank_line + 2])
+        del self._unfinished[: blank_line + 2]
+        return frames
 
-def _data_of(block: bytes) -> bytes:
-    fields = (line.partition(b":") for line in block.removeprefix(b"\xef\xbb\xbf").split(b"\n"))
-    return b"\n".join(value.removeprefix(b" ") for name, _, value in fields if name == b"data").strip()
+    def _parse_frames(self, frames: bytes) -> list[bytes]:
+        """The general, slower parser: it also handles comments, other fields and data of several lines."""
+        events = []
+        for frame in frames.split(b"\n\n"):
+            if data := self._frame_data(frame):
+                events.append(data)
+                self._body = None
+        return events
+
+    def _frame_data(self, frame: bytes) -> bytes:
+        """The `data:` lines of a frame, joined."""
+        if self._body is None and frame.lstrip().startswith(b"{"):
+            return frame.strip()  # some hosts break off a stream with an error that is bare JSON
+        data_lines = []
+        for line in frame.removeprefix(_BYTE_ORDER_MARK).split(b"\n"):
+            name, _, value = line.partition(b":")
+            if name == b"data":
+                data_lines.append(value.removeprefix(b" "))
+        return b"\n".join(data_lines).strip()

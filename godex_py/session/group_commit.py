@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+# A function that makes a change, and the future that receives its result.
 _Change = tuple[Callable[[sqlite3.Connection], Any], Future[Any]]
 
 # On macOS a plain fsync leaves the data in the drive's cache. Other systems ignore fullfsync.
@@ -15,7 +16,7 @@ _WAIT_FOR_THE_DISK = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"
 
 
 class GroupCommitter:
-    """A connection and the one thread that uses it. The first change opens the connection."""
+    """Commits changes in groups, on one connection and in one thread. The first use opens the connection."""
 
     def __init__(self, connect: Callable[[], sqlite3.Connection]) -> None:
         self._connect = connect
@@ -24,14 +25,17 @@ class GroupCommitter:
         self._waiting: deque[_Change] = deque()
 
     async def commit(self, change: Callable[[sqlite3.Connection], T]) -> T:
-        """Make a change, and return its result once it is on the disk. One that raises is undone, and only that one."""
-        outcome: Future[T] = Future()
-        self._waiting.append((change, outcome))
+        """Make a change, and return its result once it is on the disk.
+
+        A change that raises is undone without affecting the others in its group.
+        """
+        future: Future[T] = Future()
+        self._waiting.append((change, future))
         self._thread.submit(self._commit_waiting)
-        return await asyncio.wrap_future(outcome)
+        return await asyncio.wrap_future(future)
 
     async def between_commits(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """Run what cannot be part of a transaction."""
+        """Run work that cannot be part of a transaction, such as a checkpoint."""
         return await asyncio.wrap_future(self._thread.submit(lambda: work(self._connection())))
 
     async def close(self) -> None:
@@ -39,35 +43,37 @@ class GroupCommitter:
         self._thread.shutdown(wait=False)
 
     def _commit_waiting(self) -> None:
+        """Commit all the changes that are waiting and were not cancelled. An earlier call may have taken them all."""
         waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
-        changes = [(change, outcome) for change, outcome in waiting if outcome.set_running_or_notify_cancel()]
+        changes = [(change, future) for change, future in waiting if future.set_running_or_notify_cancel()]
         if not changes:
             return
         try:
-            made = self._in_one_transaction(changes)
+            succeeded = self._run_transaction(changes)
         except Exception as error:
-            for _, outcome in changes:
-                if not outcome.done():
-                    outcome.set_exception(error)
+            for _, future in changes:
+                if not future.done():
+                    future.set_exception(error)
         else:
-            for outcome, result in made:
-                outcome.set_result(result)
+            for future, result in succeeded:
+                future.set_result(result)
 
-    def _in_one_transaction(self, changes: list[_Change]) -> list[tuple[Future[Any], Any]]:
-        made = []
+    def _run_transaction(self, changes: list[_Change]) -> list[tuple[Future[Any], Any]]:
+        """Make the changes and commit. Return the future and the result of each change that succeeded."""
+        succeeded = []
         with self._connection() as db:  # commits, or rolls back
             db.execute("BEGIN IMMEDIATE")
-            for change, outcome in changes:
+            for change, future in changes:
                 db.execute("SAVEPOINT change")
                 try:
-                    made.append((outcome, change(db)))
+                    succeeded.append((future, change(db)))
                 except Exception as error:
                     if not db.in_transaction:  # an error such as a full disk has undone the others too
                         raise
                     db.execute("ROLLBACK TO change")
-                    outcome.set_exception(error)
+                    future.set_exception(error)
                 db.execute("RELEASE change")
-        return made
+        return succeeded
 
     def _connection(self) -> sqlite3.Connection:
         if self._db is None:

@@ -12,27 +12,28 @@ from functools import cached_property
 from godex_py.util.secrets import MASK, Secrets
 
 _MARKER_START = b"[masked:"
-_ESCAPED_START = b"[masked::"
+_ESCAPED_START = b"[masked::"  # the stored form of a client's own text "[masked:"
 _STORED_FORM = re.compile(rb"\[masked:(?::|[0-9a-f]{32}\])")
-_ROUNDS = 10_000  # makes it slow to guess a weak key from its tag; part of the stored format
+_PBKDF2_ROUNDS = 10_000  # makes it slow to guess a weak key from its tag; part of the stored format
 
 
 class Masker:
-    """Masks the keys that one owner's responses may hold."""
+    """Replaces the keys in one owner's responses with markers, and puts them back."""
 
     def __init__(self, secrets: Secrets, owner: str) -> None:
-        self._keys = [spelling.encode() for spelling in secrets.spellings]
+        self._keys = [variant.encode() for variant in secrets.variants]
         self._salt = b"godex-py stored key of " + owner.encode()
-        self._targets = [*self._keys, _MARKER_START]
-        self._any_target = re.compile(b"|".join(map(re.escape, self._targets)))
+        self._searched = [*self._keys, _MARKER_START]
+        self._search_pattern = re.compile(b"|".join(map(re.escape, self._searched)))
 
     def would_change(self, text: bytes) -> bool:
-        return any(target in text for target in self._targets)
+        """Whether `mask` would change the text."""
+        return any(searched in text for searched in self._searched)
 
     def mask(self, text: bytes) -> bytes:
         if not self.would_change(text):
             return text
-        return self._any_target.sub(lambda match: self._stored_forms[match[0]], text)
+        return self._search_pattern.sub(lambda match: self._stored_forms[match[0]], text)
 
     def unmask(self, text: bytes) -> bytes:
         if _MARKER_START not in text:
@@ -41,9 +42,10 @@ class Masker:
 
     @cached_property
     def _stored_forms(self) -> dict[bytes, bytes]:
+        """What `mask` writes for each text that it replaces. Deriving tags is slow, so it waits until one is needed."""
         forms = {_MARKER_START: _ESCAPED_START}
         for key in self._keys:
-            tag = hashlib.pbkdf2_hmac("sha256", key, self._salt, _ROUNDS, dklen=16)
+            tag = hashlib.pbkdf2_hmac("sha256", key, self._salt, _PBKDF2_ROUNDS, dklen=16)
             forms[key] = b"%b%b]" % (_MARKER_START, tag.hex().encode())
         return forms
 

@@ -5,13 +5,13 @@ from typing import TypeVar
 
 import anyio
 
-_MOST_BYTES_ON_THE_LOOP = 32_000  # up to here the work costs about as much as handing it to a thread
+_MAX_BYTES_ON_THE_LOOP = 32_000  # up to here the work costs about as much as handing it to a thread
 
 T = TypeVar("T")
 
 
 async def offload_if_large(size: int, work: Callable[[], T]) -> T:
-    """Do work whose time depends on `size` bytes."""
-    if size <= _MOST_BYTES_ON_THE_LOOP:
+    """Run `work`, which handles about `size` bytes: in a thread if that is much, and otherwise at once."""
+    if size <= _MAX_BYTES_ON_THE_LOOP:
         return work()
     return await anyio.to_thread.run_sync(work)

@@ -26,16 +26,19 @@ _HOW_TO_WRITE_IT = (
 
 
 def check_address(address: str) -> None:
+    """Raise `ConfigError` if libpq cannot read the address, or might show part of its password in an error."""
     if _would_be_misread(address):
         raise ConfigError("session.url", _HOW_TO_WRITE_IT)
 
 
 def without_passwords(address: str) -> str:
+    """The address with its passwords masked, for printing."""
     masks = {name: MASK for name in conninfo_to_dict(address) if _SECRET_OPTION.search(name)}
     return make_conninfo(address, **masks) if masks else address
 
 
 def _would_be_misread(address: str) -> bool:
+    """Whether libpq refuses the address, or would take part of a password for another option."""
     try:
         options = conninfo_to_dict(address)
     except (psycopg.Error, UnicodeError):  # either message would quote the password
@@ -45,7 +48,7 @@ def _would_be_misread(address: str) -> bool:
             return True
         if _PASSWORD_OPTION_IN_LOGIN.search(url["login"] or ""):  # an @ in the query was taken to end a login
             return True
-    if not _PORTS.fullmatch(str(options.get("port", ""))):
+    if not _PORTS.fullmatch(str(options.get("port", ""))):  # part of a password may have been taken for the port
         return True
-    shown = [str(value) for name, value in options.items() if not _SECRET_OPTION.search(name)]
-    return any(_MISPLACED_PASSWORD.search(value) for value in shown)
+    quotable = [str(value) for name, value in options.items() if not _SECRET_OPTION.search(name)]
+    return any(_MISPLACED_PASSWORD.search(value) for value in quotable)

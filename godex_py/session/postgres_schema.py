@@ -4,10 +4,13 @@ from typing import Any
 
 import psycopg
 
-# Advisory locks. Saves share the last one and deletions take it alone, so no piece is erased while a save counts on it.
-MIGRATING, EXPIRING, ERASING = 0x60DE_0001, 0x60DE_0002, 0x60DE_0003
+# The keys of advisory locks.
+MIGRATION_LOCK = 0x60DE_0001
+EXPIRY_LOCK = 0x60DE_0002
+# Saves share this lock and deletions take it alone, so that no piece is erased while a save relies on it.
+ERASE_LOCK = 0x60DE_0003
 
-# Steps are only ever appended: a released one never changes.
+# Step N brings the tables to format N. Steps are only ever appended: a released one never changes.
 MIGRATIONS = [
     """
     CREATE TABLE godex_responses (
@@ -17,8 +20,8 @@ MIGRATIONS = [
     );
     CREATE INDEX ON godex_responses (created_at) INCLUDE (parent);
     CREATE INDEX ON godex_responses USING gin (item_digests) WITH (fastupdate = off)""",
-    # Nodes of format 1 may still be running. Each of their reads names the renamed column, so it fails, and cannot take
-    # a row for the whole. Their writes stay correct, because triggers count the size and release the pieces.
+    # Nodes of format 1 may still be running. Each of their reads names the renamed column, so it fails instead of
+    # missing the shared text. Their writes stay correct, because triggers count the size and release the pieces.
     """
     ALTER TABLE godex_responses RENAME COLUMN output TO output_items;
     ALTER TABLE godex_responses ADD COLUMN shared bytea, ADD COLUMN pieces bytea[];
@@ -102,11 +105,12 @@ MIGRATIONS = [
 
 
 async def migrate(db: psycopg.AsyncConnection[Any], *, may_upgrade: bool) -> bool:
-    """Create or upgrade the tables, and return whether they now have the newest format."""
+    """Create the tables or, if `may_upgrade`, upgrade older ones. Return whether they now have the newest format."""
     async with db.transaction():
-        await db.execute("SELECT pg_advisory_xact_lock(%s)", (MIGRATING,))  # several nodes may start at once
+        await db.execute("SELECT pg_advisory_xact_lock(%s)", (MIGRATION_LOCK,))  # several nodes may start at once
         await db.execute("CREATE TABLE IF NOT EXISTS godex_format (version integer PRIMARY KEY)")
-        [(version,)] = await (await db.execute("SELECT coalesce(max(version), 0) FROM godex_format")).fetchall()
+        cursor = await db.execute("SELECT coalesce(max(version), 0) FROM godex_format")
+        [(version,)] = await cursor.fetchall()
         if version > len(MIGRATIONS):
             raise psycopg.DataError(f"the tables have format {version}, from a newer godex-py; upgrade this node")
         if 0 < version < len(MIGRATIONS) and not may_upgrade:

@@ -1,4 +1,4 @@
-"""Sessions in a SQLite file. Reads have a connection of their own, so that they never wait for a commit."""
+"""The SQLite backend. Reads have a connection of their own, so that they never wait for a commit."""
 
 import math
 import sqlite3
@@ -12,16 +12,16 @@ from typing import Any, TypeVar
 import aiosqlite
 import anyio
 
-from godex_py.session.base import ChainRow, RowStore, SecretsByKeyName, batches
+from godex_py.session.base import ChainRow, RowStore, SecretsByOwner, batches
 from godex_py.session.group_commit import GroupCommitter
 from godex_py.session.pieces import DIGEST_SIZE, Piece
-from godex_py.session.rows import Row, columns_of, decode_shared, row_from
-from godex_py.session.store import store_fault, store_full
+from godex_py.session.rows import Row, decode_shared, row_from_columns, row_to_columns
+from godex_py.session.store import store_error, store_full_error
 from godex_py.util.sqlite import DATABASE_ERRORS, one_number, open_database
 
 T = TypeVar("T")
 
-# Steps are only ever appended: a released one never changes.
+# Step N brings a file to format N. Steps are only ever appended: a released one never changes.
 MIGRATIONS = [
     [
         """CREATE TABLE responses (
@@ -41,7 +41,7 @@ MIGRATIONS = [
         END""",
     ],
     [
-        # Every read of format 1 names this column. So an older process fails, and cannot take a row for the whole.
+        # Every read of format 1 names this column. So an older process fails instead of missing the shared text.
         "ALTER TABLE responses RENAME COLUMN output TO output_items",
         "ALTER TABLE responses ADD COLUMN shared TEXT",
         # `holders` counts the references from rows and branches. `position` is the rowid of the first such row.
@@ -50,7 +50,7 @@ MIGRATIONS = [
             children BLOB NOT NULL, text BLOB NOT NULL
         )""",
         "CREATE INDEX pieces_by_item ON pieces (item_key, position) WHERE item_key NOT NULL",
-        # What deleted rows held, until it is released. A trigger notes it, whichever program deletes them.
+        # The `shared` of deleted rows, until their pieces are released. A trigger fills it, whichever program deletes.
         "CREATE TABLE unreleased (shared TEXT NOT NULL)",
         """CREATE TRIGGER note_unreleased AFTER DELETE ON responses WHEN old.shared != '{}' BEGIN
             INSERT INTO unreleased VALUES (old.shared);
@@ -68,10 +68,10 @@ _ROWS = """
         CAST(response AS BLOB), owner, shared, rowid
     FROM responses WHERE id IN ({}) AND owner = ?"""
 _PIECES = "SELECT digest, text, children, item_key FROM pieces WHERE digest IN ({})"
-_EXISTING = "SELECT digest FROM pieces WHERE digest IN ({})"
+_EXISTING_DIGESTS = "SELECT digest FROM pieces WHERE digest IN ({})"
 # Beside min(), SQLite takes the other columns from the row that has the minimum.
 _EARLIEST_LEAVES = "SELECT item_key, min(position), text FROM pieces WHERE item_key IN ({}) GROUP BY item_key"
-_EARLIEST_HOLDERS = """
+_EARLIEST_ROW_IDS = """
     SELECT response_id, min(items.rowid) FROM items JOIN responses ON response_id = responses.id
     WHERE items.id IN ({}) AND owner = ? GROUP BY items.id"""
 # UNION ends a cycle, since it drops the id that comes round again.
@@ -79,26 +79,29 @@ _ANCESTRY = """
     WITH RECURSIVE chain(id) AS (SELECT ? UNION SELECT parent FROM responses JOIN chain USING (id) LIMIT ?)
     SELECT id, parent, status, CAST(input AS BLOB), CAST(output_items AS BLOB), shared
     FROM chain JOIN responses USING (id) WHERE owner = ?"""
-# The pages in use, less those of an empty file: the schema, the map of pages, and one for each table and index.
+# The pages in use, without those of an empty file: the schema, the map of pages, and one for each table and index.
 _USED_BYTES = """
     SELECT (page_count - freelist_count - 2 - (SELECT count(*) FROM sqlite_master WHERE rootpage)) * page_size
     FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
-_OLD = "SELECT id FROM responses WHERE created_at < ? ORDER BY rowid DESC"  # children before their parents
-_ERASE_LEAF = "DELETE FROM responses WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM responses WHERE parent = ?1)"
-_ERASED_AT_ONCE = 200
+_OLD_IDS = "SELECT id FROM responses WHERE created_at < ? ORDER BY rowid DESC"  # children before their parents
+_ERASE_IF_CHILDLESS = "DELETE FROM responses WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM responses WHERE parent = ?1)"
+_ERASE_BATCH_SIZE = 200
 _LOCK_SECONDS = 5
 _TRIES_TO_EMPTY_THE_LOG = 10
 
 
 class SqliteStore(RowStore):
-    """The file is made by the first save, so a client that stores nothing leaves none."""
+    """The session store that keeps its rows in a SQLite file.
 
-    def __init__(self, path: Path, max_bytes: float = math.inf, secrets_of: SecretsByKeyName | None = None) -> None:
-        super().__init__(max_bytes, secrets_of)
+    The file is created by the first save, so a client that stores nothing leaves none.
+    """
+
+    def __init__(self, path: Path, max_bytes: float = math.inf, secrets_by_owner: SecretsByOwner | None = None) -> None:
+        super().__init__(max_bytes, secrets_by_owner)
         self._path = path
         self._reader: aiosqlite.Connection | None = None
         self._writer: GroupCommitter | None = None
-        self._opening = anyio.Lock()
+        self._reader_lock = anyio.Lock()
 
     async def delete(self, owner: str, response_id: str) -> bool:
         if not await self._select("SELECT 1 FROM responses WHERE id = ? AND owner = ?", (response_id, owner)):
@@ -108,12 +111,14 @@ class SqliteStore(RowStore):
         return deleted > 0
 
     async def expire(self, before: float) -> None:
-        """A few at a time, so that other workers never wait long."""
-        old = await self._select(_OLD, (before,))
+        """Delete the expired responses a few at a time, so that other workers never wait long for the lock."""
+        old = await self._select(_OLD_IDS, (before,))
         if not (old or await self._select("SELECT 1 FROM unreleased LIMIT 1", ())):
             return
-        for batch in list(batches(old, _ERASED_AT_ONCE)) or [[]]:
-            await self._commit(partial(_erase, _ERASE_LEAF, batch))
+        # Without old rows, one empty batch still releases the pieces of rows that another program has deleted.
+        old_batches = list(batches(old, _ERASE_BATCH_SIZE)) if old else [[]]
+        for batch in old_batches:
+            await self._commit(partial(_erase, _ERASE_IF_CHILDLESS, batch))
             await self._between_commits(_shrink_file)
             await anyio.sleep(0.01)
         await self._empty_log()
@@ -132,64 +137,67 @@ class SqliteStore(RowStore):
     async def _insert(self, row: Row, pieces: Mapping[bytes, Piece]) -> bool:
         def insert(db: sqlite3.Connection) -> bool:
             if one_number(db, _USED_BYTES) >= self._max_bytes:
-                raise store_full()
-            inserted = db.execute(_SAVE, columns_of(row)).fetchall()
+                raise store_full_error()
+            inserted = db.execute(_SAVE, row_to_columns(row)).fetchall()
             if inserted:
                 _hold(db, row.roots, pieces, position=inserted[0][0])
             return bool(inserted)
 
         return await self._commit(insert)
 
-    async def _rows(self, owner: str, response_ids: Sequence[str]) -> list[Row]:
-        return [row_from(columns) for columns in await self._select_by(_ROWS, response_ids, owner)]
+    async def _read_rows(self, owner: str, response_ids: Sequence[str]) -> list[Row]:
+        return [row_from_columns(columns) for columns in await self._select_by_keys(_ROWS, response_ids, owner)]
 
-    async def _chain_rows(self, owner: str, response_id: str, limit: int) -> list[ChainRow]:
+    async def _read_chain(self, owner: str, response_id: str, limit: int) -> list[ChainRow]:
         return await self._select(_ANCESTRY, (response_id, limit, owner))
 
-    async def _pieces(self, digests: Sequence[bytes]) -> dict[bytes, Piece]:
-        rows = await self._select_by(_PIECES, digests)
-        return {digest: Piece(text, _split(children), item_key) for digest, text, children, item_key in rows}
+    async def _read_pieces(self, digests: Sequence[bytes]) -> dict[bytes, Piece]:
+        rows = await self._select_by_keys(_PIECES, digests)
+        return {digest: Piece(text, _split_digests(children), item_key) for digest, text, children, item_key in rows}
 
-    async def _existing(self, digests: Sequence[bytes]) -> list[bytes]:
-        return [digest for (digest,) in await self._select_by(_EXISTING, digests)]
+    async def _existing_digests(self, digests: Sequence[bytes]) -> list[bytes]:
+        return [digest for (digest,) in await self._select_by_keys(_EXISTING_DIGESTS, digests)]
 
     async def _earliest_leaves(self, item_keys: Sequence[bytes]) -> list[tuple[bytes, int, bytes]]:
-        return await self._select_by(_EARLIEST_LEAVES, item_keys)
+        return await self._select_by_keys(_EARLIEST_LEAVES, item_keys)
 
-    async def _earliest_holders(self, owner: str, ids: Sequence[str]) -> list[str]:
-        return [response_id for response_id, _ in await self._select_by(_EARLIEST_HOLDERS, ids, owner)]
+    async def _earliest_row_ids(self, owner: str, ids: Sequence[str]) -> list[str]:
+        return [response_id for response_id, _ in await self._select_by_keys(_EARLIEST_ROW_IDS, ids, owner)]
 
-    async def _select_by(self, statement: str, keys: Sequence[Any], *more: Any) -> list[Any]:
-        return await self._select(statement.format(",".join("?" * len(keys))), (*keys, *more))
+    async def _select_by_keys(self, statement: str, keys: Sequence[Any], *other_values: Any) -> list[Any]:
+        """Run a query in which `{}` stands for the list of keys. The other values are bound after those."""
+        placeholders = ",".join("?" * len(keys))
+        return await self._select(statement.format(placeholders), (*keys, *other_values))
 
     async def _select(self, statement: str, values: Sequence[Any]) -> list[Any]:
-        with self._as_store_fault():
+        """Run a query. If the file does not exist yet, there are no rows, and it is not created."""
+        with self._as_store_error():
             if not (self._reader or self._path.exists()):
                 return []
             db = self._reader or await self._open_reader()
             return list(await db.execute_fetchall(statement, values))
 
     async def _commit(self, change: Callable[[sqlite3.Connection], T]) -> T:
-        with self._as_store_fault():
+        with self._as_store_error():
             return await self._open_writer().commit(change)
 
     async def _between_commits(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        with self._as_store_fault():
+        with self._as_store_error():
             return await self._open_writer().between_commits(work)
 
     async def _empty_log(self) -> None:
-        """The write-ahead log still holds the text that was erased. It can only be emptied while nobody reads."""
+        """Empty the write-ahead log, which still holds erased text. That works only while nobody reads, so retry."""
         await self._between_commits(_shrink_file)
         for _ in range(_TRIES_TO_EMPTY_THE_LOG):
             if await self._between_commits(_try_to_empty_log):
                 return
 
     @contextmanager
-    def _as_store_fault(self) -> Iterator[None]:
+    def _as_store_error(self) -> Iterator[None]:
         try:
             yield
         except (*DATABASE_ERRORS, OSError) as error:
-            raise store_fault(f"{self._path.name}: {error}") from None
+            raise store_error(f"{self._path.name}: {error}") from None
 
     def _connect(self) -> sqlite3.Connection:
         db = open_database(self._path, MIGRATIONS, lock_seconds=_LOCK_SECONDS)
@@ -202,7 +210,7 @@ class SqliteStore(RowStore):
         return self._writer
 
     async def _open_reader(self) -> aiosqlite.Connection:
-        async with self._opening:
+        async with self._reader_lock:
             # Shielded: a client that leaves now would otherwise abandon a connection that holds the lock.
             with anyio.CancelScope(shield=True):
                 if self._reader is None:
@@ -212,9 +220,10 @@ class SqliteStore(RowStore):
 
 
 def _hold(db: sqlite3.Connection, digests: Sequence[bytes], pieces: Mapping[bytes, Piece], position: int) -> None:
-    """Count one more holder of each piece. A new one is stored, and holds its children in turn."""
+    """Add a reference to each piece. A new one is stored, and refers to its children in turn."""
     for digest, count in Counter(digests).items():
-        if not db.execute("UPDATE pieces SET holders = holders + ? WHERE digest = ?", (count, digest)).rowcount:
+        is_stored = db.execute("UPDATE pieces SET holders = holders + ? WHERE digest = ?", (count, digest)).rowcount
+        if not is_stored:
             piece = pieces[digest]
             values = (digest, count, position, piece.item_key, b"".join(piece.children), piece.text)
             db.execute("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", values)
@@ -222,17 +231,17 @@ def _hold(db: sqlite3.Connection, digests: Sequence[bytes], pieces: Mapping[byte
 
 
 def _release(db: sqlite3.Connection, digests: Sequence[bytes]) -> None:
-    """Count one holder less of each piece. One that has none left is erased, and releases its children in turn."""
+    """Remove a reference to each piece. One that has none left is erased, and releases its children in turn."""
     release = "UPDATE pieces SET holders = holders - ? WHERE digest = ? RETURNING holders, children"
     for digest, count in Counter(digests).items():
         for holders, children in db.execute(release, (count, digest)).fetchall():
             if holders == 0:
                 db.execute("DELETE FROM pieces WHERE digest = ?", (digest,))
-                _release(db, _split(children))
+                _release(db, _split_digests(children))
 
 
 def _erase(statement: str, ids: Sequence[tuple[str]], db: sqlite3.Connection) -> int:
-    """Delete rows and the pieces that only they held, and return the number of rows."""
+    """Run a DELETE for each id, erase the pieces that only deleted rows referred to, and return the number of rows."""
     deleted = db.executemany(statement, ids).rowcount
     unreleased = db.execute("DELETE FROM unreleased RETURNING shared").fetchall()
     _release(db, [digest for (shared,) in unreleased for digest in decode_shared(shared).values()])
@@ -244,7 +253,7 @@ def _shrink_file(db: sqlite3.Connection) -> None:
 
 
 def _try_to_empty_log(db: sqlite3.Connection) -> bool:
-    db.execute("PRAGMA busy_timeout = 50")  # it waits with the write lock held, which stops every other worker
+    db.execute("PRAGMA busy_timeout = 50")  # a checkpoint waits with the write lock held, which stops other workers
     try:
         [(is_busy, _, _)] = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
     finally:
@@ -252,5 +261,6 @@ def _try_to_empty_log(db: sqlite3.Connection) -> bool:
     return not is_busy
 
 
-def _split(children: bytes) -> tuple[bytes, ...]:
+def _split_digests(children: bytes) -> tuple[bytes, ...]:
+    """The digests in a `children` column, which holds them concatenated."""
     return tuple(children[start : start + DIGEST_SIZE] for start in range(0, len(children), DIGEST_SIZE))

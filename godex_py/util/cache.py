@@ -1,11 +1,13 @@
-"""A cache that is bounded by the size of what it holds, and kept apart for each API key."""
+"""Caches that are bounded by the size of what they hold, and keep each API key's entries apart."""
 
-from collections import OrderedDict
+from operator import itemgetter
 from typing import Generic, TypeVar
+
+from cachetools import LRUCache
 
 from godex_py.util.digests import DIGEST_SIZE, digest
 
-_LOOK_BACK = 64  # more new items than one turn adds; past it, work is only repeated
+_MAX_PREFIXES_TRIED = 64  # more items than one turn adds; missing a shorter prefix only means that work is repeated
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -19,49 +21,50 @@ class BoundedCache(Generic[K, V]):
     """
 
     def __init__(self, budget: int) -> None:
-        self._budget = budget
-        self._used = 0
-        self._entries: OrderedDict[tuple[str, K], tuple[V, int]] = OrderedDict()
+        # Maps (owner, key) to (value, size).
+        self._entries: LRUCache[tuple[str, K], tuple[V, int]] = LRUCache(budget, getsizeof=itemgetter(1))
 
     def get(self, owner: str, key: K) -> V | None:
-        if (entry := self._entries.get((owner, key))) is None:
-            return None
-        self._entries.move_to_end((owner, key))
-        return entry[0]
+        entry = self._entries.get((owner, key))
+        return None if entry is None else entry[0]
 
     def newest_first(self, owner: str) -> list[K]:
-        return [key for its_owner, key in reversed(self._entries) if its_owner == owner]
+        """The owner's keys, starting with the one that was put last. `get` does not change this order."""
+        keys = [key for entry_owner, key in self._entries if entry_owner == owner]
+        keys.reverse()
+        return keys
 
     def pop(self, owner: str, key: K) -> V | None:
-        if (entry := self._entries.pop((owner, key), None)) is None:
-            return None
-        self._used -= entry[1]
-        return entry[0]
+        entry = self._entries.pop((owner, key), None)
+        return None if entry is None else entry[0]
 
     def put(self, owner: str, key: K, value: V, size: int) -> None:
-        """Store the value, unless it alone is past the budget: that would only push out everything else."""
-        self.pop(owner, key)
-        if size > self._budget:
-            return
-        self._entries[owner, key] = value, size
-        self._used += size
-        while self._used > self._budget:
-            _, (_, freed) = self._entries.popitem(last=False)
-            self._used -= freed
+        """Replace the key's entry with a value of `size` bytes, evicting the least recently used to make room.
+
+        A value that alone exceeds the budget is not stored, since it would only push out everything else.
+        """
+        self._entries.pop((owner, key), None)
+        if size <= self._entries.maxsize:
+            self._entries[owner, key] = value, size
 
 
 class PrefixCache(Generic[V]):
-    """Values by fingerprint."""
+    """Holds a value computed from a list of items, and finds it again for any list that starts with those items.
+
+    Each request of a thread repeats the previous one's items, so its caller need only process the new ones.
+    A list is identified by its `item_digests`.
+    """
 
     def __init__(self, budget_bytes: int) -> None:
         self._values: BoundedCache[bytes, V] = BoundedCache(budget_bytes)
 
     def take(self, owner: str, digests: bytes) -> tuple[int, V | None]:
-        """Remove the value of the longest known prefix, and return it after that prefix's item count."""
-        count = len(digests) // DIGEST_SIZE
+        """Remove the entry of the longest cached prefix, and return its item count and value, or `(0, None)`."""
+        item_count = len(digests) // DIGEST_SIZE
         view = memoryview(digests)
-        for length in range(count, max(count - _LOOK_BACK, 0), -1):
-            if (value := self._values.pop(owner, digest(view[: length * DIGEST_SIZE]))) is not None:
+        for length in range(item_count, max(item_count - _MAX_PREFIXES_TRIED, 0), -1):
+            value = self._values.pop(owner, digest(view[: length * DIGEST_SIZE]))
+            if value is not None:
                 return length, value
         return 0, None
 

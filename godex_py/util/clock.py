@@ -15,39 +15,43 @@ from typing import NamedTuple
 import anyio
 
 _HEARTBEAT_SECONDS = 0.2
-_SHORTEST_GAP_SECONDS = 0.6
+_SHORTEST_GAP_SECONDS = 0.6  # a longer time between two heartbeats is a gap
 _SHORTEST_SUSPENSION_SECONDS = 1
 
 
 class Suspension(NamedTuple):
-    at: float  # by this clock
+    """A period in which the process did not run."""
+
+    at: float  # when the process woke, by `Clock.now`
     seconds: float
 
 
 class Clock:
-    """Monotonic time less the gaps between heartbeats. Without a heartbeat, it is plain monotonic time."""
+    """Monotonic time without the gaps between heartbeats. While no heartbeat runs, it is plain monotonic time."""
 
     def __init__(self) -> None:
         self._skipped_seconds = 0.0
         self._last_suspension: Suspension | None = None
-        self._last_beat = math.inf
+        self._last_beat = math.inf  # while no heartbeat runs, so that nothing counts as a gap
         self._wall_time_at_beat = math.inf
         self._cpu_time_at_beat = 0.0
 
     def now(self) -> float:
+        """Seconds since an arbitrary start."""
         monotonic = time.monotonic()
         if monotonic - self._last_beat > _SHORTEST_GAP_SECONDS:  # the caller has woken before the heartbeat
             self._beat()
         return monotonic - self._skipped_seconds
 
     def last_suspension(self) -> Suspension | None:
+        """The latest suspension, even one that the heartbeat has not noticed yet."""
         if time.time() - self._wall_time_at_beat > _SHORTEST_GAP_SECONDS:
             self._beat()
         return self._last_suspension
 
     @contextmanager
     def heartbeat(self) -> Iterator[None]:
-        """Notice gaps for the length of this block, which must be inside the event loop."""
+        """Run the heartbeat for the length of this block, which must be inside the event loop."""
 
         async def beat_forever() -> None:
             while True:
@@ -62,12 +66,14 @@ class Clock:
             self._last_beat = self._wall_time_at_beat = math.inf
 
     def _beat(self) -> None:
+        """Leave out the time since the last beat if it was a gap, and record it if it was a suspension."""
         monotonic, wall_time, cpu_time = time.monotonic(), time.time(), time.process_time()
         gap = monotonic - self._last_beat
         if gap > _SHORTEST_GAP_SECONDS:
             self._skipped_seconds += gap
         # Only the wall clock shows a laptop's sleep. A gap that was spent computing is no suspension.
-        absence = max(gap, wall_time - self._wall_time_at_beat) - (cpu_time - self._cpu_time_at_beat)
+        elapsed = max(gap, wall_time - self._wall_time_at_beat)
+        absence = elapsed - (cpu_time - self._cpu_time_at_beat)
         if absence > _SHORTEST_SUSPENSION_SECONDS:
             self._last_suspension = Suspension(monotonic - self._skipped_seconds, absence)
         self._last_beat, self._wall_time_at_beat, self._cpu_time_at_beat = monotonic, wall_time, cpu_time
@@ -77,27 +83,27 @@ clock = Clock()  # there is one, since a process is suspended as a whole
 
 
 class Timer:
-    """Calls `on_expiry` after so many seconds by the clock."""
+    """Like `loop.call_later`, but measured by `clock`: time in which the gateway did not run is not counted."""
 
     def __init__(self, seconds: float, on_expiry: Callable[[], None]) -> None:
         self._deadline = clock.now() + seconds
         self._on_expiry = on_expiry
-        self._handle = asyncio.get_running_loop().call_later(seconds, self._check)
+        self._handle = asyncio.get_running_loop().call_later(seconds, self._expire_or_reschedule)
 
     def cancel(self) -> None:
         self._handle.cancel()
 
-    def _check(self) -> None:
+    def _expire_or_reschedule(self) -> None:
         seconds_left = self._deadline - clock.now()
         if seconds_left > 0:
-            self._handle = asyncio.get_running_loop().call_later(seconds_left, self._check)
+            self._handle = asyncio.get_running_loop().call_later(seconds_left, self._expire_or_reschedule)
         else:
             self._on_expiry()
 
 
 @contextmanager
 def fail_after(seconds: float) -> Iterator[None]:
-    """Cancel the block and raise TimeoutError after so many seconds by the clock."""
+    """Like `anyio.fail_after`, but measured by `clock`: cancel the block and raise TimeoutError after `seconds`."""
     with anyio.CancelScope() as scope:
         timer = Timer(seconds, scope.cancel)
         try:

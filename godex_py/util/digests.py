@@ -1,4 +1,4 @@
-"""Recognises a list of items that extends one seen before, as each request of a thread does."""
+"""Fast, non-cryptographic digests, by which caches recognise bytes and lists of items that they have seen."""
 
 from collections.abc import Sequence
 
@@ -13,5 +13,5 @@ def digest(data: bytes | Raw | memoryview) -> bytes:
 
 
 def item_digests(items: Sequence[bytes | Raw]) -> bytes:
-    """One digest per item, joined: a prefix of the items has a prefix of the fingerprint."""
+    """The digests of the items, concatenated. The result for a list starts with the result for any of its prefixes."""
     return b"".join(map(xxh3_128_digest, items))

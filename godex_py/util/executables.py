@@ -15,13 +15,13 @@ _WINDOWS_SUFFIXES = (".com", ".exe", *BATCH_SUFFIXES)
 
 
 def find_executable(program: str, environ: Mapping[str, str] = os.environ) -> Path | None:
-    """The absolute path of a program, given as a bare name on PATH or as a path of its own."""
+    """The absolute path of a program, given as a bare name on PATH or as a path. None if there is no such program."""
     if Path(program).name == program:
-        places = [Path(folder, program) for folder in search_path(environ)]
+        paths = [Path(folder, program) for folder in search_path(environ)]
     else:
-        places = [Path(os.path.expanduser(program)).absolute()]  # noqa: PTH111, since Path raises for an unknown user
-    for place in places:
-        for candidate in _file_names(place):
+        paths = [Path(os.path.expanduser(program)).absolute()]  # noqa: PTH111, since Path raises for an unknown user
+    for path in paths:
+        for candidate in _candidate_files(path):
             if os.access(candidate, os.X_OK) and candidate.is_file():
                 return candidate
     return None
@@ -35,7 +35,8 @@ def search_path(environ: Mapping[str, str] = os.environ) -> list[str]:
     return [entry for entry in entries if Path(entry).is_absolute()]
 
 
-def _file_names(place: Path) -> list[Path]:
-    if sys.platform == "win32" and place.suffix.lower() not in _WINDOWS_SUFFIXES:
-        return [Path(f"{place}{suffix}") for suffix in _WINDOWS_SUFFIXES]
-    return [place]
+def _candidate_files(path: Path) -> list[Path]:
+    """The files that a program's path may mean. On Windows, its suffix can be left out."""
+    if sys.platform == "win32" and path.suffix.lower() not in _WINDOWS_SUFFIXES:
+        return [Path(f"{path}{suffix}") for suffix in _WINDOWS_SUFFIXES]
+    return [path]

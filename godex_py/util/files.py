@@ -1,4 +1,4 @@
-"""Files that only their owner can read."""
+"""Creates and replaces files safely: private to the current user, and never half written."""
 
 import os
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def private_file(path: Path) -> Path:
-    """Create a state file, and its folder, so that only their owner can read them."""
+    """Create a file and its folder where they are missing, readable only by the current user. Return the path."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not path.exists():  # opening and closing a database would release this process's locks on it
         path.touch(mode=0o600)
@@ -15,18 +15,21 @@ def private_file(path: Path) -> Path:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Whole or not at all, as another program may be reading it. A link stays a link and a file keeps its mode."""
+    """Write a file in one step, since another program may be reading it.
+
+    A symbolic link stays a link, and an existing file keeps its mode.
+    """
     path = path.resolve()
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    draft = Path(name)
+    temporary = Path(name)
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(content)
             file.flush()
             os.fsync(descriptor)
         if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
+            shutil.copymode(path, temporary)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

@@ -1,27 +1,28 @@
-"""Masks the keys that the gateway knows, by value, wherever text leaves it."""
+"""Masks API keys in text that leaves the gateway, by searching it for the values of the keys that it knows."""
 
 import re
 from collections.abc import Iterable
 
 MASK = "[masked]"
-_SHORTEST = 8  # a shorter value is no secret, and masking it would hide ordinary text
+_SHORTEST_SECRET = 8  # a shorter value is no secret, and masking it would hide ordinary text
+# A header or parameter holds a credential if its name matches the first pattern and not the second.
 _SECRET_NAME = re.compile("auth(?!ors?$)|key|token|secret|passw|cookie|(?<!de)sig|^code$", re.IGNORECASE)
 _DESCRIBING_NAME = re.compile("(mode|type|kind|method|scheme|version|algorithm|format|region)$", re.IGNORECASE)
 
-
-# A placeholder has one of these words, which say that there is no key or name a server that needs none.
-_TELLING_WORDS = (
+# A placeholder phrase has at least one of these words, which say that there is no key or name a server that needs none.
+_MARKER_WORDS = (
     "anything|whatever|something|nothing|none|null|empty|blank|unused|unset|unneeded|unnecessary|undefined|unknown|"
     "ignored?|irrelevant|disabled|optional|anonymous|placeholder|dummy|fake|example|sample|todo|change|replace|insert|"
     "paste|enter|your|any|not|no|x{3,}+|foobar|localhost|lmstudio|ollama|llamacpp|llamafile|vllm|localai|koboldcpp"
 )
-# Its other words are among these.
-_FILLING_WORDS = (
+# The other words of the phrase are among these.
+_FILLER_WORDS = (
     "sk|api|key|token|auth|secret|password|value|string|needed|required|necessary|applicable|used|set|real|valid|"
     "here|goes|this|the|put|for|is|me|my|an|a|it|local|server|test|openai"
 )
-_PHRASE = re.compile(f"(?:{_FILLING_WORDS})*(?:{_TELLING_WORDS})(?:{_TELLING_WORDS}|{_FILLING_WORDS})*")
-_WHOLE_WORDS = {"password", "standard", "required", "default", "internal", "apikey", "12345678", "1234567890"}
+_PLACEHOLDER_PHRASE = re.compile(f"(?:{_FILLER_WORDS})*(?:{_MARKER_WORDS})(?:{_MARKER_WORDS}|{_FILLER_WORDS})*")
+# These are placeholders only when they stand alone.
+_PLACEHOLDER_VALUES = {"password", "standard", "required", "default", "internal", "apikey", "12345678", "1234567890"}
 _SEPARATORS = re.compile(r"[-_. <>\[\]{}]")
 _LONGEST_PLACEHOLDER = 48
 
@@ -34,28 +35,31 @@ def is_placeholder(value: str) -> bool:
     letters = _SEPARATORS.sub("", value).lower()
     if len(set(letters)) <= 1:  # such as 00000000
         return True
-    return letters in _WHOLE_WORDS or (len(letters) <= _LONGEST_PLACEHOLDER and _PHRASE.fullmatch(letters) is not None)
+    if letters in _PLACEHOLDER_VALUES:
+        return True
+    return len(letters) <= _LONGEST_PLACEHOLDER and _PLACEHOLDER_PHRASE.fullmatch(letters) is not None
 
 
 def secret_values(named: Iterable[tuple[str, str]]) -> list[str]:
-    """Of headers or query parameters, the values that go by the name of a credential."""
-    return [value.removeprefix("Bearer ") for name, value in named if _names_a_credential(name)]
+    """The credentials among headers or query parameters, which are given as pairs of name and value."""
+    return [value.removeprefix("Bearer ") for name, value in named if _is_credential_name(name)]
 
 
-def _names_a_credential(name: str) -> bool:
-    """`x-auth-token` does, while `x-auth-mode` only describes one."""
+def _is_credential_name(name: str) -> bool:
+    """Whether this is the name of a credential, like `x-auth-token`. `x-auth-mode` only describes one."""
     return bool(_SECRET_NAME.search(name)) and not _DESCRIBING_NAME.search(name)
 
 
 class Secrets:
-    """The values to mask. Short ones and evident placeholders are left out."""
+    """A set of keys to mask in text. Short values and evident placeholders are left out."""
 
     def __init__(self, keys: Iterable[str] = ()) -> None:
-        real = {key for key in keys if len(key) >= _SHORTEST and not is_placeholder(key)}
-        in_json = {key.replace("\\", "\\\\").replace('"', '\\"') for key in real}
-        spellings = real | in_json | {key.replace("/", "\\/") for key in in_json}
+        real = {key for key in keys if len(key) >= _SHORTEST_SECRET and not is_placeholder(key)}
+        json_escaped = {key.replace("\\", "\\\\").replace('"', '\\"') for key in real}
+        slash_escaped = {key.replace("/", "\\/") for key in json_escaped}  # JSON allows this too
+        variants = real | json_escaped | slash_escaped
         self._keys = tuple(sorted(real))
-        self._spellings = tuple(sorted(spellings, key=len, reverse=True))  # longest first, in case one holds another
+        self._variants = tuple(sorted(variants, key=len, reverse=True))  # longest first, in case one holds another
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -63,16 +67,17 @@ class Secrets:
         return self._keys
 
     @property
-    def spellings(self) -> tuple[str, ...]:
-        """Those values and their forms within a JSON string, longest first."""
-        return self._spellings
+    def variants(self) -> tuple[str, ...]:
+        """Every text to search for: the keys and their escaped forms within a JSON string, longest first."""
+        return self._variants
 
     def mask(self, text: str) -> str:
-        for key in self._spellings:
+        """Replace each key in the text with `MASK`."""
+        for key in self._variants:
             text = text.replace(key, MASK)
         return text
 
     def mask_bytes(self, data: bytes) -> bytes:
-        for key in self._spellings:
+        for key in self._variants:
             data = data.replace(key.encode(), MASK.encode())
         return data

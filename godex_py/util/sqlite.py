@@ -1,4 +1,4 @@
-"""Opens the gateway's SQLite files: private, shareable between processes, and migrated to today's format."""
+"""Opens the gateway's SQLite files: private, shareable between processes, and migrated to the current format."""
 
 import random
 import sqlite3
@@ -11,7 +11,7 @@ from godex_py.util.files import private_file
 
 # SQLite's message about a damaged schema quotes its bytes, which Python may then fail to decode.
 DATABASE_ERRORS = (sqlite3.Error, UnicodeDecodeError)
-# Rows are large, and each page costs system calls of its own.
+# Pages are large because rows are, and each page costs system calls of its own.
 _PRAGMAS = """
     PRAGMA page_size = 16384; PRAGMA wal_autocheckpoint = 256;
     PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16000000;
@@ -23,27 +23,21 @@ _IN_PLACE_PRAGMAS = """
 
 
 def open_database(path: Path, migrations: Sequence[Sequence[str]], *, lock_seconds: float) -> sqlite3.Connection:
-    """It blocks, as does the connection, so both belong off the event loop."""
+    """Open or create a database, and run the migrations that it lacks. Each migration is a list of statements.
+
+    `lock_seconds` is how long to wait for another process's lock. This function blocks, as does the connection,
+    so both belong off the event loop.
+    """
     db = sqlite3.connect(
         private_file(path),
         isolation_level=None,
         timeout=lock_seconds,
         check_same_thread=False,
-        cached_statements=0,  # a cached one keeps a copy of its last parameters, which here are megabytes
+        cached_statements=0,  # a cached statement keeps a copy of its last parameters, which here are megabytes
     )
     try:
         _set_pragmas(db)
-        # The version is read under the write lock, as two gateways may start at once.
-        db.execute("BEGIN IMMEDIATE")
-        version = one_number(db, "PRAGMA user_version")
-        if version > len(migrations):
-            raise sqlite3.DatabaseError(f"it has format {version}, from a newer godex-py; upgrade, or move it away")
-        for step in migrations[version:]:
-            for statement in step:
-                db.execute(statement)
-        if version < len(migrations):
-            db.execute(f"PRAGMA user_version = {len(migrations)}")
-        db.commit()
+        _migrate(db, migrations)
     except BaseException:
         db.close()
         raise
@@ -51,7 +45,7 @@ def open_database(path: Path, migrations: Sequence[Sequence[str]], *, lock_secon
 
 
 def open_in_place(path: Path, *, lock_seconds: float) -> sqlite3.Connection:
-    """Open an existing database so that changing it takes no room on the disk. Nobody else may have it open.
+    """Open an existing database so that changing it needs no free disk space. Nobody else may have it open.
 
     The journal is kept in memory, so a crash in the middle of a change can damage the file. The next `open_database`
     brings the write-ahead log back.
@@ -69,6 +63,20 @@ def database_files(path: Path) -> tuple[Path, Path, Path]:
     """The database itself, its write-ahead log, and the index of that log."""
     path = path.resolve()
     return path, path.with_name(f"{path.name}-wal"), path.with_name(f"{path.name}-shm")
+
+
+def _migrate(db: sqlite3.Connection, migrations: Sequence[Sequence[str]]) -> None:
+    # The version is read under the write lock, as two gateways may start at once.
+    db.execute("BEGIN IMMEDIATE")
+    version = one_number(db, "PRAGMA user_version")
+    if version > len(migrations):
+        raise sqlite3.DatabaseError(f"it has format {version}, from a newer godex-py; upgrade, or move it away")
+    for migration in migrations[version:]:
+        for statement in migration:
+            db.execute(statement)
+    if version < len(migrations):
+        db.execute(f"PRAGMA user_version = {len(migrations)}")
+    db.commit()
 
 
 def _set_pragmas(db: sqlite3.Connection) -> None:
@@ -89,5 +97,6 @@ def primary_code(error: Exception) -> int:
 
 
 def one_number(db: sqlite3.Connection, query: str) -> int:
+    """Run a query whose whole result is one integer."""
     ((number,),) = db.execute(query).fetchall()
     return int(number)

@@ -1,4 +1,7 @@
-"""Converts what a user wrote to typed settings, with errors that name the key and the nearest valid choice."""
+"""Converts what a user wrote to typed settings, with errors that name the key and the nearest valid choice.
+
+Throughout, `key` is the dotted path of a value in the settings, such as `server.port`. It is empty at the top level.
+"""
 
 import difflib
 from collections.abc import Iterable
@@ -10,41 +13,72 @@ import msgspec
 from msgspec import Struct
 
 T = TypeVar("T")
+
+# Characters that look like YAML syntax but are not, each with the end of the advice "replace the ...".
 _LOOKALIKES = {
     "：": "full-width colon by a plain one and a space",
     "\u3000": "full-width space by plain ones",
     "\xa0": "no-break space by a plain one",
     "\t": "tab by spaces",
 }
+_MAX_LISTED_CHOICES = 12
 
 
 class ConfigError(Exception):
+    """A mistake in the user's settings. The message starts with the key that it concerns."""
+
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f"{key}: {problem}" if key else problem)
 
 
 def validate(value: Any, kind: type[T], key: str) -> T:
-    """Convert to `kind`. Unlike msgspec alone, name the whole key and the nearest valid choice."""
-    result: T = _checked(value, kind, key)
+    """Convert `value` to the type `kind`, or raise `ConfigError`.
+
+    Unlike those of `msgspec.convert`, the errors name the whole key and the nearest valid choice.
+    """
+    result: T = _convert(value, kind, key)
     return result
 
 
-def _checked(value: Any, kind: Any, key: str) -> Any:
+def _convert(value: Any, kind: Any, key: str) -> Any:
+    """Descend through containers, extending the key, and convert the values at the bottom."""
     origin, arguments = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments and value is not None:
-        return _checked(value, arguments[0], key)
+    if value is not None and _is_optional(kind):
+        return _convert(value, arguments[0], key)
     if isinstance(kind, type) and issubclass(kind, Struct):
-        return _checked_struct(_mapping(value, key), kind, key)
+        return _convert_struct(_require_mapping(value, key), kind, key)
     if origin is dict:
-        entries = _mapping(value, key).items()
+        name_type, value_type = arguments
         return {
-            _checked(name, arguments[0], key): _checked(v, arguments[1], joined_key(key, name)) for name, v in entries
+            _convert(name, name_type, key): _convert(member, value_type, join_key(key, name))
+            for name, member in _require_mapping(value, key).items()
         }
     if origin in (list, tuple) and isinstance(value, list):
-        return origin(_checked(inner, arguments[0], f"{key}[{index}]") for index, inner in enumerate(value))
-    if (choices := _choices(kind)) and value not in choices:
+        return origin(_convert(element, arguments[0], f"{key}[{index}]") for index, element in enumerate(value))
+    return _convert_leaf(value, kind, key)
+
+
+def _convert_struct(mapping: dict[str, Any], kind: type[Struct], key: str) -> Struct:
+    fields = {field.name: field for field in msgspec.structs.fields(kind)}
+    reject_unknown_keys(mapping, fields, key)
+    values = {}
+    for name, value in mapping.items():
+        if value is not None:  # a key without a value keeps its default
+            values[name] = _convert(value, fields[name].type, join_key(key, name))
+    for name, field in fields.items():
+        if field.required and name not in values:
+            raise ConfigError(join_key(key, name), "is required")
+    try:
+        return kind(**values)
+    except ValueError as error:
+        raise ConfigError(key, str(error)) from None
+
+
+def _convert_leaf(value: Any, kind: Any, key: str) -> Any:
+    choices = _allowed_values(kind)
+    if choices and value not in choices:
         raise ConfigError(key, f"unknown value {value!r}; {suggest_nearest(str(value), choices)}")
-    if kind is str and type(value) is int:  # YAML reads an unquoted error code or token as a number
+    if kind is str and type(value) is int:  # YAML reads an unquoted error code or bearer token as a number
         return str(value)
     try:
         return msgspec.convert(value, kind, strict=False)
@@ -52,50 +86,57 @@ def _checked(value: Any, kind: Any, key: str) -> Any:
         raise ConfigError(key, str(error).replace("Expected", "expected")) from None
 
 
-def _choices(kind: Any) -> list[str]:
+def _is_optional(kind: Any) -> bool:
+    """Whether the type is `X | None` for a single type X."""
+    arguments = get_args(kind)
+    return get_origin(kind) in (Union, UnionType) and len(arguments) == 2 and NoneType in arguments
+
+
+def _allowed_values(kind: Any) -> list[str]:
+    """The values of an enum or a `Literal`. Any other type has none."""
     if isinstance(kind, type) and issubclass(kind, Enum):
         return [member.value for member in kind]
-    return list(get_args(kind)) if get_origin(kind) is Literal else []
+    if get_origin(kind) is Literal:
+        return list(get_args(kind))
+    return []
 
 
-def _checked_struct(given: dict[str, Any], kind: type[Struct], key: str) -> Struct:
-    fields = {each.name: each for each in msgspec.structs.fields(kind)}
-    reject_unknown_keys(given, fields, key)
-    values = {name: _checked(v, fields[name].type, joined_key(key, name)) for name, v in given.items() if v is not None}
-    if missing := [name for name, each in fields.items() if each.required and name not in values]:
-        raise ConfigError(joined_key(key, missing[0]), "is required")
-    try:
-        return kind(**values)
-    except ValueError as error:
-        raise ConfigError(key, str(error)) from None
-
-
-def _mapping(value: Any, key: str) -> dict[str, Any]:
+def _require_mapping(value: Any, key: str) -> dict[str, Any]:
     if not isinstance(value, dict | None):
         raise ConfigError(key, f"expected keys and values, got {'a list' if isinstance(value, list) else 'one value'}")
     return value or {}
 
 
-def reject_unknown_keys(given: Iterable[str], valid: Iterable[str], key: str) -> None:
-    if unknown := [name for name in given if name not in valid]:
-        name, colon, _ = unknown[0].replace("：", ":").partition(":")  # what follows it may be a secret
-        hint = typing_hint(unknown[0]) or (
-            "; put a space after the colon" if colon else f"; {suggest_nearest(name, valid)}"
-        )
-        raise ConfigError(joined_key(key, name), f"unknown key{hint}")
+def reject_unknown_keys(names: Iterable[str], valid: Iterable[str], key: str) -> None:
+    """Raise `ConfigError` for the first of the names under `key` that is not valid, with a hint at the cause."""
+    unknown = [name for name in names if name not in valid]
+    if not unknown:
+        return
+    # YAML reads `name:value` as one name. What follows the colon may be a secret, so it is not quoted.
+    name, colon, _ = unknown[0].replace("：", ":").partition(":")
+    hint = lookalike_hint(unknown[0])
+    if not hint:
+        hint = "; put a space after the colon" if colon else f"; {suggest_nearest(name, valid)}"
+    raise ConfigError(join_key(key, name), f"unknown key{hint}")
 
 
-def typing_hint(text: str) -> str:
-    found = (name for character, name in _LOOKALIKES.items() if character in text)
-    return next((f"; replace the {name}" for name in found), "")
+def lookalike_hint(text: str) -> str:
+    """Advice to append to an error if the text has a character that only looks like YAML syntax, else ""."""
+    for character, advice in _LOOKALIKES.items():
+        if character in text:
+            return f"; replace the {advice}"
+    return ""
 
 
 def suggest_nearest(word: str, choices: Iterable[str]) -> str:
+    """The end of an error message: the choice that is nearest to a mistyped word or, if none is near, all choices."""
     choices = list(choices)
-    if close := difflib.get_close_matches(word.strip().lower(), choices, n=1, cutoff=0.6 if len(choices) <= 12 else 0):
+    cutoff = 0.6 if len(choices) <= _MAX_LISTED_CHOICES else 0  # with too many to list, the nearest always counts
+    if close := difflib.get_close_matches(word.strip().lower(), choices, n=1, cutoff=cutoff):
         return f"did you mean {close[0]}?"
     return f"choose from {', '.join(choices)}" if choices else "there are none"
 
 
-def joined_key(key: str, name: object) -> str:
+def join_key(key: str, name: object) -> str:
+    """The dotted path of `name` under `key`."""
     return f"{key}.{name}" if key else str(name)

@@ -27,12 +27,12 @@ def serving_sessions(home, **session):
 
 def converse(served):
     """Store one response of each kind, and return their ids by name."""
-    made = {}
+    response_ids = {}
 
     def turn(name, answer, owner="ann", after=None, **fields):
         served.deepseek.script(answer)
-        events = served.events(HEADERS[owner], previous_response_id=made.get(after), **fields)
-        made[name] = events[-1]["response"]["id"]
+        events = served.events(HEADERS[owner], previous_response_id=response_ids.get(after), **fields)
+        response_ids[name] = events[-1]["response"]["id"]
         return events[-1]["response"]["output"]
 
     tools = {"instructions": "Be brief. " * 40, "tools": [function("weather", description="Looks it up. " * 30)]}
@@ -50,7 +50,7 @@ def converse(served):
     turn("compacted", Reply("Still here."), after="compaction", input="Go on.")
     turn("masked", Reply("Keep it safe."), input=f"My token is {TOKENS['ann']}.")
     turn("bob", Reply("Hello, Bob."), owner="bob", input=[user("Bob's wording.") | {"id": "msg_note"}])
-    return made
+    return response_ids
 
 
 def prompt(served, owner, **fields):
@@ -61,12 +61,12 @@ def prompt(served, owner, **fields):
     return served.deepseek.requests[-1]["messages"]
 
 
-def observe(served, made):
+def observe(served, response_ids):
     """All that each key can learn of each response and item."""
     seen = {"responses": {}, "input_items": {}, "continuations": {}, "references": {}}
     item_ids = []
     for owner, headers in HEADERS.items():
-        for name, response_id in made.items():
+        for name, response_id in response_ids.items():
             label = f"{name}, to {owner}"
             response = served.http.get(f"/responses/{response_id}", headers=headers)
             page = served.http.get(f"/responses/{response_id}/input_items?limit=100", headers=headers)
@@ -77,15 +77,15 @@ def observe(served, made):
                 item_ids += [item["id"] for item in page.json()["data"][:3] + response.json()["output"]]
     for owner in HEADERS:
         for item_id in dict.fromkeys(item_ids):
-            given = [user("Before."), {"type": "item_reference", "id": item_id}, user("After.")]
-            seen["references"][f"{item_id}, to {owner}"] = prompt(served, owner, input=given)
+            items = [user("Before."), {"type": "item_reference", "id": item_id}, user("After.")]
+            seen["references"][f"{item_id}, to {owner}"] = prompt(served, owner, input=items)
     return seen
 
 
 def write_answers(path, home, **session):
     with serving_sessions(home, **session) as served:
-        made = converse(served)
-        answers = {"ids": made, **observe(served, made)}
+        response_ids = converse(served)
+        answers = {"ids": response_ids, **observe(served, response_ids)}
     path.write_text(json.dumps(answers, ensure_ascii=False, separators=(",", ":")) + "\n", encoding="utf-8")
 
 

@@ -1,4 +1,4 @@
-"""Responses that the first release stored open whole: today's answers are compared with that release's own."""
+"""Responses that the first release stored can still be read in full: the answers are compared with that release's."""
 
 import json
 import re
@@ -41,6 +41,7 @@ def settings(request, tmp_path):
 
 @pytest.fixture
 def released(settings):
+    """The answers that the first release gave for the same store."""
     return json.loads((FIXTURES / f"sessions-{settings['backend']}.answers.json").read_text(encoding="utf-8"))
 
 

@@ -1,4 +1,4 @@
-"""The trace and the exports that format 1 wrote open whole. These fixtures are never written again."""
+"""The trace and the exports of format 1 can still be read in full. These fixtures are never written again."""
 
 import hashlib
 import json

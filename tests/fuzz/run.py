@@ -1,6 +1,6 @@
 """Fuzz one target: `python -m tests.fuzz.run stream|markup|request SECONDS`. Needs `pip install atheris`.
 
-A find is written to `fixtures/fuzz/`, where it is a test from then on.
+An input that breaks the target is written to `fixtures/fuzz/`, where it is a test from then on.
 """
 
 import json

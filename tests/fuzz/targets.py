@@ -1,4 +1,4 @@
-"""What must hold for any bytes. `run.py` feeds these from atheris, and the test beside them replays its finds."""
+"""Fuzz targets: what must hold for any bytes. `run.py` feeds them from atheris; `test_finds.py` replays its finds."""
 
 import json
 from contextlib import suppress
@@ -29,24 +29,29 @@ def _target(model):
 
 
 def _deltas(model, batch):
+    """The deltas that a batch of events gives before any error, one for each piece, and their JSON."""
     deltas = []
     with suppress(GatewayError):
         for delta in ReplyReader(_target(model), Decisions()).deltas(batch):
-            deltas += map(delta.kind, delta.pieces) if isinstance(delta, DeltaBatch) else [delta]
+            if isinstance(delta, DeltaBatch):
+                deltas += map(delta.kind, delta.pieces)
+            else:
+                deltas.append(delta)
     return deltas, msgspec.json.encode(deltas)
 
 
 def stream(data):
-    """Events do not depend on where reads end, nor deltas on whether their moulds are known."""
+    """Events do not depend on where reads end, nor deltas on whether their templates are known."""
 
     def read(reads):
-        reader = sse.EventParser()
-        return [event for each in reads for event in reader.feed(each)], reader.remainder(), reader.plain_body()
+        parser = sse.EventParser()
+        return [event for chunk in reads for event in parser.feed(chunk)], parser.remainder(), parser.plain_body()
 
     whole = read([data])
     assert whole == read(_cut(data, 1 + len(data) % 7))
+    events = whole[0]
     for model in ("MiniMax-M3", "deepseek-flash"):
-        assert _deltas(model, TemplateLearner().group(whole[0])) == _deltas(model, [EncodedEvents(whole[0])])
+        assert _deltas(model, TemplateLearner().group(events)) == _deltas(model, [EncodedEvents(events)])
 
 
 def markup(data):
@@ -62,11 +67,13 @@ def markup(data):
     shown, calls, broken = read([text])
     assert (shown, calls, broken) == read(_cut(text, 1 + len(text) % 5))
     assert calls or broken or shown == text
-    assert all(name == "run" and isinstance(json.loads(arguments), dict) for name, arguments in calls)
+    for name, arguments in calls:
+        assert name == "run"
+        assert isinstance(json.loads(arguments), dict)
 
 
 def request(data):
-    """A body is refused with a fault, or becomes valid JSON for the provider."""
+    """A body is refused with a `GatewayError`, or becomes valid JSON for the provider."""
     with suppress(GatewayError):
         decisions = Decisions()
         translation = new_translator().translate(

@@ -1,3 +1,5 @@
+"""Replays each input with which fuzzing once broke a target."""
+
 from pathlib import Path
 
 import pytest
@@ -8,5 +10,6 @@ FINDS = sorted((Path(__file__).parents[2] / "fixtures" / "fuzz").iterdir())
 
 
 @pytest.mark.parametrize("find", FINDS, ids=lambda path: path.name)
-def test_what_fuzzing_found_stays_mended(find):
-    TARGETS[find.name.partition("-")[0]](find.read_bytes())
+def test_what_fuzzing_found_stays_fixed(find):
+    target_name = find.name.partition("-")[0]
+    TARGETS[target_name](find.read_bytes())

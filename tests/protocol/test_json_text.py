@@ -1,3 +1,5 @@
+"""The repair of lone halves of UTF-16 surrogate pairs."""
+
 import json
 
 from hypothesis import given

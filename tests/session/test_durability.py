@@ -13,8 +13,8 @@ import pytest
 
 from godex_py.session.group_commit import GroupCommitter
 
-# Saves one response after another, then many at once. It prints a word after each.
-SAVING = """
+# A program that saves one response after another, then many at once. It prints a word after each save.
+SAVING_PROGRAM = """
 import os, sys, anyio
 from pathlib import Path
 from godex_py.session.sqlite import SqliteStore
@@ -46,7 +46,9 @@ def system_calls(tmp_path_factory):
         pytest.skip("needs strace")
     folder = tmp_path_factory.mktemp("durability")
     strace = ["strace", "-f", "-y", "-z", "-e", "trace=fsync,fdatasync,write", "-o", folder / "calls"]
-    subprocess.run([*strace, sys.executable, "-c", SAVING, folder / "sessions.db"], check=True, capture_output=True)
+    subprocess.run(
+        [*strace, sys.executable, "-c", SAVING_PROGRAM, folder / "sessions.db"], check=True, capture_output=True
+    )
     calls = re.findall(r'(sync)\(\d+<.*-wal>|write\(1<.*"(\w+)"', (folder / "calls").read_text(encoding="utf-8"))
     names = [sync or word for sync, word in calls]
     return names[names.index("opened") + 1 :]
@@ -75,7 +77,7 @@ async def test_macos_is_asked_to_empty_the_cache_of_the_drive(committer):
 
 
 async def commit_together(committer, statements):
-    """Which of the statements were reported as committed. All are in one transaction."""
+    """Submit the statements so that they share one transaction, and return those that were reported as committed."""
     committed, all_waiting = [], threading.Event()
 
     async def commit(statement):

@@ -27,7 +27,7 @@ pytestmark = pytest.mark.anyio
 
 
 class Backend:
-    """A store, and a look behind it."""
+    """A store of the parametrised backend, with direct access to what it has stored."""
 
     def __init__(self, request, folder):
         self.name, self.path = request.param, folder / "sessions.db"
@@ -39,7 +39,7 @@ class Backend:
 
     def pieces_kept(self):
         if self.name == "memory":
-            return len(self.store._shared.by_digest)
+            return len(self.store._pieces.by_digest)
         if self.url:
             with psycopg.connect(self.url) as db:
                 return db.execute("SELECT count(*) FROM godex_pieces").fetchone()[0]
@@ -54,23 +54,23 @@ async def backend(request, tmp_path):
     await opened.store.close()
 
 
-def snapshot(number, given, *, owner="", parent=None, instructions="Be brief. " * 50):
+def snapshot(number, input_items, *, owner="", parent=None, instructions="Be brief. " * 50):
     output = [asst(f"Answer {number}. " * 30) | {"id": f"msg_out{number}"}]
     response = {"id": f"resp_{number}", "output": output, "instructions": instructions}
-    ids = item_ids([Raw(msgspec.json.encode(item)) for item in given + output], str(number))
-    given, output, response = map(msgspec.json.encode, (given, output, response))
-    return Snapshot(f"resp_{number}", parent, number, "completed", given, output, ids, response, owner)
+    ids = item_ids([Raw(msgspec.json.encode(item)) for item in input_items + output], str(number))
+    input_json, output_json, response_json = map(msgspec.json.encode, (input_items, output, response))
+    return Snapshot(f"resp_{number}", parent, number, "completed", input_json, output_json, ids, response_json, owner)
 
 
 def items_of(saved):
     return [bytes(item) for item in decode_elements(saved.input) + decode_elements(saved.output)]
 
 
-def next_history(chance, history, number):
+def next_history(rng, history, number):
     """What a client might send after this history."""
-    change = chance.choice(["extend", "extend", "extend", "trim", "edit", "repeat", "restart"])
+    change = rng.choice(["extend", "extend", "extend", "trim", "edit", "repeat", "restart"])
     if change == "trim":
-        history = history[chance.randrange(4) :]
+        history = history[rng.randrange(4) :]
     elif change == "edit":
         history = [user(f"It is {number} o'clock."), *history[1:]]
     elif change == "repeat":
@@ -82,20 +82,21 @@ def next_history(chance, history, number):
 
 @pytest.mark.parametrize("seed", range(2))
 async def test_any_mix_of_saves_and_deletions_reads_back_as_from_a_plain_list(backend, seed):
-    chance, store, kept, ever_seen = random.Random(seed), backend.store, [], set()
+    rng, store, kept, ever_seen = random.Random(seed), backend.store, [], set()
     for number in range(80):
-        earlier = chance.choice(kept[-3:]) if kept else snapshot(0, [])
-        history = next_history(chance, json.loads(earlier.input) + json.loads(earlier.output), number)
-        kept.append(snapshot(number, history, owner=chance.choice(["ann", "bob"])))
+        earlier = rng.choice(kept[-3:]) if kept else snapshot(0, [])
+        history = next_history(rng, json.loads(earlier.input) + json.loads(earlier.output), number)
+        kept.append(snapshot(number, history, owner=rng.choice(["ann", "bob"])))
         ever_seen.update(kept[-1].item_ids[-6:])
         assert await store.save(kept[-1])
-        if chance.random() < 0.4:
-            gone = kept.pop(chance.randrange(len(kept)))
-            assert await store.delete(gone.owner, gone.id)
+        if rng.random() < 0.4:
+            deleted = kept.pop(rng.randrange(len(kept)))
+            assert await store.delete(deleted.owner, deleted.id)
 
     assert [await store.get(saved.owner, saved.id) for saved in kept] == kept
     for saved in kept:
-        assert list(map(bytes, (await restore_chain(store, saved.owner, saved.id)).items)) == items_of(saved)
+        chain = await restore_chain(store, saved.owner, saved.id)
+        assert [bytes(item) for item in chain.items] == items_of(saved)
     for owner in ("ann", "bob"):
         first_stored = {}
         for saved in reversed([saved for saved in kept if saved.owner == owner]):
@@ -110,30 +111,30 @@ async def test_any_mix_of_saves_and_deletions_reads_back_as_from_a_plain_list(ba
 async def test_two_keys_share_nothing(backend):
     history = [user(str(number)) for number in range(40)]
     await backend.store.save(snapshot(1, history, owner="ann"))
-    of_one_key = backend.pieces_kept()
+    pieces_of_one_key = backend.pieces_kept()
     await backend.store.save(snapshot(2, history, owner="ann"))
-    assert backend.pieces_kept() == of_one_key
+    assert backend.pieces_kept() == pieces_of_one_key
     await backend.store.save(snapshot(3, history, owner="bob"))
-    assert backend.pieces_kept() > of_one_key + len(history)
+    assert backend.pieces_kept() > pieces_of_one_key + len(history)
 
 
 @pytest.mark.parametrize("lengths", [(0, 20, 0), (20, 0, 20), (20, 20, 20)])
-async def test_a_reference_names_the_first_wording_that_is_still_stored(backend, lengths):
+async def test_a_reference_names_the_first_version_that_is_still_stored(backend, lengths):
     for number, length in enumerate(lengths):
-        given = [user(f"Wording {number}") | {"id": "msg_edited"}, *[user("Filler.")] * length]
-        await backend.store.save(snapshot(number, given))
+        input_items = [user(f"Wording {number}") | {"id": "msg_edited"}, *[user("Filler.")] * length]
+        await backend.store.save(snapshot(number, input_items))
     for number in range(3):
         assert b"Wording %d" % number in (await backend.store.find_items("", {"msg_edited"}))["msg_edited"]
         await backend.store.delete("", f"resp_{number}")
 
 
-async def test_a_holder_is_decoded_once_however_many_of_its_items_are_named(backend, monkeypatch):
-    given = [user(str(number)) | {"id": f"msg_{number}"} for number in range(8)]
-    await backend.store.save(snapshot(1, given))
+async def test_a_row_is_decoded_once_however_many_of_its_items_are_named(backend, monkeypatch):
+    input_items = [user(str(number)) | {"id": f"msg_{number}"} for number in range(8)]
+    await backend.store.save(snapshot(1, input_items))
     decoded = []
     monkeypatch.setattr(rows, "decode_elements", lambda array: decoded.append(array) or decode_elements(array))
     references = ItemList(Raw(b'{"id":"msg_%d"}' % number) for number in range(8))
-    assert [json.loads(bytes(item)) for item in await resolve_references(backend.store, "", references)] == given
+    assert [json.loads(bytes(item)) for item in await resolve_references(backend.store, "", references)] == input_items
     assert len(decoded) == 2  # its input and its output
 
 

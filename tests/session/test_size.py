@@ -1,4 +1,4 @@
-"""How much a client's stored responses take, and the cap on that."""
+"""How much space a client's stored responses take, and the cap on that space."""
 
 import random
 import sqlite3
@@ -11,7 +11,7 @@ from tests.support.items import chunk, function, user
 from tests.support.served import eventually, serving
 from tests.support.simulator import Wire
 
-QUIET = {"trace": {"enabled": False}}
+NO_TRACE = {"trace": {"enabled": False}}
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -37,15 +37,15 @@ def stored_bytes(database, home):
 def resend_history(served, turns, change=lambda history, turn: history):
     """Each turn adds about 1 kB to the thread, beside 20 kB of instructions and tools. Returns the responses' ids."""
     fixed = {"instructions": noise("instructions", 10_000), "tools": [function("f", description=noise("f", 10_000))]}
-    history, made = [], []
+    history, stored_ids = [], []
     for turn in range(turns):
         history = change([*history, user(noise(turn, 800))], turn)
         served.deepseek.reset()
         served.deepseek.script(Wire([chunk("stop", content=f"Answer {turn}.")]))
         response = served.post(input=history, **fixed).json()
         history = history + response["output"]
-        made.append(response["id"])
-    return made
+        stored_ids.append(response["id"])
+    return stored_ids
 
 
 CHANGES = {
@@ -58,7 +58,7 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_resent_history_is_stored_once(database, tmp_path, change):
-    with serving(tmp_path, session=database, **QUIET) as served:
+    with serving(tmp_path, session=database, **NO_TRACE) as served:
         served.post()
         before = stored_bytes(database, tmp_path)
         resend_history(served, 100, CHANGES[change])
@@ -66,30 +66,30 @@ def test_a_resent_history_is_stored_once(database, tmp_path, change):
 
 
 def test_a_resent_history_is_held_once_in_memory(tmp_path):
-    with serving(tmp_path, session={"backend": "memory", "max_memory_mb": 1}, **QUIET) as served:
+    with serving(tmp_path, session={"backend": "memory", "max_memory_mb": 1}, **NO_TRACE) as served:
         first = resend_history(served, 100)[0]
         assert served.http.get(f"/responses/{first}").status_code == 200
 
 
 def fill(served):
     """Store responses of 100 kB until one is refused. Returns their ids and the refusal."""
-    made = []
-    while (reply := served.post(input=noise(len(made), 100_000))).is_success and len(made) < 20:
-        made.append(reply.json()["id"])
-    return made, reply
+    stored_ids = []
+    while (reply := served.post(input=noise(len(stored_ids), 100_000))).is_success and len(stored_ids) < 20:
+        stored_ids.append(reply.json()["id"])
+    return stored_ids, reply
 
 
 def test_a_full_store_refuses_before_the_provider_is_called_and_drops_nothing(database, tmp_path):
     with serving(tmp_path, session=database | {"max_size_mb": 1}) as served:
-        made, refused = fill(served)
-        assert len(made) in (8, 9)
-        assert len(served.deepseek.requests) == len(made)
+        stored_ids, refused = fill(served)
+        assert len(stored_ids) in (8, 9)
+        assert len(served.deepseek.requests) == len(stored_ids)
         assert refused.status_code == 507
         assert refused.headers["x-should-retry"] == "false"
         assert refused.json()["error"]["code"] == "session_store_full"
         assert "session.max_size_mb" in refused.json()["error"]["message"]
-        assert {served.http.get(f"/responses/{each}").status_code for each in made} == {200}
-        assert served.post(previous_response_id=made[0], store=False).status_code == 200
+        assert {served.http.get(f"/responses/{response_id}").status_code for response_id in stored_ids} == {200}
+        assert served.post(previous_response_id=stored_ids[0], store=False).status_code == 200
 
 
 def test_what_is_stored_already_needs_no_room(database, tmp_path):
@@ -108,8 +108,8 @@ def test_answers_alone_can_fill_the_store(database, tmp_path):
 
 def test_deleting_brings_the_room_back(database, tmp_path):
     with serving(tmp_path, session=database | {"max_size_mb": 1}) as served:
-        made, _ = fill(served)
-        served.http.delete(f"/responses/{made[0]}")
+        stored_ids, _ = fill(served)
+        served.http.delete(f"/responses/{stored_ids[0]}")
         assert served.post(input=noise("new", 100_000)).status_code == 200
         assert served.post(input=noise("newer", 100_000)).status_code == 507
 
@@ -128,8 +128,8 @@ def test_text_leaves_the_file_with_the_last_response_that_holds_it(tmp_path):
 
     with serving(tmp_path) as served:
         served.post(input=history[1:])
-        holders = [served.post(input=history, instructions="A private rule. " * 99).json()["id"] for _ in range(2)]
-        served.http.delete(f"/responses/{holders[0]}")
-        assert "A private matter." in served.http.get(f"/responses/{holders[1]}/input_items?order=asc").text
-        served.http.delete(f"/responses/{holders[1]}")
+        response_ids = [served.post(input=history, instructions="A private rule. " * 99).json()["id"] for _ in range(2)]
+        served.http.delete(f"/responses/{response_ids[0]}")
+        assert "A private matter." in served.http.get(f"/responses/{response_ids[1]}/input_items?order=asc").text
+        served.http.delete(f"/responses/{response_ids[1]}")
         assert b"A private" not in on_disk()

@@ -1,4 +1,4 @@
-"""One suite for every backend."""
+"""The behaviour that every session backend must have, and a few facts about single backends."""
 
 import json
 import sqlite3
@@ -33,12 +33,15 @@ async def store(request, tmp_path):
 
 
 def snapshot(name, parent=None, *, at=100, status="completed", padding=0):
-    said, answered = (json.dumps([f"{name} {part}"], ensure_ascii=False).encode() for part in ("问", "out"))
-    return Snapshot(name, parent, at, status, said, answered, [f"{name}-in", f"{name}-out"], b"{}" + b" " * padding)
+    input_json = json.dumps([f"{name} 问"], ensure_ascii=False).encode()
+    output_json = json.dumps([f"{name} out"]).encode()
+    item_ids = [f"{name}-in", f"{name}-out"]
+    return Snapshot(name, parent, at, status, input_json, output_json, item_ids, b"{}" + b" " * padding)
 
 
-async def fill(store, *all_snapshots):
-    assert [await store.save(each) for each in all_snapshots] == [True] * len(all_snapshots)
+async def save_all(store, *all_snapshots):
+    for unsaved in all_snapshots:
+        assert await store.save(unsaved) is True
 
 
 async def history(store, name):
@@ -46,33 +49,35 @@ async def history(store, name):
 
 
 async def kept(store, names):
+    """Which of these one-letter response ids are still stored, as a string."""
     return "".join([name for name in names if await store.get("", name)])
 
 
 async def test_a_snapshot_comes_back_whole_until_it_is_deleted(store):
-    await fill(store, snapshot("a"))
+    await save_all(store, snapshot("a"))
     assert await store.get("", "a") == snapshot("a")
     assert await store.find_items("", {"a-out"}) == {"a-out": b'"a out"'}
-    assert [await store.delete("", "a"), await store.delete("", "a")] == [True, False]
+    assert await store.delete("", "a") is True
+    assert await store.delete("", "a") is False
     assert await store.get("", "a") is None
     assert await store.find_items("", {"a-out"}) == {}
 
 
 async def test_forks_share_their_past_only(store):
-    await fill(store, snapshot("a"), snapshot("b", "a"), snapshot("c", "a"))
+    await save_all(store, snapshot("a"), snapshot("b", "a"), snapshot("c", "a"))
     assert await history(store, "b") == ["a 问", "a out", "b 问", "b out"]
     assert await history(store, "c") == ["a 问", "a out", "c 问", "c out"]
 
 
 async def test_the_output_of_a_failed_response_is_left_out_but_not_of_an_incomplete_one(store):
-    await fill(store, snapshot("a", status="failed"), snapshot("b", "a", status="incomplete"))
+    await save_all(store, snapshot("a", status="failed"), snapshot("b", "a", status="incomplete"))
     assert await history(store, "b") == ["a 问", "b 问", "b out"]
 
 
 async def test_a_missing_response_or_ancestor_is_named(store):
     with pytest.raises(GatewayError, match="Previous response a was not found"):
         await history(store, "a")
-    await fill(store, snapshot("a"), snapshot("b", "a"))
+    await save_all(store, snapshot("a"), snapshot("b", "a"))
     await store.delete("", "a")
     with pytest.raises(GatewayError, match="a, an ancestor of b, was not found"):
         await history(store, "b")
@@ -80,25 +85,25 @@ async def test_a_missing_response_or_ancestor_is_named(store):
 
 
 async def test_a_cycle_is_an_error(store):
-    await fill(store, snapshot("a"), snapshot("b", "a"))
+    await save_all(store, snapshot("a"), snapshot("b", "a"))
     await store.delete("", "a")
-    await fill(store, snapshot("a", "b"))
+    await save_all(store, snapshot("a", "b"))
     with pytest.raises(GatewayError, match="runs in a circle"):
         await history(store, "b")
 
 
 async def test_the_depth_limit_is_exact(store, monkeypatch):
     monkeypatch.setattr(snapshots, "MAX_DEPTH", 3)
-    await fill(store, snapshot("a"), snapshot("b", "a"), snapshot("c", "b"), snapshot("d", "c"))
+    await save_all(store, snapshot("a"), snapshot("b", "a"), snapshot("c", "b"), snapshot("d", "c"))
     assert len(await history(store, "c")) == 6
     with pytest.raises(GatewayError, match="has over 3 responses"):
         await history(store, "d")
 
 
 async def test_references_resolve_in_every_form(store):
-    await fill(store, snapshot("a"), replace(snapshot("edited"), item_ids=["a-in", "a-out"]))
-    given = [Raw(b'{"type":"item_reference","id":"a-out"}'), Raw(b'{"id":"m","content":"x"}'), Raw(b'{"id":"a-in"}')]
-    resolved = [json.loads(bytes(item)) for item in await resolve_references(store, "", ItemList(given))]
+    await save_all(store, snapshot("a"), replace(snapshot("edited"), item_ids=["a-in", "a-out"]))
+    items = [Raw(b'{"type":"item_reference","id":"a-out"}'), Raw(b'{"id":"m","content":"x"}'), Raw(b'{"id":"a-in"}')]
+    resolved = [json.loads(bytes(item)) for item in await resolve_references(store, "", ItemList(items))]
     assert resolved == ["a out", {"id": "m", "content": "x"}, "a 问"]
     assert await resolve_references(store, "", ItemList([Raw(b'{"type": null, "id":"a-out"}')])) == [Raw(b'"a out"')]
     with pytest.raises(GatewayError, match="Item nope was not found"):
@@ -107,13 +112,15 @@ async def test_references_resolve_in_every_form(store):
 
 async def test_retention_spares_the_ancestors_of_live_responses(store):
     old = [snapshot("a"), snapshot("b", "a"), snapshot("c", "a"), snapshot("d", "c"), snapshot("e")]
-    await fill(store, *old, snapshot("f", "b", at=300))
+    await save_all(store, *old, snapshot("f", "b", at=300))
     await store.expire(200)
     assert await kept(store, "abcdef") == "abf"
 
 
 async def test_to_another_key_a_response_does_not_exist(store):
-    await fill(store, replace(snapshot("a"), owner="ann"), replace(snapshot("b"), owner="bob", item_ids=["a-in", "x"]))
+    await save_all(
+        store, replace(snapshot("a"), owner="ann"), replace(snapshot("b"), owner="bob", item_ids=["a-in", "x"])
+    )
     assert await store.get("bob", "a") is None
     assert await store.find_items("bob", {"a-out"}) == {}
     assert not await store.delete("bob", "a")
@@ -125,9 +132,10 @@ async def test_to_another_key_a_response_does_not_exist(store):
 
 async def test_any_text_can_be_an_id(store):
     odd = ["\1", "长" * 9000]
-    await fill(store, replace(snapshot("a"), item_ids=odd))
+    await save_all(store, replace(snapshot("a"), item_ids=odd))
     assert (await store.find_items("", odd)).keys() == set(odd)
-    assert [await store.get("", "a\0"), await store.ancestry("", "a\0", 9)] == [None, {}]
+    assert await store.get("", "a\0") is None
+    assert await store.ancestry("", "a\0", 9) == {}
 
 
 async def test_truncating_the_responses_erases_their_text_and_frees_their_room(postgres):
@@ -147,7 +155,7 @@ async def test_nodes_that_start_at_once_migrate_once(postgres):
     nodes = [PostgresStore(url) for _ in range(8)]
     async with anyio.create_task_group() as tasks:
         for number, node in enumerate(nodes):
-            tasks.start_soon(fill, node, snapshot(str(number)))
+            tasks.start_soon(save_all, node, snapshot(str(number)))
     assert await kept(nodes[0], "01234567") == "01234567"
     for node in nodes:
         await node.close()
@@ -156,13 +164,13 @@ async def test_nodes_that_start_at_once_migrate_once(postgres):
 async def test_memory_drops_the_oldest_conversation_from_its_end():
     store = MemoryStore(45_000)
     for name, parent in [("a", None), ("b", None), ("c", "b"), ("d", "a"), ("e", "d")]:
-        await fill(store, snapshot(name, parent, padding=10_000))
+        await save_all(store, snapshot(name, parent, padding=10_000))
     assert await kept(store, "abcde") == "abde"
 
 
 async def test_memory_refuses_a_conversation_that_cannot_fit_and_keeps_the_others():
     store = MemoryStore(25_000)
-    await fill(store, snapshot("a"), snapshot("b", padding=20_000))
+    await save_all(store, snapshot("a"), snapshot("b", padding=20_000))
     with pytest.raises(GatewayError, match=r"session\.max_memory_mb"):
         await store.save(snapshot("c", "b", padding=20_000))
     assert await kept(store, "abc") == "ab"
@@ -170,7 +178,7 @@ async def test_memory_refuses_a_conversation_that_cannot_fit_and_keeps_the_other
 
 async def test_the_file_is_readable_with_plain_sql(tmp_path):
     store = SqliteStore(tmp_path / "sessions.db")
-    await fill(store, snapshot("a"))
+    await save_all(store, snapshot("a"))
     await store.close()
     with closing(sqlite3.connect(tmp_path / "sessions.db")) as db:
         assert db.execute("SELECT json_extract(input, '$[0]') FROM responses").fetchall() == [("a 问",)]

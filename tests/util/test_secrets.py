@@ -1,3 +1,5 @@
+"""Which values count as secrets, and which are left in text."""
+
 import pytest
 
 from godex_py.util.secrets import Secrets, secret_values
