@@ -13,7 +13,8 @@ from tests.support.items import user
 
 LONG_ITEM = json.dumps(user("A thread must be this long to be remembered. " * 800))
 later_items = st.sampled_from([
-    LONG_ITEM, json.dumps(user("again " * 60)), '{"id":"msg_1"}', '"the items that were cut out"', '"\\ud83d"', "1", "[]",
+    LONG_ITEM, json.dumps(user("again " * 60)), '{"id":"msg_1"}', '"the items that were cut out"',
+    '"\\ud83d"', "1", "[]",
 ])  # fmt: skip
 commas = st.sampled_from([",", ", ", "\n,\t"])
 beginnings = st.sampled_from(['{"input":[', '{"model":"m", "input": [ ', f'{{"metadata":[{LONG_ITEM}],"input":['])
