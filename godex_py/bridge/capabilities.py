@@ -1,67 +1,94 @@
-"""What a model can do. Descriptors fill this in; the defaults assume as little as possible."""
+"""What a model can do. Descriptors fill this in; the defaults assume as little as possible.
+
+The field names are the keys that users write in descriptors and in the config. `docs/providers.md` describes them.
+"""
 
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from godex_py.bridge.schemas.dialect import SchemaDialect
-from godex_py.bridge.stream.markup_formats import FormName
+from godex_py.bridge.stream.markup_formats import MarkupFormatName
 
-Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]  # from the lowest to the highest
 ChoiceMode = Literal["auto", "none", "required", "named"]
-Native = Literal["ids", "ciphertext", "unknown_items", "tools", "parameters"]
-Count = Annotated[int, Meta(ge=1)]
+# What can pass through unchanged to a provider that speaks Responses itself.
+NativeFeature = Literal[
+    "ids",  # messages and function calls, with their ids
+    "ciphertext",  # encrypted reasoning and compaction items
+    "unknown_items",  # input items that the gateway does not know
+    "tools",  # all tool declarations, their calls, and `tool_choice`
+    "parameters",  # request fields that the gateway does not act on
+]
+PositiveInt = Annotated[int, Meta(ge=1)]
 
 
 class Range(Struct, frozen=True):
+    """The values that a model accepts for a number, both ends included."""
+
     min: float
     max: float
-    decimals: int | None = None
+    decimals: int | None = None  # the most decimal places
 
 
 class Capabilities(Struct, kw_only=True):
-    context_window: Count | None = None
-    max_output_tokens: Count | None = None
-    default_output_tokens: Count | None = None
-    least_output_tokens: Count = 1
-    overflows_silently: bool = False
-    max_stops: int = 0
-    native: tuple[Native, ...] = ()
-    hosted_tools: tuple[str, ...] = ()
-    refuses_blank_text: bool = False
-    refuses_prefill: bool = False
+    """The features and limits of one model. A limit of None is unknown, and is not enforced."""
 
-    inputs: tuple[Literal["text", "image", "video"], ...] = ("text",)
-    image_types: list[str] | None = None
-    image_details: list[str] = []
-    max_image_mb: float | None = None
-    max_images: Count | None = None
-    media_in_results: bool = False
+    # Limits
+    context_window: PositiveInt | None = None  # in tokens
+    max_output_tokens: PositiveInt | None = None  # the largest output limit that it accepts
+    default_output_tokens: PositiveInt | None = None  # the output limit to send when the request has none
+    least_output_tokens: PositiveInt = 1  # the smallest output limit that it accepts
+    overflows_silently: bool = False  # it clips a long input without an error, so only the usage shows an overflow
+    max_stops: int = 0  # how many stop sequences it accepts
 
-    takes_tools: bool = True
-    plain_call_ids: bool = False
-    tool_schemas: SchemaDialect = SchemaDialect()
-    max_tools: Count | None = None
-    tool_choices: tuple[ChoiceMode, ...] = ("auto",)
-    tool_choices_while_thinking: tuple[ChoiceMode, ...] | None = None
-    strict_tools: bool = False
-    parallel_switch: bool = False
-    leaked_markup: tuple[FormName, ...] = ()
-    formats: list[Literal["json_object", "json_schema"]] = []
-    formats_beside_tools: bool = True
-    format_schemas: SchemaDialect = SchemaDialect()
+    # Passthrough
+    native: tuple[NativeFeature, ...] = ()  # what is sent unchanged
+    hosted_tools: tuple[str, ...] = ()  # prefixes of the tool types that the provider runs itself
 
-    efforts: dict[Effort, dict[str, Any]] = {}  # each level the model has, and the fields that select it
-    effort_folds: dict[Effort, Effort] = {}  # where the vendor's own mapping is not the nearest level
-    default_effort: Effort | None = None
-    reasoning_replay: Literal["field", "text", "drop"] = "text"
-    reasoning_filler: str | None = None
-    thinking_budgets: dict[Effort, Count] = {}  # where thinking counts against the output limit
-    takes_own_unsigned_thoughts: bool = False
-    call_signature_filler: str | None = None
+    # Messages
+    refuses_blank_text: bool = False  # it refuses a text part or stop sequence that is only whitespace
+    refuses_prefill: bool = False  # it refuses a history that ends in an assistant message
 
-    temperature: Range | None = None
-    top_p: Range | None = None
-    takes_sampling: bool = True
-    sampling_while_thinking: bool = True
-    user_id_length: Range | None = None
+    # Media. Whatever is beyond these limits is replaced by a note.
+    inputs: tuple[Literal["text", "image", "video"], ...] = ("text",)  # the kinds of content that it reads
+    image_types: list[str] | None = None  # the MIME types that it accepts
+    image_details: list[str] = []  # the `detail` levels that it accepts; any other level is dropped
+    max_image_mb: float | None = None  # for one image
+    max_images: PositiveInt | None = None  # in a whole conversation
+    media_in_results: bool = False  # a tool result can hold media; otherwise they follow in a user message
+
+    # Tools
+    takes_tools: bool = True  # if not, past calls and their results are left out too
+    plain_call_ids: bool = False  # call ids may hold only letters, digits, `_` and `-`
+    tool_schemas: SchemaDialect = SchemaDialect()  # the part of JSON Schema that it accepts for tool parameters
+    max_tools: PositiveInt | None = None  # in one request
+    tool_choices: tuple[ChoiceMode, ...] = ("auto",)  # the modes of `tool_choice` that it enforces
+    tool_choices_while_thinking: tuple[ChoiceMode, ...] | None = None  # if they differ while it reasons
+    strict_tools: bool = False  # it accepts `strict` on a function
+    parallel_switch: bool = False  # it accepts `parallel_tool_calls`
+    leaked_markup: tuple[MarkupFormatName, ...] = ()  # the formats in which it may write a tool call as text
+
+    # Structured output
+    formats: list[Literal["json_object", "json_schema"]] = []  # the types of `text.format` that it enforces
+    formats_beside_tools: bool = True  # those formats also work in a request that has tools
+    format_schemas: SchemaDialect = SchemaDialect()  # the part of JSON Schema that it accepts for an output format
+
+    # Reasoning
+    efforts: dict[Effort, dict[str, Any]] = {}  # each level that it has, with the body fields that select the level
+    effort_folds: dict[Effort, Effort] = {}  # the vendor's substitute for a missing level, if not the nearest level
+    default_effort: Effort | None = None  # the level to send when the request has none
+    reasoning_replay: Literal["field", "text", "drop"] = "text"  # how earlier reasoning without a signature is sent
+    reasoning_filler: str | None = None  # sent for an assistant turn without reasoning, if the provider requires some
+    thinking_budgets: dict[Effort, PositiveInt] = {}  # tokens for each level, if they must fit in the output limit
+    takes_own_unsigned_thoughts: bool = False  # in an assistant turn that it signed, it accepts unsigned reasoning too
+    call_signature_filler: str | None = None  # stands in for the signature of a call that another model made
+
+    # Sampling
+    temperature: Range | None = None  # the request's value is clamped to this range
+    top_p: Range | None = None  # likewise
+    takes_sampling: bool = True  # it accepts `temperature` and `top_p`
+    sampling_while_thinking: bool = True  # it honours them while it reasons, too
+
+    # End users
+    user_id_length: Range | None = None  # the bytes that an end-user id may have; None if it accepts no such id

@@ -1,4 +1,4 @@
-"""Repaired history, as codecs receive it: every provider takes these in the order given."""
+"""The messages of a repaired history, as codecs receive them. Every provider accepts them in the order given."""
 
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -7,32 +7,40 @@ from msgspec import Raw, Struct
 
 
 class Media(Struct, gc=False):
+    """An image or a video, given by a web URL or a data URL."""
+
     kind: Literal["image", "video"]
     url: str
-    detail: str | None = None
+    detail: str | None = None  # an image's detail level, if the model supports that level
 
 
 TextOrMedia = str | Media
 
 
 class SystemMessage(Struct, gc=False):
+    """The instructions that precede the conversation."""
+
     text: str
 
 
 class UserMessage(Struct, gc=False):
-    pieces: list[TextOrMedia]  # always holds some text
+    """A message from the user, or other content that has to be sent in the user's role."""
+
+    pieces: list[TextOrMedia]  # at least one is text
 
 
 class ToolCall(Struct, gc=False):
+    """A function call as the model knows it, in the history or in a reply."""
+
     id: str
-    name: str
+    name: str  # the tool's alias; in a reply, whatever name the model used
     arguments: str
     signature: str | None = None
-    item: Raw | None = None  # the call as a Responses item, where that passes untouched
+    item: Raw | None = None  # the call as a Responses item, if it passes through unchanged
 
 
 class TextBlock(Struct, gc=False):
-    """A stretch of a model's turn other than a call."""
+    """A part of an assistant message that is not a call: text, reasoning ("thought") or redacted reasoning."""
 
     kind: Literal["text", "thought", "redacted"]
     text: str
@@ -40,12 +48,14 @@ class TextBlock(Struct, gc=False):
 
 
 class AssistantMessage(Struct, gc=False):
-    """In the order in which the model said it. Unless it is signed, that is thought, text, calls."""
+    """The model's output. Signed output keeps its original order; otherwise the order is reasoning, text, calls."""
 
     blocks: list[TextBlock | ToolCall]
 
 
 class ToolResult(Struct, gc=False):
+    """The output of one tool call."""
+
     call: ToolCall
     text: str
     media: list[Media] = []
@@ -53,12 +63,12 @@ class ToolResult(Struct, gc=False):
 
 
 class Verbatim(Struct, gc=False):
-    """A Responses item that passes untouched. Only a model with `native` features gets one."""
+    """A Responses item that passes through unchanged. Only a model with `native` features gets one."""
 
     item: Raw
 
 
 Message = SystemMessage | UserMessage | AssistantMessage | ToolResult | Verbatim
 
-# A codec's spelling of some messages: JSON values joined by commas, ready to be put into an array.
+# A codec's function that encodes messages as JSON values joined by commas, ready to be put into an array.
 MessageEncoder = Callable[[Sequence[Message]], Raw]

@@ -1,10 +1,18 @@
-"""One turn of the model together with the results of its calls: the unit that providers insist on."""
+"""An assistant turn: what the model produced in one go, together with the results of its calls.
+
+Providers insist on this unit: each call must be answered by a result right after the message that made it.
+
+A turn becomes messages in one of three ways. For a provider that speaks Responses, its items keep their order and pass
+through where they can. A turn with this model's signatures is rebuilt exactly as the model produced it. Any other turn
+becomes one message of reasoning, text and calls.
+"""
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from godex_py.bridge.capabilities import Capabilities
-from godex_py.bridge.history.passthrough import edited
+from godex_py.bridge.history.passthrough import with_fields
+from godex_py.bridge.history.signed_turn import rebuild_signed_turn
 from godex_py.bridge.messages import (
     AssistantMessage,
     Media,
@@ -16,146 +24,178 @@ from godex_py.bridge.messages import (
     UserMessage,
     Verbatim,
 )
-from godex_py.bridge.stream.signatures import signed_blocks
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.envelope import Envelope, StoredSignature, text_digest
 from godex_py.protocol.items import item_header
 
 NO_RESULT = "Error: this call was interrupted, and no result exists."
-_UNFOLLOWED = "nothing followed it, and providers refuse that"
+_TRAILING_REASONING = "nothing followed it, and providers refuse that"
 
 
 class AssistantTurn(Struct):
     """An assistant turn that is being collected from the history: its reasoning, text, calls and their results."""
 
     slot: int  # its place in the history
-    reasoning: list[str] = []  # that has no signature which this model takes
+    unsigned_reasoning: list[str] = []  # the reasoning that has no signature which this model accepts
     texts: list[str] = []
-    text_length: int = 0  # of all the texts together
+    text_length: int = 0  # the length of all the texts together
     calls: list[ToolCall] = []
-    given_ids: list[str | None] = []  # the client's id for each call
-    results: dict[str, list[TextOrMedia]] = {}  # by the id sent upstream
+    client_call_ids: list[str | None] = []  # the client's id for each call
+    results: dict[str, list[TextOrMedia]] = {}  # by the call id that is sent upstream
 
-    signatures: list[tuple[StoredSignature, str]] = []  # this model's own, each with its thought
-    response: str | None = None  # that issued the latest
-    reply: int = 0
-    offset: int = 0
+    # For a model that signs its output
+    signatures: list[tuple[StoredSignature, str]] = []  # this model's own, each with the reasoning that it signs
+    signing_response: str | None = None  # the response that issued the latest signature
+    signing_reply: int = 0  # the number of the reply, within that response, that issued it
+    text_offset: int = 0  # where the text of that response begins within the text of this turn
 
-    items: list[Raw | TextBlock | ToolCall] = []  # for a native model: the turn in order, as items where it can be
-    result_items: dict[str, Raw] = {}
-    has_hosted_items: bool = False
-    keeps_ids: bool = True  # a host pairs ids with its reasoning, so they go if any of that went
+    # For a model with `native` features
+    sequence: list[Raw | TextBlock | ToolCall] = []  # the turn in its original order; `Raw` items pass through
+    verbatim_results: dict[str, Raw] = {}  # by the call id that is sent upstream: the outputs that pass through
+    has_hosted_items: bool = False  # the model used a tool that the provider runs
+    keeps_ids: bool = True  # the provider ties item ids to its reasoning items, so they go if one of those is not sent
 
-    def add_seals(self, envelope: Envelope, text: str, decisions: Decisions) -> str:
-        """Return what of the text is left without a signature."""
-        if envelope.response != self.response:  # its places count from where its own text begins
-            first, self.response = envelope.signatures[0], envelope.response
-            self.offset = max(self.text_length - first.text_before - first.text_length, 0) if self.signatures else 0
-        elif self.reply != envelope.reply:
+    def add_signatures(self, envelope: Envelope, reasoning: str, decisions: Decisions) -> str:
+        """Add the signatures of a reasoning item. Return the item's text if none of them signs it, and otherwise ""."""
+        if envelope.response != self.signing_response:
+            self.signing_response = envelope.response
+            self.text_offset = 0
+            if self.signatures:
+                # Two responses share this turn, and each counts positions from the start of its own text.
+                first = envelope.signatures[0]
+                self.text_offset = max(self.text_length - first.text_before - first.text_length, 0)
+        elif envelope.reply != self.signing_reply:
             decisions.dropped("input.reasoning", "it was signed for a reply that was refused and asked for again")
             self.signatures = []
-        self.reply = envelope.reply
-        for seal in envelope.signatures:
-            seal.text_before += self.offset
-            if seal.on != "thought":
-                self.signatures.append((seal, ""))
-            elif seal.digest == text_digest(text):
-                self.signatures.append((seal, text))
-                text = ""
+        self.signing_reply = envelope.reply
+
+        for signature in envelope.signatures:
+            signature.text_before += self.text_offset
+            if signature.on != "thought":
+                self.signatures.append((signature, ""))
+            elif signature.digest == text_digest(reasoning):
+                self.signatures.append((signature, reasoning))
+                reasoning = ""
             else:
                 decisions.dropped("input.reasoning.encrypted_content", "the text that it signs has been edited")
-        return text
+        return reasoning
 
-    def messages(self, model: Capabilities, decisions: Decisions) -> list[Message]:
+    def build_messages(self, model: Capabilities, decisions: Decisions) -> list[Message]:
+        """The model's messages, followed by one result for each call. The turn itself is not changed."""
         if not (self.texts or self.calls or self.has_hosted_items):
-            decisions.dropped("input.reasoning", _UNFOLLOWED)
+            decisions.dropped("input.reasoning", _TRAILING_REASONING)
             return []
         if model.native:
-            return [*self._native(model, decisions), *self._results(self.calls, model, decisions)]
-        blocks = self._signed(model, decisions) if self.signatures else self._unsigned(model, decisions)
-        calls = [block for block in blocks if isinstance(block, ToolCall)] if self.signatures else self.calls
+            return [*self._native_messages(model, decisions), *self._result_messages(self.calls, model, decisions)]
+        if self.signatures:
+            blocks = self._signed_blocks(model, decisions)
+            calls = [block for block in blocks if isinstance(block, ToolCall)]  # their order may have changed
+        else:
+            blocks = self._unsigned_blocks(model, decisions)
+            calls = self.calls
         if model.call_signature_filler and calls and not calls[0].signature:
             decisions.repaired("input.call", "it lacks this model's signature, so it is marked as exempt")
             blocks[blocks.index(calls[0])] = replace(calls[0], signature=model.call_signature_filler)
-        return [AssistantMessage(blocks), *self._results(calls, model, decisions)]
+        return [AssistantMessage(blocks), *self._result_messages(calls, model, decisions)]
 
-    def _results(self, calls: list[ToolCall], model: Capabilities, decisions: Decisions) -> list[Message]:
-        messages: list[Message] = []
-        attachments: list[TextOrMedia] = []
-        for call in calls:
-            if item := self.result_items.get(call.id):
-                messages.append(Verbatim(item))
-                continue
-            pieces = self.results.get(call.id)
-            if pieces is None:
-                decisions.repaired("input.call", "it has no result, so one says that it was interrupted")
-                messages.append(ToolResult(call, NO_RESULT, is_error=True))
-                continue
-            if len(pieces) == 1 and isinstance(pieces[0], str):  # as nearly always
-                messages.append(ToolResult(call, pieces[0]))
-                continue
-            if not pieces:
-                decisions.repaired("input.output", "it was empty, and now says so")
-                pieces = ["(no output)"]
-            media = [piece for piece in pieces if isinstance(piece, Media)]
-            if media and not model.media_in_results:
-                decisions.degraded("input.output", "tool results hold only text, so their media follow as a message")
-                attachments += [f"From the result of {call.name} (call {call.id}):", *media]
-                media = []
-            texts = [piece if isinstance(piece, str) else f"[{piece.kind} attached below]" for piece in pieces]
-            messages.append(ToolResult(call, "\n".join(texts), media))
-        return [*messages, UserMessage(attachments)] if attachments else messages
+    def _unsigned_blocks(self, model: Capabilities, decisions: Decisions) -> list[TextBlock | ToolCall]:
+        blocks: list[TextBlock | ToolCall] = []
+        text = "\n\n".join(self.texts)
+        reasoning = _unsigned_reasoning_block("\n\n".join(self.unsigned_reasoning), model, decisions)
+        if reasoning and reasoning.kind == "text":
+            text = f"{reasoning.text}\n\n{text}"
+        elif reasoning:
+            blocks.append(reasoning)
+        if text:
+            blocks.append(TextBlock("text", text))
+        blocks += self.calls
+        return blocks
 
-    def _unsigned(self, model: Capabilities, decisions: Decisions) -> list[TextBlock | ToolCall]:
-        text, thought = "\n\n".join(self.texts), _replayed("\n\n".join(self.reasoning), model, decisions)
-        if thought and thought.kind == "text":
-            text, thought = f"{thought.text}\n\n{text}", None
-        return [*filter(None, (thought, TextBlock("text", text) if text else None)), *self.calls]
-
-    def _signed(self, model: Capabilities, decisions: Decisions) -> list[TextBlock | ToolCall]:
-        blocks = signed_blocks(self.signatures, "".join(self.texts), self.calls, self.given_ids)
+    def _signed_blocks(self, model: Capabilities, decisions: Decisions) -> list[TextBlock | ToolCall]:
+        blocks = rebuild_signed_turn(self.signatures, "".join(self.texts), self.calls, self.client_call_ids)
         last = blocks[-1]
-        if (
-            not (self.calls or model.takes_own_unsigned_thoughts)
-            and isinstance(last, TextBlock)
-            and last.kind != "text"
-        ):
-            decisions.dropped("input.reasoning", _UNFOLLOWED)  # all of it, as leaving out a part would be an edit
+        ends_in_reasoning = isinstance(last, TextBlock) and last.kind != "text"
+        if ends_in_reasoning and not self.calls and not model.takes_own_unsigned_thoughts:
+            # All the reasoning goes, since leaving out only its last part would count as an edit of the signed turn.
+            decisions.dropped("input.reasoning", _TRAILING_REASONING)
             return [block for block in blocks if isinstance(block, TextBlock) and block.kind == "text"]
-        if self.reasoning and (model.takes_own_unsigned_thoughts or model.reasoning_replay == "field"):
-            blocks.insert(0, TextBlock("thought", "\n\n".join(self.reasoning)))
-        elif self.reasoning:
+        if not self.unsigned_reasoning:
+            return blocks
+        if model.takes_own_unsigned_thoughts or model.reasoning_replay == "field":
+            blocks.insert(0, TextBlock("thought", "\n\n".join(self.unsigned_reasoning)))
+        else:
             decisions.dropped("input.reasoning", "it has no signature, in a turn that must come back as it was signed")
         return blocks
 
-    def _native(self, model: Capabilities, decisions: Decisions) -> list[Message]:
+    def _native_messages(self, model: Capabilities, decisions: Decisions) -> list[Message]:
+        """One message for each item of the turn, for a provider that speaks Responses."""
         messages: list[Message] = []
-        if not self.reasoning and (filler := _replayed("", model, decisions)):
+        if not self.unsigned_reasoning and (filler := _unsigned_reasoning_block("", model, decisions)):
             messages.append(AssistantMessage([filler]))
-        items = self.items.copy()
-        while items and isinstance(last := items[-1], Raw) and item_header(last).type == "reasoning":
-            decisions.dropped("input.reasoning", _UNFOLLOWED)
-            items.pop()
-        for block in items:
-            if isinstance(block, Raw):
-                messages += self._untouched(block, decisions)
-            elif isinstance(block, ToolCall):
-                messages += self._untouched(block.item, decisions) if block.item else [AssistantMessage([block])]
-            elif words := _replayed(block.text, model, decisions) if block.kind == "thought" else block:
-                messages.append(AssistantMessage([words]))
+        sequence = self.sequence.copy()
+        while sequence and isinstance(sequence[-1], Raw) and item_header(sequence[-1]).type == "reasoning":
+            decisions.dropped("input.reasoning", _TRAILING_REASONING)
+            sequence.pop()
+        for entry in sequence:
+            if isinstance(entry, Raw):
+                messages += self._pass_through(entry, decisions)
+            elif isinstance(entry, ToolCall) and entry.item:
+                messages += self._pass_through(entry.item, decisions)
+            elif isinstance(entry, TextBlock) and entry.kind == "thought":
+                if reasoning := _unsigned_reasoning_block(entry.text, model, decisions):
+                    messages.append(AssistantMessage([reasoning]))
+            else:
+                messages.append(AssistantMessage([entry]))
         return messages
 
-    def _untouched(self, item: Raw, decisions: Decisions) -> list[Message]:
+    def _pass_through(self, item: Raw, decisions: Decisions) -> list[Message]:
+        """The item as a message. If the turn's ids must go, only a message or a call can be sent, without its id."""
         if self.keeps_ids:
             return [Verbatim(item)]
-        if (label := item_header(item)).role or label.call_id:
-            return [Verbatim(edited(item, id=None))]
-        decisions.dropped(f"input.{label.type}", "it belongs with reasoning that this model cannot be given")
+        header = item_header(item)
+        if header.role or header.call_id:
+            return [Verbatim(with_fields(item, id=None))]
+        decisions.dropped(f"input.{header.type}", "it belongs with reasoning that this model cannot be given")
         return []
 
+    def _result_messages(self, calls: list[ToolCall], model: Capabilities, decisions: Decisions) -> list[Message]:
+        """One result for each call, and then a user message with any media that the results cannot hold."""
+        messages: list[Message] = []
+        attachments: list[TextOrMedia] = []
+        for call in calls:
+            pieces = self.results.get(call.id)
+            if verbatim := self.verbatim_results.get(call.id):
+                messages.append(Verbatim(verbatim))
+            elif pieces is None:
+                decisions.repaired("input.call", "it has no result, so one says that it was interrupted")
+                messages.append(ToolResult(call, NO_RESULT, is_error=True))
+            elif len(pieces) == 1 and isinstance(pieces[0], str):  # the fast path, for nearly every result
+                messages.append(ToolResult(call, pieces[0]))
+            else:
+                result = _join_result(call, pieces, decisions)
+                if result.media and not model.media_in_results:
+                    reason = "tool results hold only text, so their media follow as a message"
+                    decisions.degraded("input.output", reason)
+                    attachments += [f"From the result of {call.name} (call {call.id}):", *result.media]
+                    result.media = []
+                messages.append(result)
+        if attachments:
+            messages.append(UserMessage(attachments))
+        return messages
 
-def _replayed(reasoning: str, model: Capabilities, decisions: Decisions) -> TextBlock | None:
-    """Reasoning that has no signature, in the form that the model takes."""
+
+def _join_result(call: ToolCall, pieces: list[TextOrMedia], decisions: Decisions) -> ToolResult:
+    """Join any number of pieces into one result, whose text marks the place of each image or video."""
+    if not pieces:
+        decisions.repaired("input.output", "it was empty, and now says so")
+        return ToolResult(call, "(no output)")
+    texts = [piece if isinstance(piece, str) else f"[{piece.kind} attached below]" for piece in pieces]
+    media = [piece for piece in pieces if isinstance(piece, Media)]
+    return ToolResult(call, "\n".join(texts), media)
+
+
+def _unsigned_reasoning_block(reasoning: str, model: Capabilities, decisions: Decisions) -> TextBlock | None:
+    """Reasoning that has no signature, in the form that the model accepts. For "", the model's filler if it has one."""
     if not reasoning:
         if model.reasoning_filler is None:
             return None

@@ -1,4 +1,7 @@
-"""What a model that speaks Responses itself may be given untouched."""
+"""Decides which input items go unchanged to a provider that speaks the Responses API itself.
+
+The model's `native` features say which kinds of item may. An item that the provider would refuse is translated instead.
+"""
 
 import re
 from collections.abc import Callable
@@ -7,92 +10,126 @@ import msgspec
 from msgspec import Raw
 
 from godex_py.bridge.capabilities import Capabilities
-from godex_py.bridge.history.content import ContentReader
+from godex_py.bridge.history.content import NONSTANDARD_JPEG_PREFIX, ContentReader
 from godex_py.protocol import items
 from godex_py.protocol.envelope import is_envelope
 from godex_py.protocol.json_text import JSON_ERRORS, decode_members
 
-# Whether a ciphertext or an id is this model's: true or false if that is known, and otherwise None.
-IsOwn = Callable[[str], bool | None]
+# Says whether this model issued a ciphertext or an item id: True or False if that is known, and otherwise None.
+OriginCheck = Callable[[str], bool | None]
 
-_OUR_ID = re.compile(r"[a-z]+_[0-9a-f]{24}(?:i[0-9a-f]+|[0-9a-f]{2,3})")
+_GATEWAY_ID = re.compile(r"[a-z]+_[0-9a-f]{24}(?:i[0-9a-f]+|[0-9a-f]{2,3})")  # an item id that the gateway made
 _ID_PREFIXES = {"message": "msg_", "function_call": "fc_", "custom_tool_call": "ctc_"}
-_LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,128}")
-_LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_ODD_JPEG = "data:image/jpg"
+_LEGAL_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,128}")
+_LEGAL_ITEM_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_KNOWN_ROLES = ("user", "assistant", "system", "developer")
 
 
 class Passthrough:
-    def __init__(self, model: Capabilities, content: ContentReader, is_own: IsOwn) -> None:
+    """Judges the items of one thread, in order. It remembers their ids, since each may be sent only once."""
+
+    def __init__(self, model: Capabilities, content: ContentReader, is_own: OriginCheck) -> None:
         self._model = model
         self._content = content
         self._is_own = is_own
-        self._ids: set[str] = set()
+        self._sent_ids: set[str] = set()
 
-    def item(self, item: items.Item, raw: Raw) -> Raw | None:
-        """The item as it goes upstream, or None if it must be translated."""
-        if not self._passes(item):
+    def prepare(self, item: items.Item, raw: Raw) -> Raw | None:
+        """The item's JSON as it goes upstream, or None if the item must be translated.
+
+        An id that the provider would refuse is left out. A reasoning item needs its id, so it is translated instead.
+        """
+        if not self._can_pass(item):
             return None
-        label = items.item_header(raw)
-        prefix = _ID_PREFIXES.get(label.type or "message", "")
-        if label.id is None or (self._takes_id(label.id) and label.id.startswith(prefix)):
-            self._ids.add(label.id or "")
-            return raw.copy()  # or it would keep its whole request alive
-        return None if isinstance(item, items.Reasoning) else edited(raw, id=None)
+        header = items.item_header(raw)
+        if header.id is None or self._accepts_id(header.id, header.type or "message"):
+            self._sent_ids.add(header.id or "")
+            return raw.copy()  # `raw` is a view, which would keep its whole request alive
+        if isinstance(item, items.Reasoning):
+            return None
+        return with_fields(raw, id=None)
 
-    def _passes(self, item: items.Item) -> bool:
-        native = self._model.native
+    def _can_pass(self, item: items.Item) -> bool:
         match item:
             case items.Reasoning() | items.Compaction():
-                if not ("ciphertext" in native and (blob := item.encrypted_content) and not is_envelope(blob)):
-                    return False
-                # Beside readable content, an unknown one is another bridge's, and OpenAI refuses the item.
-                is_own = self._is_own(blob)
-                return not getattr(item, "content", None) if is_own is None else is_own
+                return self._can_pass_ciphertext(item)
             case items.Message():
-                is_known = item.role in ("user", "assistant", "system", "developer") and bool(item.content)
-                return (
-                    "ids" in native and is_known and self._is_readable(item.content, is_output=item.role == "assistant")
-                )
-            case items.NamedCall() if not _LEGAL_NAME.fullmatch(item.name or ""):
-                return False
-            case items.FunctionCall(arguments=None) | items.FunctionCallOutput(output=None):
-                return False
-            case items.FunctionCall() if "ids" in native and not item.namespace:
-                return True
-            case items.Call() | items.AdditionalTools():
-                return "tools" in native
+                return self._can_pass_message(item)
+            case items.Call():
+                return self._can_pass_call(item)
             case items.Output():
-                is_plain = "ids" in native and isinstance(item, items.FunctionCallOutput)
-                return (is_plain or "tools" in native) and self._is_readable(item.output, is_output=False)
+                return self._can_pass_output(item)
+            case items.AdditionalTools():
+                return "tools" in self._model.native
             case items.WebSearchCall():
-                return self._hosts("web_search") and not _OUR_ID.fullmatch(item.id or "")
+                return self._provider_runs("web_search") and not _GATEWAY_ID.fullmatch(item.id or "")
+            case items.Unknown("non_object"):
+                return False
             case items.Unknown(kind):
-                return kind != "non_object" and ("unknown_items" in native or self._hosts(kind))
+                return "unknown_items" in self._model.native or self._provider_runs(kind)
         return False
 
-    def _hosts(self, kind: str) -> bool:
-        return "tools" in self._model.native or kind.startswith(self._model.hosted_tools)
+    def _can_pass_ciphertext(self, item: items.Reasoning | items.Compaction) -> bool:
+        ciphertext = item.encrypted_content
+        if "ciphertext" not in self._model.native or not ciphertext or is_envelope(ciphertext):
+            return False
+        is_own = self._is_own(ciphertext)
+        if is_own is not None:
+            return is_own
+        # An unknown ciphertext is worth trying, except beside readable content: then another bridge made the item, and
+        # OpenAI refuses it.
+        return not getattr(item, "content", None)
 
-    def _takes_id(self, item_id: str) -> bool:
-        is_new = item_id not in self._ids and not _OUR_ID.fullmatch(item_id)
-        return is_new and bool(_LEGAL_ID.fullmatch(item_id)) and self._is_own(item_id) is not False
+    def _can_pass_message(self, item: items.Message) -> bool:
+        if "ids" not in self._model.native or item.role not in _KNOWN_ROLES or not item.content:
+            return False
+        if isinstance(item.content, str):
+            return True
+        if item.role == "assistant":
+            return all(part.type in ("output_text", "refusal") for part in item.content)
+        return all(map(self._accepts_input_part, item.content))
 
-    def _is_readable(self, content: object, *, is_output: bool) -> bool:
-        parts = [part for part in content if isinstance(part, items.Part)] if isinstance(content, list) else []
-        if is_output:
-            return all(part.type in ("output_text", "refusal") for part in parts)
-        return all(map(self._takes_part, parts))
+    def _can_pass_call(self, item: items.Call) -> bool:
+        if isinstance(item, items.NamedCall) and not _LEGAL_TOOL_NAME.fullmatch(item.name or ""):
+            return False
+        if isinstance(item, items.FunctionCall):
+            if item.arguments is None:
+                return False
+            if "ids" in self._model.native and not item.namespace:
+                return True
+        return "tools" in self._model.native
 
-    def _takes_part(self, part: items.Part) -> bool:
-        if part.image_url:
-            return self._content.image_obstacle(part.image_url) is None and not part.image_url.startswith(_ODD_JPEG)
-        is_file = part.type in ("input_image", "input_file") and "image" in self._model.inputs
-        return is_file or (part.type == "input_text" and part.text is not None)
+    def _can_pass_output(self, item: items.Output) -> bool:
+        native = self._model.native
+        if isinstance(item, items.FunctionCallOutput):
+            is_supported = item.output is not None and ("ids" in native or "tools" in native)
+        else:
+            is_supported = "tools" in native
+        if not is_supported:
+            return False
+        if not isinstance(item.output, list):
+            return True
+        # The output of `shell` is a list of plain JSON objects, which need no check.
+        return all(self._accepts_input_part(part) for part in item.output if isinstance(part, items.Part))
+
+    def _provider_runs(self, tool_type: str) -> bool:
+        return "tools" in self._model.native or tool_type.startswith(self._model.hosted_tools)
+
+    def _accepts_id(self, item_id: str, item_type: str) -> bool:
+        if item_id in self._sent_ids or _GATEWAY_ID.fullmatch(item_id) or not _LEGAL_ITEM_ID.fullmatch(item_id):
+            return False
+        return self._is_own(item_id) is not False and item_id.startswith(_ID_PREFIXES.get(item_type, ""))
+
+    def _accepts_input_part(self, part: items.Part) -> bool:
+        if url := part.image_url:
+            return self._content.image_refusal_reason(url) is None and not url.startswith(NONSTANDARD_JPEG_PREFIX)
+        if part.type in ("input_image", "input_file"):
+            return "image" in self._model.inputs
+        return part.type == "input_text" and part.text is not None
 
 
-def edited(item: Raw, **changes: str | None) -> Raw:
-    """With these fields set, or left out for None."""
+def with_fields(item: Raw, **changes: str | None) -> Raw:
+    """A copy of an item's JSON with these fields set. A field that is set to None is removed."""
     try:
         fields: dict[str, object] = {**decode_members(item), **changes}
     except JSON_ERRORS:

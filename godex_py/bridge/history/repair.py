@@ -1,8 +1,11 @@
-"""Mends any list of items into messages that a provider takes.
+"""Repairs any list of input items into messages that a provider accepts.
 
-It is a fold: `add` takes one item at a time and never looks ahead, so a later request can resume where an
-earlier one stopped. Messages are only ever appended, which keeps the provider's prompt cache valid. The one
-exception is a result that arrives for a call which was already sent with another answer.
+`History.add` reads one item at a time and never looks ahead, so a later request can resume where an earlier one
+stopped. Messages are only ever appended, which keeps the provider's prompt cache valid. The one exception is a result
+that arrives for a call which was already sent with another answer.
+
+The history is a list of slots, each holding encoded messages. A user message is encoded at once. An assistant turn only
+reserves its slot, because the results of its calls come later, and is encoded for good when it can no longer change.
 """
 
 import re
@@ -13,294 +16,380 @@ from msgspec import Raw, Struct
 from godex_py.bridge.capabilities import Capabilities
 from godex_py.bridge.history.assistant_turn import AssistantTurn
 from godex_py.bridge.history.content import ContentReader
-from godex_py.bridge.history.passthrough import IsOwn, Passthrough, edited
+from godex_py.bridge.history.passthrough import OriginCheck, Passthrough, with_fields
 from godex_py.bridge.messages import MessageEncoder, SystemMessage, TextBlock, TextOrMedia, ToolCall, UserMessage
-from godex_py.bridge.stream.tool_calls import LONGEST_ID
+from godex_py.bridge.stream.tool_calls import MAX_CALL_ID_LENGTH
 from godex_py.bridge.tools.declarations import WEB_SEARCH, SearchSource, Tool
+from godex_py.bridge.tools.flatten import ensure_json_object, flatten_call
 from godex_py.bridge.tools.name_map import ToolMap
-from godex_py.bridge.tools.restore import flatten_call, object_arguments
 from godex_py.protocol import items
 from godex_py.protocol.decisions import Decisions, rejection
-from godex_py.protocol.envelope import StoredSearch, decode_envelope
+from godex_py.protocol.envelope import Envelope, StoredSearch, decode_envelope
 from godex_py.protocol.json_text import to_json
 
-_PLAIN_ID = re.compile(r"[A-Za-z0-9_-]+")
-_NOTHING = Raw(b"")
-_TOOL_TRAFFIC = (items.Call, items.Output)
-_AFTER_COMPACTION = "[The conversation up to here was replaced by this summary of it. Carry on from where it ends.]"
+_PLAIN_CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
+_EMPTY_SLOT = Raw(b"")
+_CALL_OR_OUTPUT = (items.Call, items.Output)
+_SUMMARY_LABEL = "[The conversation up to here was replaced by this summary of it. Carry on from where it ends.]"
 
 
 class HistoryOptions(Struct, frozen=True):
-    """The model that a history is mended for."""
+    """What `History` needs to know about the model that it is built for."""
 
     model: Capabilities
     encode_messages: MessageEncoder
-    origin: str  # whose signatures it takes
-    is_own: IsOwn
-    search: SearchSource
-    levels: int  # of nesting that an item may have
+    origin: str  # names the model as an issuer of signatures; only signatures with this origin are sent back
+    is_own: OriginCheck
+    search_source: SearchSource
+    max_depth: int  # the levels of nesting that an item may have
 
 
 class History:
-    """A conversation as one model will be sent it, built up from the client's items."""
+    """A conversation as one model will be sent it, built up from the client's items.
 
-    def __init__(self, audience: HistoryOptions, instructions: str | None, tools: list[Any]) -> None:
-        self._model = model = audience.model
-        self._spell = audience.encode_messages
-        self._levels = audience.levels
-        self._origin = audience.origin
-        self._is_own = audience.is_own
-        self._decisions = Decisions()
+    In the methods that add an item, `verbatim` is the item's JSON if it can pass through unchanged, and otherwise None.
+    """
+
+    def __init__(self, options: HistoryOptions, instructions: str | None, tools: list[Any]) -> None:
+        self._model = model = options.model
+        self._encode = options.encode_messages
+        self._max_depth = options.max_depth
+        self._origin = options.origin
+        self._is_own = options.is_own
+        self._decisions = Decisions()  # kept, so that every request that reuses the history can report them
         self._content = ContentReader(model, self._decisions)
-        self._passage = Passthrough(model, self._content, audience.is_own) if model.native else None
-        self.tools = ToolMap(model, self._decisions, audience.search)
-        self.tools.declare_own(tools)
-        self._opening: list[str] | None = [instructions] if instructions else []  # None once the talk has begun
+        self._passthrough = Passthrough(model, self._content, options.is_own) if model.native else None
+        self.tools = ToolMap(model, self._decisions, options.search_source)
+        self.tools.declare_request_tools(tools)
+
+        # The texts for the system message. When the conversation starts, they are encoded and this becomes None.
+        self._system_texts: list[str] | None = [instructions] if instructions else []
         self._system: Raw | None = None
-        self._slots: list[Raw] = []  # finished messages, already spelled
-        self._unspelled: dict[int, AssistantTurn] = {}  # by slot: the exchanges that may still change
-        self._latest: AssistantTurn | None = None
-        self._speaking = False  # the latest exchange can still take reasoning, text and calls
-        self._calls: dict[str | None, list[tuple[AssistantTurn, ToolCall]]] = {}  # by the client's id
-        self._sent_ids: set[str] = set()
+        self._slots: list[Raw] = []
+        self._pending_turns: dict[int, AssistantTurn] = {}  # by slot: the assistant turns that may still change
+        self._latest_turn: AssistantTurn | None = None
+        self._turn_is_open = False  # more reasoning, text and calls would join the latest assistant turn
+
+        # By the client's call id: the calls that an output can still be matched with. A client may reuse an id.
+        self._open_calls: dict[str | None, list[tuple[AssistantTurn, ToolCall]]] = {}
+        self._sent_call_ids: set[str] = set()
         self._searches_without_results = 0
 
     @property
     def media_bytes(self) -> int:
+        """How many bytes of the encoded messages are images and videos."""
         return self._content.media_bytes
 
     @property
     def ends_in_answer(self) -> bool:
-        latest = self._latest
-        return bool(latest and latest.slot == len(self._slots) - 1 and latest.texts and not latest.calls)
+        """Whether the last message is the assistant's text, with no calls."""
+        turn = self._latest_turn
+        if turn is None or turn.slot != len(self._slots) - 1:
+            return False
+        return bool(turn.texts) and not turn.calls
 
     def add(self, raw: Raw) -> None:
-        untouched = None
-        if self._passage and (passing := self._passing(self._passage, raw)):
-            item, untouched = passing
+        """Add the next input item. This runs for every item of a thread, so the common types are tested first."""
+        if self._passthrough:
+            item, verbatim = self._decode_for_passthrough(self._passthrough, raw)
         else:
-            item = items.decode_item(raw, self._decisions, self._levels)
+            item, verbatim = items.decode_item(raw, self._decisions, self._max_depth), None
+
         if type(item) is items.Reasoning:
-            self._add_reasoning(item, untouched)
+            self._add_reasoning(item, verbatim)
         elif type(item) is items.Message:
-            self._add_message(item, untouched)
-        elif not isinstance(item, _TOOL_TRAFFIC):
-            self._add_rare(item, untouched)
+            self._add_message(item, verbatim)
+        elif not isinstance(item, _CALL_OR_OUTPUT):
+            self._add_other_item(item, verbatim)
         elif not self._model.takes_tools:
             self._decisions.dropped("input.call", "this model only chats, so calls and their results are left out")
         elif isinstance(item, items.Output):
-            self._add_output(item, untouched)
+            self._add_output(item, verbatim)
         else:
             tool, arguments = flatten_call(item, self._decisions)
-            self._add_call(item.call_id or item.id, tool, arguments, untouched)
+            self._add_call(item.call_id or item.id, tool, arguments, verbatim)
 
-    def messages(self, decisions: Decisions) -> tuple[Raw | None, list[Raw]]:
-        """The system message and the others so far. This changes nothing, so that more items can follow."""
-        if self._opening is not None:
-            return self._opening_messages(self._opening, decisions, user_follows=False)
+    def encoded_messages(self, decisions: Decisions) -> tuple[Raw | None, list[Raw]]:
+        """Return the system message and the other messages so far. The history is unchanged, so items can follow."""
+        if self._system_texts is not None:
+            return self._encode_start(self._system_texts, decisions, user_follows=False)
         slots = self._slots.copy()
-        for slot, exchange in self._unspelled.items():
-            slots[slot] = self._spell(exchange.messages(self._model, decisions))
-        return self._system, list(filter(None, slots))
+        for slot, turn in self._pending_turns.items():
+            slots[slot] = self._encode(turn.build_messages(self._model, decisions))
+        return self._system, [encoded for encoded in slots if encoded]
 
-    def report(self, decisions: Decisions) -> None:
+    def report_decisions(self, decisions: Decisions) -> None:
+        """Add the decisions that were made while the items were read to those of a request."""
         decisions.merge(self._decisions)
         if self._searches_without_results > 0:
             decisions.dropped("input.web_search_call", "another provider ran it, and its results are not in the item")
 
-    def _passing(self, passage: Passthrough, raw: Raw) -> tuple[items.Item, Raw] | None:
-        """The item and its bytes, if they can go upstream as they are."""
-        remarks = Decisions()
-        item = items.decode_item(raw, remarks, self._levels)
-        is_sound = bytes(memoryview(raw)[:1]) == b"{" and all(each.action == "dropped" for each in remarks)
-        return (item, untouched) if is_sound and (untouched := passage.item(item, raw)) else None
+    def _decode_for_passthrough(self, passthrough: Passthrough, raw: Raw) -> tuple[items.Item, Raw | None]:
+        """Decode an item, and also return its JSON if that can pass through."""
+        # An item that passes through keeps its unknown fields, so the decisions to drop them must not be reported.
+        trial = Decisions()
+        item = items.decode_item(raw, trial, self._max_depth)
+        is_object = bytes(memoryview(raw)[:1]) == b"{"
+        is_well_formed = is_object and all(decision.action == "dropped" for decision in trial)
+        if is_well_formed and (verbatim := passthrough.prepare(item, raw)):
+            return item, verbatim
+        return items.decode_item(raw, self._decisions, self._max_depth), None
 
-    def _add_rare(self, item: items.Item, untouched: Raw | None) -> None:
-        match item:
-            case items.AdditionalTools():
-                self.tools.declare(item.tools or [], late=self._opening is None)
-                if untouched:
-                    self._pass(untouched)
-            case items.WebSearchCall() | items.Unknown() if untouched and self._is_in_model_turn(item):
-                self._model_turn().items.append(untouched)
-                self._model_turn().has_hosted_items = True
-            case _ if untouched:
-                self._pass(untouched)
-            case items.AgentMessage():
-                self._decisions.degraded("input.agent_message", "sent as labelled user text")
-                self._say(f"[Message from agent {item.author or 'unknown'}]", self._content.pieces(item.content))
-            case items.WebSearchCall():
-                self._searches_without_results += 1  # until the item with its results comes
-            case items.Compaction() if summary := decode_envelope(item.encrypted_content).summary:
-                self._say(_AFTER_COMPACTION, [summary])
-            case items.Compaction():
-                self._decisions.degraded("input.compaction", "another provider encrypted it; replaced by a note")
-                self._say("[Earlier turns were compacted into a summary that cannot be read here.]", [])
-            case items.CompactionTrigger():
-                self._decisions.dropped("input.compaction_trigger", "only the last item can ask for a compaction")
-            case items.ItemReference():  # a usable one has been resolved by now
-                raise rejection("input.item_reference", "item_not_found", f"Item {item.id} cannot be resolved here.")
-            case items.Unknown(kind, content) if content:
-                self._decisions.degraded(f"input.{kind}", "providers have no such item; its text is sent as user text")
-                self._say(f"[{kind}]", self._content.pieces(content))
-            case items.Unknown(kind):
-                self._decisions.dropped(f"input.{kind}", "providers have no such item")
+    # Messages and reasoning
 
-    def _is_in_model_turn(self, item: items.WebSearchCall | items.Unknown) -> bool:
-        return isinstance(item, items.WebSearchCall) or item.type.endswith(("_call", "_list_tools", "_request"))
-
-    def _add_message(self, item: items.Message, untouched: Raw | None) -> None:
+    def _add_message(self, item: items.Message, verbatim: Raw | None) -> None:
         if item.role == "assistant":
-            if (text := self._content.text(item.content)).strip():
-                exchange = self._model_turn()
-                exchange.texts.append(text)
-                exchange.text_length += len(text)
-                exchange.items.append(untouched or TextBlock("text", text))
-                return
-        elif untouched:
-            self._pass(untouched)
-            return
-        elif pieces := self._content.pieces(item.content):
-            texts = [piece for piece in pieces if isinstance(piece, str)]
-            if item.role == "user":
-                self._say(None if texts else "[Attached]", pieces)
-            elif item.role not in ("system", "developer"):
-                self._decisions.degraded("input.message.role", "an unknown role is sent as labelled user text")
-                self._say(f"[{item.role}]", pieces)
-            elif self._opening is not None and texts == pieces:
-                self._opening += texts
+            text = self._content.read_text(item.content)
+            if text.strip():
+                turn = self._current_turn()
+                turn.texts.append(text)
+                turn.text_length += len(text)
+                turn.sequence.append(verbatim or TextBlock("text", text))
             else:
-                # Moving it up into the system message would make the provider bill the whole thread afresh.
-                self._decisions.degraded(f"input.{item.role}", "later instructions stay in place, as user text")
-                self._say("[Developer instructions]", pieces)
+                self._decisions.dropped("input.message", "it is empty")
             return
-        self._decisions.dropped("input.message", "it is empty")
+        if verbatim:
+            self._append_encoded(verbatim)
+            return
+        pieces = self._content.read_pieces(item.content)
+        texts = [piece for piece in pieces if isinstance(piece, str)]
+        if not pieces:
+            self._decisions.dropped("input.message", "it is empty")
+        elif item.role == "user":
+            self._append_user_message(None if texts else "[Attached]", pieces)
+        else:
+            self._add_other_role(item.role, pieces, texts)
 
-    def _add_reasoning(self, item: items.Reasoning, untouched: Raw | None) -> None:
-        if untouched:
-            self._model_turn().items.append(untouched)
+    def _add_other_role(self, role: str, pieces: list[TextOrMedia], texts: list[str]) -> None:
+        """Add a message that is neither the user's nor the assistant's. `texts` are its pieces without the media."""
+        if role not in ("system", "developer"):
+            self._decisions.degraded("input.message.role", "an unknown role is sent as labelled user text")
+            self._append_user_message(f"[{role}]", pieces)
+        elif self._system_texts is not None and texts == pieces:
+            self._system_texts += texts
+        else:
+            # Moving it up into the system message would make the provider bill the whole thread afresh.
+            self._decisions.degraded(f"input.{role}", "later instructions stay in place, as user text")
+            self._append_user_message("[Developer instructions]", pieces)
+
+    def _add_reasoning(self, item: items.Reasoning, verbatim: Raw | None) -> None:
+        """Add a reasoning item, whose envelope may also carry signatures, or a web search that the gateway ran."""
+        if verbatim:
+            self._current_turn().sequence.append(verbatim)
             return
         envelope = decode_envelope(item.encrypted_content)
         text = items.reasoning_text(item.summary) or items.reasoning_text(item.content)
         if envelope.search:
-            if self._model.takes_tools:
-                self._add_search(envelope.search)
-        elif (
-            envelope.signatures
-            and envelope.origin == self._origin
-            and self._is_own(item.encrypted_content or "") is not False
-        ):
-            text = self._model_turn().add_seals(envelope, text, self._decisions)
+            self._add_search(envelope.search)
+        elif envelope.signatures and self._is_signed_by_this_model(item, envelope):
+            text = self._current_turn().add_signatures(envelope, text, self._decisions)
         elif item.encrypted_content:
             self._decisions.dropped("input.reasoning.encrypted_content", "only its issuer can read it")
-        if self._passage and not envelope.search:
-            self._model_turn().keeps_ids = False
+        if self._passthrough and not envelope.search:
+            self._current_turn().keeps_ids = False
         if text:
-            exchange = self._model_turn()
-            exchange.reasoning.append(text)
-            exchange.items.append(TextBlock("thought", text))
+            turn = self._current_turn()
+            turn.unsigned_reasoning.append(text)
+            turn.sequence.append(TextBlock("thought", text))
+
+    def _is_signed_by_this_model(self, item: items.Reasoning, envelope: Envelope) -> bool:
+        return envelope.origin == self._origin and self._is_own(item.encrypted_content or "") is not False
+
+    # Calls and their outputs
 
     def _add_search(self, search: StoredSearch) -> None:
+        """Add a web search that the gateway ran, as a function call together with its result."""
+        if not self._model.takes_tools:
+            return
         self._searches_without_results -= 1
-        exchange = self._add_call(search.call_id, WEB_SEARCH, object_arguments(search.arguments, self._decisions))
-        exchange.results[exchange.calls[-1].id] = [search.result]
-        self._speaking = not search.ends_turn
+        turn = self._add_call(search.call_id, WEB_SEARCH, ensure_json_object(search.arguments, self._decisions))
+        turn.results[turn.calls[-1].id] = [search.result]
+        self._turn_is_open = not search.ends_turn
 
     def _add_call(
-        self, given_id: str | None, tool: Tool, arguments: str, untouched: Raw | None = None
+        self, client_id: str | None, tool: Tool, arguments: str, verbatim: Raw | None = None
     ) -> AssistantTurn:
-        sent_id = given_id or ""
-        is_illegal = self._model.plain_call_ids and not _PLAIN_ID.fullmatch(sent_id)
-        if is_illegal or not 0 < len(sent_id) <= LONGEST_ID or sent_id in self._sent_ids:
+        """Add a call under its tool's alias and under an id that the provider accepts. Return the turn it joined."""
+        sent_id = client_id or ""
+        is_illegal = self._model.plain_call_ids and not _PLAIN_CALL_ID.fullmatch(sent_id)
+        if is_illegal or not 0 < len(sent_id) <= MAX_CALL_ID_LENGTH or sent_id in self._sent_call_ids:
             self._decisions.repaired("input.call.call_id", "it was missing, illegal, too long or used before")
-            sent_id = f"call_{len(self._sent_ids)}"
-            while sent_id in self._sent_ids:
-                sent_id += "x"
-        self._sent_ids.add(sent_id)
-        exchange, call = self._model_turn(), ToolCall(sent_id, self.tools.alias(tool), arguments)
-        if untouched and (call.name == tool.name or "tools" in self._model.native):
-            call.item = untouched if sent_id == given_id else edited(untouched, call_id=sent_id)
-        exchange.calls.append(call)
-        exchange.items.append(call)
-        exchange.given_ids.append(given_id)
-        namesakes = self._calls.get(given_id)
-        if namesakes and namesakes[0][0] is exchange:
-            namesakes.append((exchange, call))
-        else:
-            self._calls[given_id] = [(exchange, call)]
-        return exchange
+            sent_id = self._make_call_id()
+        self._sent_call_ids.add(sent_id)
 
-    def _add_output(self, item: items.Output, untouched: Raw | None) -> None:
-        pieces = self._output_pieces(item)
-        self._speaking = False
-        given_id = item.call_id or (item.id if isinstance(item, items.LocalShellCallOutput) else None)
-        waiting = self._calls.get(given_id) if given_id or isinstance(item, items.ToolSearchOutput) else None
-        if not waiting:
-            self._decisions.repaired("input.output", "no call is waiting for it, so it is sent as labelled user text")
-            self._say(f"[Output of {item.name or 'a tool'}{f', call {given_id}' if given_id else ''}]", pieces)
+        turn = self._current_turn()
+        call = ToolCall(sent_id, self.tools.assign_alias(tool), arguments)
+        if verbatim and (call.name == tool.name or "tools" in self._model.native):
+            call.item = verbatim if sent_id == client_id else with_fields(verbatim, call_id=sent_id)
+        turn.calls.append(call)
+        turn.sequence.append(call)
+        turn.client_call_ids.append(client_id)
+
+        # Calls of one assistant turn that share an id are answered in order. A later turn takes the id over.
+        same_id = self._open_calls.get(client_id)
+        if same_id and same_id[0][0] is turn:
+            same_id.append((turn, call))
+        else:
+            self._open_calls[client_id] = [(turn, call)]
+        return turn
+
+    def _make_call_id(self) -> str:
+        call_id = f"call_{len(self._sent_call_ids)}"
+        while call_id in self._sent_call_ids:
+            call_id += "x"
+        return call_id
+
+    def _add_output(self, item: items.Output, verbatim: Raw | None) -> None:
+        """Add a tool's output to the assistant turn that made the call, wherever that turn stands."""
+        pieces = self._read_output(item)
+        self._turn_is_open = False
+        client_id = item.call_id or _fallback_call_id(item)
+        # Only the output of a tool search is matched with its call when neither has an id.
+        can_match = bool(client_id) or isinstance(item, items.ToolSearchOutput)
+        candidates = self._open_calls.get(client_id)
+        if not (can_match and candidates):
+            self._add_orphan_output(item.name, client_id, pieces)
             return
-        exchange, call = waiting.pop(0) if len(waiting) > 1 else waiting[0]
-        if call.id in exchange.results:
-            self._decisions.repaired("input.output", "one call has several outputs, so they are joined")
-        elif exchange.slot != len(self._slots) - 1:
-            self._decisions.repaired("input.output", "other items came between it and its call; it moved up")
-        if untouched and call.item and call.id not in exchange.results:
-            exchange.result_items[call.id] = untouched if call.id == given_id else edited(untouched, call_id=call.id)
-        else:
-            exchange.result_items.pop(call.id, None)
-        exchange.results.setdefault(call.id, []).extend(pieces)
-        if exchange is not self._latest:
-            self._settle(exchange)
+        # The last call with an id stays open, for any further outputs.
+        turn, call = candidates.pop(0) if len(candidates) > 1 else candidates[0]
 
-    def _output_pieces(self, item: items.Output) -> list[TextOrMedia]:
+        if call.id in turn.results:
+            self._decisions.repaired("input.output", "one call has several outputs, so they are joined")
+            turn.results[call.id].extend(pieces)
+            turn.verbatim_results.pop(call.id, None)
+        else:
+            if turn.slot != len(self._slots) - 1:
+                self._decisions.repaired("input.output", "other items came between it and its call; it moved up")
+            turn.results[call.id] = pieces
+            if verbatim and call.item:
+                if call.id != client_id:
+                    verbatim = with_fields(verbatim, call_id=call.id)
+                turn.verbatim_results[call.id] = verbatim
+        if turn is not self._latest_turn:
+            self._finalize_if_answered(turn)
+
+    def _add_orphan_output(self, tool_name: str | None, client_id: str | None, pieces: list[TextOrMedia]) -> None:
+        self._decisions.repaired("input.output", "no call is waiting for it, so it is sent as labelled user text")
+        which_call = f", call {client_id}" if client_id else ""
+        self._append_user_message(f"[Output of {tool_name or 'a tool'}{which_call}]", pieces)
+
+    def _read_output(self, item: items.Output) -> list[TextOrMedia]:
+        """The content of an output, as a new list. The tools that a tool search found are declared on the way."""
         if isinstance(item, items.ToolSearchOutput):
-            aliases = self.tools.declare(item.tools or [], found=True, late=True)
+            aliases = self.tools.declare(item.tools or [], from_search=True, mid_thread=True)
             return [f"You can now call: {', '.join(aliases)}" if aliases else "No tools were found."]
         if isinstance(item, items.ShellCallOutput):
             return [item.output if isinstance(item.output, str) else to_json(item.output)]
         if isinstance(item, items.ApplyPatchCallOutput):
-            return [f"Status: {item.status or 'completed'}", *self._content.pieces(item.output)]
-        return self._content.pieces(item.output)
+            return [f"Status: {item.status or 'completed'}", *self._content.read_pieces(item.output)]
+        return self._content.read_pieces(item.output)
 
-    def _model_turn(self) -> AssistantTurn:
-        if self._latest is None or not self._speaking:
-            self._begin(user_follows=False)
-            earlier, self._latest = self._latest, AssistantTurn(len(self._slots))
-            self._unspelled[self._latest.slot] = self._latest
-            self._slots.append(_NOTHING)
-            self._speaking = True
-            if earlier:
-                self._settle(earlier)
-        return self._latest
+    # Less common items
 
-    def _settle(self, exchange: AssistantTurn) -> None:
-        """Spell an earlier exchange for good, unless a call of it may yet get its result."""
-        if len(exchange.results) < len(exchange.calls):
+    def _add_other_item(self, item: items.Item, verbatim: Raw | None) -> None:
+        if isinstance(item, items.AdditionalTools):
+            self.tools.declare(item.tools or [], mid_thread=self._system_texts is None)
+        if not verbatim:
+            self._translate_other_item(item)
+        elif _is_hosted_tool_use(item):
+            turn = self._current_turn()
+            turn.sequence.append(verbatim)
+            turn.has_hosted_items = True
+        else:
+            self._append_encoded(verbatim)
+
+    def _translate_other_item(self, item: items.Item) -> None:
+        """Send an item that providers do not know as user text, or drop it."""
+        match item:
+            case items.AgentMessage():
+                self._decisions.degraded("input.agent_message", "sent as labelled user text")
+                label = f"[Message from agent {item.author or 'unknown'}]"
+                self._append_user_message(label, self._content.read_pieces(item.content))
+            case items.WebSearchCall():
+                self._searches_without_results += 1  # until the reasoning item with its results comes
+            case items.Compaction():
+                self._add_compaction(item)
+            case items.CompactionTrigger():
+                self._decisions.dropped("input.compaction_trigger", "only the last item can ask for a compaction")
+            case items.ItemReference():  # a usable reference has been resolved by now
+                raise rejection("input.item_reference", "item_not_found", f"Item {item.id} cannot be resolved here.")
+            case items.Unknown(kind, content) if content:
+                self._decisions.degraded(f"input.{kind}", "providers have no such item; its text is sent as user text")
+                self._append_user_message(f"[{kind}]", self._content.read_pieces(content))
+            case items.Unknown(kind):
+                self._decisions.dropped(f"input.{kind}", "providers have no such item")
+
+    def _add_compaction(self, item: items.Compaction) -> None:
+        if summary := decode_envelope(item.encrypted_content).summary:
+            self._append_user_message(_SUMMARY_LABEL, [summary])
+        else:
+            self._decisions.degraded("input.compaction", "another provider encrypted it; replaced by a note")
+            self._append_user_message("[Earlier turns were compacted into a summary that cannot be read here.]", [])
+
+    # Slots
+
+    def _current_turn(self) -> AssistantTurn:
+        """The assistant turn that the model's next item joins. A new one is started if none is open."""
+        if self._latest_turn is not None and self._turn_is_open:
+            return self._latest_turn
+        self._start_conversation(user_follows=False)
+        previous_turn = self._latest_turn
+        turn = self._latest_turn = AssistantTurn(slot=len(self._slots))
+        self._pending_turns[turn.slot] = turn
+        self._slots.append(_EMPTY_SLOT)
+        self._turn_is_open = True
+        if previous_turn:
+            self._finalize_if_answered(previous_turn)
+        return turn
+
+    def _finalize_if_answered(self, turn: AssistantTurn) -> None:
+        """Encode an earlier assistant turn for good, unless one of its calls may yet get its result."""
+        if len(turn.results) < len(turn.calls):
             return
-        self._slots[exchange.slot] = self._spell(exchange.messages(self._model, self._decisions))
-        del self._unspelled[exchange.slot]
-        for given_id in exchange.given_ids:
-            if (waiting := self._calls.get(given_id)) and waiting[0][0] is exchange:
-                del self._calls[given_id]
+        self._slots[turn.slot] = self._encode(turn.build_messages(self._model, self._decisions))
+        del self._pending_turns[turn.slot]
+        for client_id in turn.client_call_ids:
+            same_id = self._open_calls.get(client_id)
+            if same_id and same_id[0][0] is turn:
+                del self._open_calls[client_id]
 
-    def _say(self, label: str | None, pieces: list[TextOrMedia]) -> None:
-        self._pass(self._spell([UserMessage([label, *pieces] if label else pieces)]))
+    def _append_user_message(self, label: str | None, pieces: list[TextOrMedia]) -> None:
+        if label:
+            pieces = [label, *pieces]
+        self._append_encoded(self._encode([UserMessage(pieces)]))
 
-    def _pass(self, spelled: Raw) -> None:
-        self._begin(user_follows=True)
-        self._speaking = False
-        self._slots.append(spelled)
+    def _append_encoded(self, encoded: Raw) -> None:
+        """Append a message that is not the model's, which ends the open assistant turn."""
+        self._start_conversation(user_follows=True)
+        self._turn_is_open = False
+        self._slots.append(encoded)
 
-    def _begin(self, *, user_follows: bool) -> None:
-        if (opening := self._opening) is not None:
-            self._system, self._slots = self._opening_messages(opening, self._decisions, user_follows=user_follows)
-            self._opening = None
+    def _start_conversation(self, *, user_follows: bool) -> None:
+        """Fix the system message, if that has not happened yet."""
+        if self._system_texts is None:
+            return
+        self._system, self._slots = self._encode_start(self._system_texts, self._decisions, user_follows=user_follows)
+        self._system_texts = None
 
-    def _opening_messages(
-        self, texts: list[str], decisions: Decisions, *, user_follows: bool
+    def _encode_start(
+        self, system_texts: list[str], decisions: Decisions, *, user_follows: bool
     ) -> tuple[Raw | None, list[Raw]]:
-        system = self._spell([SystemMessage("\n\n".join(texts))]) if "".join(texts).strip() else None
+        """Return the system message and the first slots, which hold a neutral user message if no real one follows."""
+        system_text = "\n\n".join(system_texts)
+        system = self._encode([SystemMessage(system_text)]) if system_text.strip() else None
         if user_follows:
             return system, []
         decisions.repaired("input", "providers want a user message first, so a neutral one is added")
-        return system, [self._spell([UserMessage(["Go ahead."])])]
+        return system, [self._encode([UserMessage(["Go ahead."])])]
+
+
+def _fallback_call_id(item: items.Output) -> str | None:
+    """The call id of an output that has no `call_id`. The output of `local_shell` may hold it in `id`."""
+    return item.id if isinstance(item, items.LocalShellCallOutput) else None
+
+
+def _is_hosted_tool_use(item: items.Item) -> bool:
+    """Whether the item records the model's use of a tool that the provider runs, and so is part of the model's turn."""
+    if isinstance(item, items.Unknown):
+        return item.type.endswith(("_call", "_list_tools", "_request"))
+    return isinstance(item, items.WebSearchCall)

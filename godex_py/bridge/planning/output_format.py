@@ -1,65 +1,62 @@
-"""How a promised format or call is obtained from a model: natively, or by an instruction and a check."""
+"""Decides what is sent upstream for the request's `text.format`.
 
-from contextlib import suppress
+A model that supports the format gets it, with the schema fitted to its dialect. Any other model gets JSON mode or no
+format, and the rest is left to an instruction (`instructions.py`) and a check of the answer (`constraints.py`).
+"""
 
-import msgspec
 from msgspec.structs import replace
 
 from godex_py.bridge.capabilities import Capabilities
-from godex_py.bridge.planning.constraints import OutputConstraints
-from godex_py.bridge.planning.tool_choice import Offer
-from godex_py.bridge.schemas.dialect import Unfit, fitted
+from godex_py.bridge.planning.tool_choice import ToolOffer
+from godex_py.bridge.schemas.dialect import SchemaDoesNotFit, fit_schema
 from godex_py.protocol.decisions import Decisions, rejection
-from godex_py.protocol.json_text import to_json
 from godex_py.protocol.request import Format
 
 
 def plan_format(
-    asked: Format | None, offer: Offer, model: Capabilities, decisions: Decisions, *, strict: bool
+    requested: Format | None, offer: ToolOffer, model: Capabilities, decisions: Decisions, *, strict: bool
 ) -> Format | None:
-    if asked is None:
+    """The format to send, or None for plain text. With `strict`, a format that the model lacks is rejected."""
+    if requested is None:
         return None
-    if asked.type not in ("json_object", "json_schema") or (asked.type == "json_schema" and asked.schema is None):
+    if not _is_valid(requested):
         reason = "text.format must be text, json_object, or json_schema with a schema."
         raise rejection("text.format", "invalid_value", reason)
-    if asked.type in model.formats and (model.formats_beside_tools or not offer.may_call):
-        with suppress(Unfit):
-            schema = asked.schema and fitted(asked.schema, model.format_schemas)
-            if schema != asked.schema:
-                decisions.degraded("text.format", "this model takes part of the schema; the answer is checked by all")
-            return replace(asked, schema=schema)
+    if native_format := _native_format(requested, offer, model, decisions):
+        return native_format
     if strict:
-        reason = f"This model lacks text.format {asked.type}, and compatibility is strict."
+        reason = f"This model lacks text.format {requested.type}, and compatibility is strict."
         raise rejection("text.format", "unsupported_parameter", reason)
+    use_json_mode = _can_use_json_mode(requested, offer, model)
+    sent = "json_object and an instruction" if use_json_mode else "an instruction"
+    decisions.degraded("text.format", f"this model lacks {requested.type}; sent {sent}, and the answer is checked")
+    return Format("json_object") if use_json_mode else None
+
+
+def _is_valid(requested: Format) -> bool:
+    if requested.type == "json_schema":
+        return requested.schema is not None
+    return requested.type == "json_object"
+
+
+def _native_format(requested: Format, offer: ToolOffer, model: Capabilities, decisions: Decisions) -> Format | None:
+    """The requested format as the model can enforce it, or None if it cannot."""
+    if requested.type not in model.formats:
+        return None
+    if offer.may_call and not model.formats_beside_tools:
+        return None
+    if not requested.schema:
+        return requested
+    try:
+        schema = fit_schema(requested.schema, model.format_schemas)
+    except SchemaDoesNotFit:
+        return None
+    if schema != requested.schema:
+        decisions.degraded("text.format", "this model takes part of the schema; the answer is checked by all")
+    return replace(requested, schema=schema)
+
+
+def _can_use_json_mode(requested: Format, offer: ToolOffer, model: Capabilities) -> bool:
+    wants_object = requested.schema is None or requested.schema.get("type", "object") == "object"
     # JSON mode beside tools would push the model to answer when it should call.
-    is_object = asked.schema is None or asked.schema.get("type", "object") == "object"
-    json_mode = "json_object" in model.formats and is_object and not offer.may_call
-    sent = "json_object and an instruction" if json_mode else "an instruction"
-    decisions.degraded("text.format", f"this model lacks {asked.type}; sent {sent}, and the answer is checked")
-    return Format("json_object") if json_mode else None
-
-
-def plan_constraints(offer: Offer, asked: Format | None) -> OutputConstraints:
-    schema = asked and (asked.schema if asked.type == "json_schema" else {"type": "object"})
-    return OutputConstraints(
-        answer=None if schema is None else msgspec.Raw(msgspec.json.encode(schema)),
-        must_call=offer.asked.mode in ("required", "named"),
-        permitted=frozenset()
-        if asked and not offer.aliases
-        else offer.permitted,  # or a stray call would end the check
-    )
-
-
-def plan_instructions(offer: Offer, asked: Format | None, sent: Format | None, *, single_call: bool) -> list[str]:
-    instructions = []
-    if offer.asked != offer.sent and offer.asked.mode in ("required", "named"):
-        instructions.append(f"Reply with a call to {offer.asked.name or 'one of the tools'}, not with text.")
-    if single_call:
-        instructions.append("Make at most one tool call in this reply.")
-    # Native JSON mode needs this too: providers refuse it unless the prompt says "json".
-    if asked and offer.asked.mode in ("auto", "none") and not (sent == asked and asked.type == "json_schema"):
-        shape = f" It must match this JSON Schema:\n{to_json(asked.schema)}" if asked.type == "json_schema" else ""
-        shape += f"\nWhat it is for: {asked.description}" if asked.description else ""
-        when = "Use tools as needed. Your final answer" if offer.may_call else "Your answer"
-        instructions.append(f"{when} must be valid json alone, with no other text and no code fence.{shape}")
-    return instructions
+    return "json_object" in model.formats and wants_object and not offer.may_call

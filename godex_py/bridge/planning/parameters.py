@@ -1,8 +1,9 @@
 """Fits the request's plain parameters to a model: effort, sampling, the output limit and the rest."""
 
-from typing import Any, cast, get_args
+from collections.abc import Iterable
+from typing import Any, Literal, cast, get_args
 
-from godex_py.bridge.capabilities import Capabilities, Effort, Range
+from godex_py.bridge.capabilities import Capabilities, Effort
 from godex_py.protocol.decisions import Decisions, rejection
 from godex_py.protocol.request import KNOWN_FIELDS, Parameters, Request
 from godex_py.util.digests import digest
@@ -10,130 +11,196 @@ from godex_py.util.digests import digest
 _EFFORTS: tuple[Effort, ...] = get_args(Effort)
 _EFFORT_SYNONYMS = {"disabled": "none", "off": "none"}
 
-_REFUSED = {
+# Fields are named by their path in the request, such as "text.verbosity".
+_REJECTION_REASONS = {
     "conversation": "conversation is not supported: the gateway keeps none. Send the history in input.",
     "prompt": "prompt is not supported: stored prompts exist only at OpenAI. Send the text as instructions.",
 }
-_WHY_DROPPED = {
+_DROP_REASONS = {
     "client_metadata": "it is the client's own bookkeeping",
     "prompt_cache_key": "providers cache by prefix, without a key",
     "text.verbosity": "this model has no such setting",
     "reasoning.context": "reasoning of all earlier turns is passed back",
 }
-# Fields that the plan or the gateway itself acts on.
-_HANDLED = {*KNOWN_FIELDS, "reasoning.effort", "reasoning.summary", "text.format"} - _WHY_DROPPED.keys()
-_ALSO_NATIVE = ("reasoning.summary", "max_tool_calls")
-_OF_CHAT = ("seed", "logit_bias", "logprobs", "top_logprobs", "prediction", "presence_penalty", "frequency_penalty")
-_NEVER_NATIVE = ("client_metadata", "stream_options", *_OF_CHAT)
-_LONGEST_CACHE_KEY = 64
+# The fields that the plan or the gateway itself acts on.
+_HANDLED_FIELDS = {*KNOWN_FIELDS, "reasoning.effort", "reasoning.summary", "text.format"} - _DROP_REASONS.keys()
+# A model with native parameters gets the fields that are not handled, with these exceptions in each direction.
+_ALWAYS_PASSED_THROUGH = ("reasoning.summary", "max_tool_calls")
+_CHAT_FIELDS = ("seed", "logit_bias", "logprobs", "top_logprobs", "prediction", "presence_penalty", "frequency_penalty")
+_NEVER_PASSED_THROUGH = ("client_metadata", "stream_options", *_CHAT_FIELDS)
+
+_MAX_CACHE_KEY_LENGTH = 64
+_BYTES_PER_TOKEN = 3  # a low estimate, so that the input's tokens are rather overestimated
 
 
 def review_fields(request: Request, model: Capabilities, decisions: Decisions) -> dict[str, Any]:
-    """Refuse what cannot be honoured, record what the provider will not see, and return what it takes as it is."""
-    is_native = "parameters" in model.native
-    passed: dict[str, Any] = {}
+    """Reject the fields that cannot be honoured, record those that are dropped, and return those that pass through."""
     if request.parameters.background:
         reason = "background is not supported: the gateway answers only while the client waits. Leave it out."
         raise rejection("background", "unsupported_parameter", reason)
+    is_native = "parameters" in model.native
+    passthrough: dict[str, Any] = {}
     for path, value in request.given().items():
-        if path in _REFUSED:
-            raise rejection(path, "unsupported_parameter", _REFUSED[path])
-        if is_native and (path in _ALSO_NATIVE or path not in _HANDLED) and path not in _NEVER_NATIVE:
-            name, _, inner = path.partition(".")
-            if inner and name in ("reasoning", "text"):
-                passed.setdefault(name, {})[inner] = value
-            else:
-                passed[path] = value
-        elif path not in _HANDLED:
-            decisions.dropped(path, _WHY_DROPPED.get(path, "this model has no such parameter"))
+        if path in _REJECTION_REASONS:
+            raise rejection(path, "unsupported_parameter", _REJECTION_REASONS[path])
+        if is_native and _passes_through(path):
+            _set_field(passthrough, path, value)
+        elif path not in _HANDLED_FIELDS:
+            decisions.dropped(path, _DROP_REASONS.get(path, "this model has no such parameter"))
     if is_native:
-        if len(key := request.parameters.prompt_cache_key or "") > _LONGEST_CACHE_KEY:
-            decisions.repaired("prompt_cache_key", "it was too long, so its digest is sent")
-            passed["prompt_cache_key"] = digest(key.encode()).hex()
-        return passed | ({"include": request.parameters.include} if request.parameters.include else {})
-    for extra in request.parameters.include or ():
-        if extra != "reasoning.encrypted_content":  # met already: reasoning comes back whole, as its summary
-            decisions.dropped(f"include.{extra}", "the provider does not return it")
-    return {}
+        _pass_cache_key_and_include(request.parameters, passthrough, decisions)
+    else:
+        _drop_include(request.parameters, decisions)
+    return passthrough
 
 
-def plan_effort(asked: str | None, model: Capabilities, decisions: Decisions) -> Effort | None:
-    if asked is None:
+def _passes_through(path: str) -> bool:
+    if path in _NEVER_PASSED_THROUGH:
+        return False
+    return path in _ALWAYS_PASSED_THROUGH or path not in _HANDLED_FIELDS
+
+
+def _set_field(fields: dict[str, Any], path: str, value: Any) -> None:
+    group, _, option = path.partition(".")
+    if option and group in ("reasoning", "text"):
+        fields.setdefault(group, {})[option] = value
+    else:
+        fields[path] = value
+
+
+def _pass_cache_key_and_include(parameters: Parameters, passthrough: dict[str, Any], decisions: Decisions) -> None:
+    cache_key = parameters.prompt_cache_key or ""
+    if len(cache_key) > _MAX_CACHE_KEY_LENGTH:
+        decisions.repaired("prompt_cache_key", "it was too long, so its digest is sent")
+        passthrough["prompt_cache_key"] = digest(cache_key.encode()).hex()
+    if parameters.include:
+        passthrough["include"] = parameters.include
+
+
+def _drop_include(parameters: Parameters, decisions: Decisions) -> None:
+    for entry in parameters.include or ():
+        # Encrypted reasoning is not missed: the reasoning comes back whole, as the item's summary.
+        if entry != "reasoning.encrypted_content":
+            decisions.dropped(f"include.{entry}", "the provider does not return it")
+
+
+def plan_effort(requested: str | None, model: Capabilities, decisions: Decisions) -> Effort | None:
+    """The reasoning effort to send: the requested level if the model has it, and otherwise a substitute."""
+    if requested is None:
         return model.default_effort
     if not model.efforts:
         decisions.dropped("reasoning.effort", "this model has no thinking setting")
         return None
-    level = cast(Effort, _EFFORT_SYNONYMS.get(asked, asked))
+    level = cast(Effort, _EFFORT_SYNONYMS.get(requested, requested))
     if level in model.efforts:
         return level
     if level not in _EFFORTS:
         sent = model.default_effort
-    elif (sent := model.effort_folds.get(level)) not in model.efforts:
-        # The nearest level, the higher of two; a request to think never switches thinking off.
-        rank = _EFFORTS.index
-        sent = min(model.efforts, key=lambda has: (has == "none", abs(rank(has) - rank(level)), -rank(has)))
-    decisions.degraded("reasoning.effort", f"this model has no level {asked}; sent {sent or 'no effort'}")
+    elif model.effort_folds.get(level) in model.efforts:
+        sent = model.effort_folds[level]
+    else:
+        sent = _nearest_effort(level, model.efforts)
+    decisions.degraded("reasoning.effort", f"this model has no level {requested}; sent {sent or 'no effort'}")
     return sent
+
+
+def _nearest_effort(level: Effort, available: Iterable[Effort]) -> Effort:
+    """The nearest available level, or the higher of two. A request to think gets "none" only if there is no other."""
+
+    def distance(candidate: Effort) -> tuple[bool, int, int]:
+        rank = _EFFORTS.index(candidate)
+        return candidate == "none", abs(rank - _EFFORTS.index(level)), -rank
+
+    return min(available, key=distance)
 
 
 def plan_sampling(
-    name: str, asked: float | None, accepted: Range | None, *, ignored: str | None, decisions: Decisions
+    name: Literal["temperature", "top_p"],
+    requested: float | None,
+    model: Capabilities,
+    decisions: Decisions,
+    *,
+    thinking: bool,
 ) -> float | None:
-    if asked is None:
+    """The value to send for a sampling parameter, rounded and clamped to the model's range, or None to send none."""
+    if requested is None:
         return None
-    if ignored:
-        decisions.dropped(name, ignored)
+    if not model.takes_sampling:
+        decisions.dropped(name, "this model has no such setting")
         return None
+    if thinking and not model.sampling_while_thinking:
+        decisions.dropped(name, "this model ignores it while thinking")
+        return None
+    accepted = model.temperature if name == "temperature" else model.top_p
     if accepted is None:
-        return asked
-    sent = min(max(asked if accepted.decimals is None else round(asked, accepted.decimals), accepted.min), accepted.max)
-    if sent != asked:
-        decisions.degraded(name, f"this model does not take {asked:g}; sent {sent:g}")
+        return requested
+    rounded = requested if accepted.decimals is None else round(requested, accepted.decimals)
+    sent = min(max(rounded, accepted.min), accepted.max)
+    if sent != requested:
+        decisions.degraded(name, f"this model does not take {requested:g}; sent {sent:g}")
     return sent
 
 
-def plan_output_limit(asked: int | None, text_bytes: int, model: Capabilities, decisions: Decisions) -> int | None:
-    wanted = asked or model.default_output_tokens
-    if wanted is None:
+def plan_output_limit(requested: int | None, input_bytes: int, model: Capabilities, decisions: Decisions) -> int | None:
+    """The limit on output tokens to send, given the size of the input's text, or None to send no limit."""
+    limit = requested or model.default_output_tokens
+    if limit is None:
         return None
-    limit = min(wanted, model.max_output_tokens or wanted)
+    if model.max_output_tokens:
+        limit = min(limit, model.max_output_tokens)
     if model.context_window:
-        # Some providers count the limit against the window. Three bytes a token errs on the safe side, and the
+        # Some providers count the limit against the window. The estimate of the input errs on the safe side, and the
         # floor of a tenth stops that error from cutting replies short; past it, clients compact anyway.
-        limit = min(limit, max(model.context_window - text_bytes // 3, model.context_window // 10))
+        free_tokens = model.context_window - input_bytes // _BYTES_PER_TOKEN
+        limit = min(limit, max(free_tokens, model.context_window // 10))
     if limit < model.least_output_tokens:
         decisions.degraded("max_output_tokens", f"this model takes no limit below {model.least_output_tokens}")
         return model.least_output_tokens
-    if asked and limit < asked:
-        decisions.degraded("max_output_tokens", f"this model has room for {limit} tokens, not {asked}")
+    if requested and limit < requested:
+        decisions.degraded("max_output_tokens", f"this model has room for {limit} tokens, not {requested}")
     return limit
 
 
-def plan_budget(effort: Effort | None, limit: int | None, model: Capabilities, decisions: Decisions) -> int | None:
-    """The tokens for thinking, where those must fit within the output limit. 0 if none do."""
-    if not (effort and limit and (budget := model.thinking_budgets.get(effort))):
+def plan_thinking_budget(
+    effort: Effort | None, output_limit: int | None, model: Capabilities, decisions: Decisions
+) -> int | None:
+    """The tokens that the model may spend on reasoning, which must fit within the output limit.
+
+    The result is None if no budget applies, and 0 if the limit leaves no room even for the smallest budget.
+    """
+    if not effort or not output_limit:
         return None
-    if budget < limit:
+    budget = model.thinking_budgets.get(effort)
+    if not budget:
+        return None
+    if budget < output_limit:
         return budget
-    least = min(model.thinking_budgets.values())
-    budget = max(limit // 2, least) if least < limit else 0
+    smallest_budget = min(model.thinking_budgets.values())
+    budget = max(output_limit // 2, smallest_budget) if smallest_budget < output_limit else 0
     decisions.degraded("reasoning.effort", f"the output limit leaves {budget or 'no'} tokens for thinking")
     return budget
 
 
-def plan_stops(stops: list[str], model: Capabilities, decisions: Decisions) -> list[str]:
-    """Those to send. The reply is cut at every one, whether or not the provider stops there."""
-    sent = [stop for stop in stops if not (model.refuses_blank_text and stop.isspace())][: model.max_stops]
-    if sent != stops:
+def plan_stops(requested: list[str], model: Capabilities, decisions: Decisions) -> list[str]:
+    """The stop sequences to send. The gateway cuts the reply at all the requested ones, sent or not."""
+    acceptable = requested
+    if model.refuses_blank_text:
+        acceptable = [stop for stop in requested if not stop.isspace()]
+    sent = acceptable[: model.max_stops]
+    if sent != requested:
         decisions.degraded("stop", "this model does not take them all, so the gateway cuts the reply")
     return sent
 
 
-def plan_user(parameters: Parameters, model: Capabilities, decisions: Decisions) -> str | None:
-    chosen, length = None, model.user_id_length
-    for name, value in (("safety_identifier", parameters.safety_identifier), ("user", parameters.user)):
-        if value and not chosen and length and length.min <= len(value.encode()) <= length.max:
-            chosen = value
-        elif value:
+def plan_user_id(parameters: Parameters, model: Capabilities, decisions: Decisions) -> str | None:
+    """The end-user id to send: the first of `safety_identifier` and `user` whose length the model accepts."""
+    length = model.user_id_length
+    chosen = None
+    for name, user_id in (("safety_identifier", parameters.safety_identifier), ("user", parameters.user)):
+        if not user_id:
+            continue
+        if chosen is None and length and length.min <= len(user_id.encode()) <= length.max:
+            chosen = user_id
+        else:
             decisions.dropped(name, "this model has no place for this end-user id")
     return chosen

@@ -1,4 +1,4 @@
-"""The compatibility plan: everything that goes upstream, decided once. Codecs spell it and decide nothing."""
+"""The compatibility plan: everything that goes upstream, decided once. Codecs encode it and decide nothing."""
 
 from typing import Any
 
@@ -8,70 +8,83 @@ from msgspec.structs import replace
 from godex_py.bridge.capabilities import Capabilities, Effort
 from godex_py.bridge.history.repair import History
 from godex_py.bridge.messages import ToolCall
-from godex_py.bridge.planning.constraints import OutputConstraints, Violation
-from godex_py.bridge.planning.output_format import plan_constraints, plan_format, plan_instructions
+from godex_py.bridge.planning.constraints import OutputConstraints, Violation, plan_constraints
+from godex_py.bridge.planning.instructions import correction_instruction, plan_instructions
+from godex_py.bridge.planning.output_format import plan_format
 from godex_py.bridge.planning.parameters import (
-    plan_budget,
     plan_effort,
     plan_output_limit,
     plan_sampling,
     plan_stops,
-    plan_user,
+    plan_thinking_budget,
+    plan_user_id,
     review_fields,
 )
-from godex_py.bridge.planning.tool_choice import Choice, plan_offer
+from godex_py.bridge.planning.tool_choice import Choice, ToolOffer, plan_tool_offer
 from godex_py.bridge.tools.declarations import WEB_SEARCH, Tool
-from godex_py.bridge.tools.name_map import Function
-from godex_py.bridge.tools.restore import meant_alias
+from godex_py.bridge.tools.name_map import Function, ToolMap, resolve_called_name
 from godex_py.protocol.client import ClientProfile
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.request import Format, Request
-
-_LONGEST_QUOTE = 20_000
+from godex_py.protocol.request import Format, Parameters, Request
 
 
 class Plan(Struct, kw_only=True):
     """A request as it will be sent to one model, before a codec puts it into the provider's format."""
 
-    system: Raw | None
-    messages: list[Raw]  # the history, spelled by the codec
+    # The conversation
+    system: Raw | None  # the system message, already encoded by the codec
+    messages: list[Raw]  # the history, already encoded by the codec
     instructions: list[str]  # for this request only: they follow the history, outside the cached prefix
+
+    # Tools
     functions: list[Function]
-    untouched_tools: list[Raw]  # declarations that the provider takes as they are
-    untouched_fields: dict[str, Any]
-    tools: dict[str, Tool]  # by alias, to restore the calls in the reply
-    retired_tools: dict[str, Tool]  # those that only old calls mention
+    untouched_tools: list[Raw]  # the client's declarations that pass through unchanged
     tool_choice: Choice
     parallel_tool_calls: bool | None
+
+    # Other parameters. Those that are None are not sent.
+    untouched_fields: dict[str, Any]  # the request's fields that pass through unchanged
     format: Format | None
     effort: Effort | None
-    thinking_budget: int | None
-    stops: list[str]
-    sent_stops: list[str]
+    thinking_budget: int | None  # in tokens; 0 if the output limit leaves no room for reasoning
+    sent_stops: list[str]  # the stop sequences that the provider is sent
     temperature: float | None
     top_p: float | None
-    output_limit: int | None
-    user: str | None
+    output_limit: int | None  # in tokens
+    user: str | None  # the end-user id
+
+    # For reading the reply
+    tools: dict[str, Tool]  # the declared tools by alias, to restore the calls
+    retired_tools: dict[str, Tool]  # by alias: tools that only past calls name
+    stops: list[str]  # all the client's stop sequences, at which the gateway cuts the text
     constraints: OutputConstraints
-    search_alias: str | None  # of the function that the gateway runs itself
+    search_alias: str | None  # the alias of the web search, the one function that the gateway runs itself
 
     @property
     def checked_schemas(self) -> dict[str, Raw]:
-        """The schemas that the reply is held to, by the request's name for each."""
-        schemas = {f"tools.{self.tools[alias].label}": schema for alias, schema in self.constraints.arguments.items()}
+        """The schemas that the reply is checked against, each by its path in the request."""
+        schemas = {}
+        for alias, schema in self.constraints.argument_schemas.items():
+            schemas[f"tools.{self.tools[alias].label}"] = schema
         if self.constraints.answer is not None:
             schemas["text.format"] = self.constraints.answer
         return schemas
 
     def schema_of(self, name: str) -> Raw | None:
-        alias = meant_alias(self.tools, name)
-        return next((function.parameters for function in self.functions if function.name == alias), None)
+        """The parameter schema of the function that the model means by this name, or None if none is offered."""
+        alias = resolve_called_name(self.tools, name)
+        for function in self.functions:
+            if function.name == alias:
+                return function.parameters
+        return None
 
     def without_tools(self) -> "Plan":
+        """A copy that offers the model no tools."""
         fields = {name: value for name, value in self.untouched_fields.items() if name != "tool_choice"}
         return replace(self, functions=[], untouched_tools=[], untouched_fields=fields)
 
     def without_search(self) -> "Plan":
+        """A copy that withdraws the web search, and tells the model so."""
         functions = [function for function in self.functions if function.name != self.search_alias]
         return replace(
             self,
@@ -80,15 +93,8 @@ class Plan(Struct, kw_only=True):
         )
 
     def corrected(self, violation: Violation, text: str, calls: list[ToolCall]) -> "Plan":
-        """The same plan, with a last instruction that names the fault in the model's reply."""
-        text = "\n".join(
-            [text, *(f"(arguments of the call to {call.name}) {call.arguments}" for call in calls)]
-        ).strip()
-        quoted = f" It read:\n<reply>\n{text[:_LONGEST_QUOTE]}\n</reply>\n" if text else " "
-        correction = (
-            f"Your last reply was refused, because {violation.description}.{quoted}Reply again, without that fault."
-        )
-        return replace(self, instructions=[*self.instructions, correction])
+        """A copy for a retry, whose last instruction names the violation and quotes the reply's text and calls."""
+        return replace(self, instructions=[*self.instructions, correction_instruction(violation, text, calls)])
 
 
 def make_plan(
@@ -100,71 +106,110 @@ def make_plan(
     *,
     strict: bool,
 ) -> Plan:
-    given = request.parameters
-    untouched_fields = review_fields(request, model, decisions)
-    history.report(decisions)
-    system, messages = history.messages(decisions)
+    """Plan a request for one model, from a history to which all the request's items have been added.
 
-    text_bytes = sum(map(len, messages)) + len(system or b"") - history.media_bytes
-    text_bytes += sum(len(tool.description) + len(tool.parameters) for tool in history.tools.declared.values())
-    output_limit = plan_output_limit(given.max_output_tokens, text_bytes, model, decisions)
-    effort = plan_effort(given.reasoning.effort if given.reasoning else None, model, decisions)
-    if (budget := plan_budget(effort, output_limit, model, decisions)) == 0:
-        effort = "none"
+    With `strict`, a tool choice or output format that the model lacks is rejected instead of emulated.
+    """
+    parameters, tools = request.parameters, history.tools
+    passthrough_fields = review_fields(request, model, decisions)
+    history.report_decisions(decisions)
+    system, messages = history.encoded_messages(decisions)
+
+    input_bytes = _input_text_bytes(system, messages, history)
+    output_limit = plan_output_limit(parameters.max_output_tokens, input_bytes, model, decisions)
+    effort, thinking_budget = _plan_reasoning(parameters, output_limit, model, decisions)
     thinking = effort not in (None, "none")
-    unsampled = "this model ignores it while thinking" if thinking and not model.sampling_while_thinking else None
-    unsampled = unsampled if model.takes_sampling else "this model has no such setting"
 
-    offer = plan_offer(given.tool_choice, history.tools, model, decisions, thinking=thinking, strict=strict)
-    functions = [] if "tools" in model.native else history.tools.functions(offer.aliases, strict=model.strict_tools)
-    if offer.is_native and given.tool_choice and (history.tools.untouched or offer.aliases):
-        untouched_fields["tool_choice"] = request.fields["tool_choice"]
-    asked_format = given.text_format
-    sent_format = plan_format(asked_format, offer, model, decisions, strict=strict)
+    offer = plan_tool_offer(parameters.tool_choice, tools, model, decisions, thinking=thinking, strict=strict)
+    functions = []
+    if "tools" not in model.native:
+        functions = tools.build_functions(offer.aliases, supports_strict=model.strict_tools)
+    if offer.is_native and parameters.tool_choice and (tools.passthrough or offer.aliases):
+        passthrough_fields["tool_choice"] = request.fields["tool_choice"]
 
-    strict_tools = {alias: tool for alias in offer.aliases if (tool := history.tools.declared[alias]).strict}
-    single_call = bool(offer.aliases) and given.parallel_tool_calls is False
-    for subject, wanted, native in (
-        ("tools.strict", bool(strict_tools), model.strict_tools),
-        ("parallel_tool_calls", single_call, model.parallel_switch),
-    ):
-        if wanted and not native and client.checks_own_calls:
-            decisions.dropped(subject, "this model has no such switch, and the client copes without it")
-        elif wanted and not native:
-            decisions.degraded(subject, "this model has no such switch, so its calls are checked")
-    constraints = plan_constraints(offer, asked_format)
-    if not client.checks_own_calls:
-        constraints.single_call = single_call
-        constraints.arguments = {alias: tool.parameters for alias, tool in strict_tools.items()}
+    requested_format = parameters.text_format
+    sent_format = plan_format(requested_format, offer, model, decisions, strict=strict)
+    constraints = plan_constraints(offer, requested_format)
+    _add_call_constraints(constraints, parameters, offer, tools, model, client, decisions)
 
-    instructions = plan_instructions(
-        offer, asked_format, sent_format, single_call=constraints.single_call and not model.parallel_switch
-    )
+    ask_for_single_call = constraints.single_call and not model.parallel_switch
+    instructions = plan_instructions(offer, requested_format, sent_format, ask_for_single_call=ask_for_single_call)
     if model.refuses_prefill and history.ends_in_answer and not instructions:
         decisions.repaired("input", "this model wants the last word to be the user's, so a neutral one is added")
         instructions = ["Go on."]
+
     return Plan(
         system=system,
         messages=messages,
         instructions=instructions,
-        untouched_tools=history.tools.untouched,
-        untouched_fields=untouched_fields,
         functions=functions,
-        tools=history.tools.declared.copy(),
-        retired_tools=history.tools.retired.copy(),
+        untouched_tools=tools.passthrough,
         tool_choice=offer.sent,
-        parallel_tool_calls=given.parallel_tool_calls if model.parallel_switch else None,
+        parallel_tool_calls=parameters.parallel_tool_calls if model.parallel_switch else None,
+        untouched_fields=passthrough_fields,
         format=sent_format,
         effort=effort,
-        temperature=plan_sampling(
-            "temperature", given.temperature, model.temperature, ignored=unsampled, decisions=decisions
-        ),
-        top_p=plan_sampling("top_p", given.top_p, model.top_p, ignored=unsampled, decisions=decisions),
+        thinking_budget=thinking_budget,
+        temperature=plan_sampling("temperature", parameters.temperature, model, decisions, thinking=thinking),
+        top_p=plan_sampling("top_p", parameters.top_p, model, decisions, thinking=thinking),
+        sent_stops=plan_stops(parameters.stops, model, decisions),
         output_limit=output_limit,
-        thinking_budget=budget,
-        stops=given.stops,
-        sent_stops=plan_stops(given.stops, model, decisions),
-        user=plan_user(given, model, decisions),
+        user=plan_user_id(parameters, model, decisions),
+        tools=tools.declared.copy(),
+        retired_tools=tools.retired.copy(),
+        stops=parameters.stops,
         constraints=constraints,
-        search_alias=history.tools.find(WEB_SEARCH.identity),
+        search_alias=tools.find_alias(WEB_SEARCH.identity),
     )
+
+
+def _input_text_bytes(system: Raw | None, messages: list[Raw], history: History) -> int:
+    """About how many bytes of text the model has to read: the messages without their media, and the tools."""
+    message_bytes = len(system or b"") + sum(map(len, messages)) - history.media_bytes
+    tool_bytes = sum(len(tool.description) + len(tool.parameters) for tool in history.tools.declared.values())
+    return message_bytes + tool_bytes
+
+
+def _plan_reasoning(
+    parameters: Parameters, output_limit: int | None, model: Capabilities, decisions: Decisions
+) -> tuple[Effort | None, int | None]:
+    """The effort and the thinking budget to send. Reasoning is switched off if no budget fits the output limit."""
+    requested_effort = parameters.reasoning.effort if parameters.reasoning else None
+    effort = plan_effort(requested_effort, model, decisions)
+    budget = plan_thinking_budget(effort, output_limit, model, decisions)
+    if budget == 0:
+        effort = "none"
+    return effort, budget
+
+
+def _add_call_constraints(
+    constraints: OutputConstraints,
+    parameters: Parameters,
+    offer: ToolOffer,
+    tools: ToolMap,
+    model: Capabilities,
+    client: ClientProfile,
+    decisions: Decisions,
+) -> None:
+    """Add the rules of strict tools and of `parallel_tool_calls: false`, unless the client checks its calls itself."""
+    strict_schemas = {}
+    for alias in offer.aliases:
+        tool = tools.declared[alias]
+        if tool.strict:
+            strict_schemas[alias] = tool.parameters
+    single_call = bool(offer.aliases) and parameters.parallel_tool_calls is False
+
+    if strict_schemas and not model.strict_tools:
+        _report_missing_switch("tools.strict", client, decisions)
+    if single_call and not model.parallel_switch:
+        _report_missing_switch("parallel_tool_calls", client, decisions)
+    if not client.checks_own_calls:
+        constraints.single_call = single_call
+        constraints.argument_schemas = strict_schemas
+
+
+def _report_missing_switch(subject: str, client: ClientProfile, decisions: Decisions) -> None:
+    if client.checks_own_calls:
+        decisions.dropped(subject, "this model has no such switch, and the client copes without it")
+    else:
+        decisions.degraded(subject, "this model has no such switch, so its calls are checked")

@@ -1,1 +1,1 @@
-"""JSON Schema: fitting a schema to what a provider accepts, and checking a reply against one."""
+"""JSON Schema: `dialect.py` fits a schema to a provider, and `validation.py` checks a reply against a schema."""

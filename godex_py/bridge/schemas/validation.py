@@ -11,14 +11,21 @@ from typing import Any
 import jsonschema_rs
 import msgspec
 
-from godex_py.bridge.schemas.dialect import pointed_at
+from godex_py.bridge.schemas.dialect import resolve_reference
 
-MOST_SUBSCHEMAS = 50_000  # that apply to one value
-_FAULTS_NAMED = 5
-_DIAGNOSIS_STEPS = 200_000
-_DIAGNOSIS_BYTES = 20_000_000
+_MAX_SUBSCHEMAS = 50_000  # the most that may apply to one value
+_MAX_ERRORS_NAMED = 5
+# Finding out why a value is invalid is skipped where its estimated cost is above these.
+_MAX_DIAGNOSIS_STEPS = 200_000
+_MAX_DIAGNOSIS_BYTES = 20_000_000
+
 _MISMATCH = "do not match the schema"
-_FORMS = {"date-time": "2030-01-31T09:30:00Z", "time": "09:30:00Z", "date": "2030-01-31", "duration": "P1DT2H"}
+_FORMAT_EXAMPLES = {
+    "date-time": "2030-01-31T09:30:00Z",
+    "time": "09:30:00Z",
+    "date": "2030-01-31",
+    "duration": "P1DT2H",
+}
 
 
 class UnusableSchema(Exception):
@@ -26,26 +33,25 @@ class UnusableSchema(Exception):
 
 
 class Schema:
-    """A compiled JSON Schema."""
+    """A compiled JSON Schema. Compiling raises `UnusableSchema` if the source cannot be used."""
 
     def __init__(self, source: bytes) -> None:
         schema = msgspec.json.decode(source)
-        objects = [node for node, _ in _nodes(schema) if isinstance(node, dict)]
-        self._widest = _most_subschemas(schema, objects)
+        objects = [node for node, _ in _walk(schema) if isinstance(node, dict)]
+        self._subschemas_per_value = _count_subschemas_per_value(schema, objects)
         try:
             self._validator = jsonschema_rs.validator_for(schema, offline=True, validate_formats=True, mask="the value")
         except ValueError as error:
-            raise UnusableSchema(_why_invalid(error)) from None
-        self._size = len(source)
-        self._branches = 1
-        if b'"$ref"' in source:  # only through references can the same union be met again at every level
-            unions = (node.get(keyword) for node in objects for keyword in ("anyOf", "oneOf"))
-            self._branches = max([1, *(len(union) for union in unions if isinstance(union, list))])
+            raise UnusableSchema(_describe_invalid_schema(error)) from None
+        self._source_bytes = len(source)
+        # Only through references can the same union be met again at every level of a value.
+        self._branches_per_level = _widest_union(objects) if b'"$ref"' in source else 1
 
     def errors(self, text: str) -> Iterator[str]:
-        """Ever more exact accounts of what is wrong, as each costs more than the last. None at all if nothing is.
+        """Yield ever more exact descriptions of what is wrong with the text, or nothing if it is valid.
 
-        Each is the end of a sentence that names the place and the rule. It never quotes a value.
+        Each costs more than the one before, so a caller that runs out of time can use the last that it got. Each is
+        the end of a sentence that names the place and the rule, and never quotes a value.
         """
         try:
             value = msgspec.json.decode(text)
@@ -55,89 +61,122 @@ class Schema:
             yield f"are not valid JSON ({error})"
             return
         yield _MISMATCH
-        depths = [depth for _, depth in _nodes(value)]
+
         # A diagnosis tries every branch at every level, which takes minutes on a small tree of unions.
-        if sum(self._branches ** min(depth, 64) for depth in depths) > _DIAGNOSIS_STEPS:
+        node_depths = [depth for _, depth in _walk(value)]
+        estimated_steps = sum(self._branches_per_level ** min(depth, 64) for depth in node_depths)
+        if estimated_steps > _MAX_DIAGNOSIS_STEPS:
             return
         try:
             self._validator.validate(value)
-        except jsonschema_rs.ValidationError as first:
-            yield _account([first])
+        except jsonschema_rs.ValidationError as first_error:
+            yield _describe_mismatch([first_error])
+
         # The validator makes all its errors at once, and each can hold a copy of much of the schema.
-        if len(depths) * (self._size + 1000 * self._widest) <= _DIAGNOSIS_BYTES:
-            yield _account([*islice(self._validator.iter_errors(value), _FAULTS_NAMED)])
+        estimated_bytes = len(node_depths) * (self._source_bytes + 1000 * self._subschemas_per_value)
+        if estimated_bytes <= _MAX_DIAGNOSIS_BYTES:
+            yield _describe_mismatch(list(islice(self._validator.iter_errors(value), _MAX_ERRORS_NAMED)))
 
 
-def _most_subschemas(root: Any, objects: list[dict[str, Any]]) -> int:
-    """The most subschemas that apply to one value, with references written out. Each level can double that."""
-    counts: dict[int, int] = {}
+def _walk(root: Any) -> Iterator[tuple[Any, int]]:
+    """Yield every value within a JSON value, with its depth."""
+    stack = [(root, 0)]
+    while stack:
+        node, depth = stack.pop()
+        yield node, depth
+        if isinstance(node, dict | list):
+            children = node.values() if isinstance(node, dict) else node
+            stack += [(child, depth + 1) for child in children]
+
+
+def _widest_union(objects: list[dict[str, Any]]) -> int:
+    """The number of branches in the largest `anyOf` or `oneOf`, and at least 1."""
+    widest = 1
+    for node in objects:
+        for keyword in ("anyOf", "oneOf"):
+            if isinstance(node.get(keyword), list):
+                widest = max(widest, len(node[keyword]))
+    return widest
+
+
+def _count_subschemas_per_value(root: Any, objects: list[dict[str, Any]]) -> int:
+    """The most subschemas that apply to one value, with references written out. Raise if there are too many.
+
+    Each level of references can double the number.
+    """
+    counts: dict[int, int] = {}  # by the `id` of a subschema
 
     def count(node: Any) -> int:
         if not isinstance(node, dict):
             return 0
         if id(node) not in counts:
             counts[id(node)] = 0  # for a reference that leads back here
-            counts[id(node)] = 1 + sum(map(count, _applied_in_place(node, root)))
+            counts[id(node)] = 1 + sum(map(count, _in_place_subschemas(node, root)))
         return counts[id(node)]
 
     try:
         most = max(map(count, objects), default=1)
     except RecursionError:
         raise UnusableSchema("its references form too long a chain") from None
-    if most > MOST_SUBSCHEMAS:
+    if most > _MAX_SUBSCHEMAS:
         raise UnusableSchema(
-            f"with its references written out, more than {MOST_SUBSCHEMAS:,} subschemas apply to one value."
+            f"with its references written out, more than {_MAX_SUBSCHEMAS:,} subschemas apply to one value."
             " Nest fewer of anyOf, oneOf and allOf"
         )
     return most
 
 
-def _applied_in_place(node: dict[str, Any], root: Any) -> Iterator[Any]:
-    """The subschemas that judge the same value as this one, and not one of its members."""
+def _in_place_subschemas(node: dict[str, Any], root: Any) -> Iterator[Any]:
+    """Yield the subschemas that apply to the same value as `node` does, and not to a member of that value."""
     for keyword, value in node.items():
         if keyword in ("allOf", "anyOf", "oneOf") and isinstance(value, list):
             yield from value
         elif keyword in ("not", "if", "then", "else"):
             yield value
         elif keyword == "$ref" and isinstance(value, str) and value.startswith("#/"):
-            yield pointed_at(root, value)
+            yield resolve_reference(root, value)
 
 
-def _why_invalid(error: ValueError) -> str:
-    why = _words(error) if hasattr(error, "instance_path") else str(error)
-    if "Retrieval is disabled" in why:
+def _describe_invalid_schema(error: ValueError) -> str:
+    reason = _describe_error(error) if hasattr(error, "instance_path") else str(error)
+    if "Retrieval is disabled" in reason:
         return "it refers to another document, and the gateway fetches none. Put the definition in $defs"
-    return why[:1000]
+    return reason[:1000]
 
 
-def _account(errors: list[Any]) -> str:
-    closest = [each for error in errors for each in _closest(error)]
-    return f"{_MISMATCH}: {'; '.join(map(_words, closest[:_FAULTS_NAMED]))}"
+def _describe_mismatch(errors: list[Any]) -> str:
+    causes = [cause for error in errors for cause in _likely_causes(error)]
+    descriptions = [_describe_error(cause) for cause in causes[:_MAX_ERRORS_NAMED]]
+    return f"{_MISMATCH}: {'; '.join(descriptions)}"
 
 
-def _closest(error: Any) -> list[Any]:
-    """For a union, the errors of the branch that was meant: of the right type, and with the fewest errors."""
-    branches = [branch for branch in getattr(error.kind, "context", None) or () if branch]
-    if not branches:
+def _likely_causes(error: Any) -> list[Any]:
+    """The error itself or, if it is about a union, the errors of the branch that the model most likely meant.
+
+    That branch has the right type, then the right constants, then the fewest errors.
+    """
+    errors_by_branch = getattr(error.kind, "context", None) or ()
+    failed_branches = [branch for branch in errors_by_branch if branch]
+    if not failed_branches:
         return [error]
 
     def distance(branch: list[Any]) -> tuple[bool, bool, int]:
-        wrong_type = any(e.instance_path == error.instance_path and hasattr(e.kind, "types") for e in branch)
-        return wrong_type, any(hasattr(e.kind, "expected_value") for e in branch), len(branch)
+        has_wrong_type = any(
+            inner.instance_path == error.instance_path and hasattr(inner.kind, "types") for inner in branch
+        )
+        has_wrong_constant = any(hasattr(inner.kind, "expected_value") for inner in branch)
+        return has_wrong_type, has_wrong_constant, len(branch)
 
-    return [each for inner in min(branches, key=distance)[:_FAULTS_NAMED] for each in _closest(inner)]
-
-
-def _words(error: Any) -> str:
-    form = _FORMS.get(getattr(error.kind, "format", ""))
-    place = f" at /{'/'.join(map(str, error.instance_path))[:200]}" if error.instance_path else ""
-    return f"{error.message[:300]}{place}{f' (it must look like {form})' if form else ''}"
+    closest_branch = min(failed_branches, key=distance)
+    return [cause for inner in closest_branch[:_MAX_ERRORS_NAMED] for cause in _likely_causes(inner)]
 
 
-def _nodes(root: Any) -> Iterator[tuple[Any, int]]:
-    waiting = [(root, 0)]
-    while waiting:
-        node, depth = waiting.pop()
-        yield node, depth
-        if isinstance(node, dict | list):
-            waiting += [(inner, depth + 1) for inner in (node.values() if isinstance(node, dict) else node)]
+def _describe_error(error: Any) -> str:
+    """The validator's message, with the place in the value and, for a date or time format, an example."""
+    description: str = error.message[:300]
+    if error.instance_path:
+        path = "/".join(str(step) for step in error.instance_path)
+        description += f" at /{path[:200]}"
+    if example := _FORMAT_EXAMPLES.get(getattr(error.kind, "format", "")):
+        description += f" (it must look like {example})"
+    return description

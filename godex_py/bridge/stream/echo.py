@@ -5,57 +5,66 @@ from typing import Any, get_args
 import msgspec
 
 from godex_py.bridge.capabilities import Effort
-from godex_py.protocol.request import ReasoningOptions, Request
+from godex_py.protocol.request import Format, ReasoningOptions, Request
 
 
 def echo_prompt(instructions: str | None, declarations: list[Any]) -> bytes:
-    """The members that are large and the same on every turn, kept apart so that the trace stores them once."""
+    """The `instructions` and `tools` of a response object, as JSON members without the surrounding braces.
 
-    def complete(tool: Any) -> Any:
-        match tool:
-            case {"type": "function"}:
-                return {"description": None, "parameters": None, "strict": None} | tool
-        return tool
-
-    return msgspec.json.encode({"instructions": instructions, "tools": [*map(complete, declarations)]})[1:-1]
+    They are large and the same on every turn, and are kept apart so that the trace stores them once.
+    """
+    tools = [_echo_tool(declaration) for declaration in declarations]
+    return msgspec.json.encode({"instructions": instructions, "tools": tools})[1:-1]
 
 
 def echo_settings(request: Request) -> dict[str, Any]:
-    given = request.parameters
+    """The other settings of a response object, with the API's default for each that the request leaves out."""
+    parameters = request.parameters
     return {
-        "model": given.model or "",
-        "previous_response_id": given.previous_response_id,
-        "tool_choice": given.tool_choice or "auto",
-        "parallel_tool_calls": given.parallel_tool_calls is not False,
-        "text": _text(request),
-        "reasoning": given.reasoning and _reasoning(given.reasoning),
-        "temperature": 1.0 if given.temperature is None else given.temperature,
-        "top_p": 1.0 if given.top_p is None else given.top_p,
+        "model": parameters.model or "",
+        "previous_response_id": parameters.previous_response_id,
+        "tool_choice": parameters.tool_choice or "auto",
+        "parallel_tool_calls": parameters.parallel_tool_calls is not False,
+        "text": {"format": _echo_format(parameters.text_format)},
+        "reasoning": _echo_reasoning(parameters.reasoning),
+        "temperature": 1.0 if parameters.temperature is None else parameters.temperature,
+        "top_p": 1.0 if parameters.top_p is None else parameters.top_p,
         "presence_penalty": 0.0,
         "frequency_penalty": 0.0,
         "top_logprobs": 0,
-        "max_output_tokens": given.max_output_tokens,
-        "max_tool_calls": given.max_tool_calls,
+        "max_output_tokens": parameters.max_output_tokens,
+        "max_tool_calls": parameters.max_tool_calls,
         "truncation": "disabled",
-        "store": given.store is not False,
+        "store": parameters.store is not False,
         "background": False,
         "service_tier": "default",
-        "metadata": given.metadata or {},
-        "safety_identifier": given.safety_identifier,
-        "prompt_cache_key": given.prompt_cache_key,
+        "metadata": parameters.metadata or {},
+        "safety_identifier": parameters.safety_identifier,
+        "prompt_cache_key": parameters.prompt_cache_key,
     }
 
 
-def _text(request: Request) -> dict[str, Any]:
-    given = request.parameters.text_format
-    if given is None or given.type != "json_schema":
-        return {"format": {"type": given.type if given else "text"}}
-    return {"format": msgspec.structs.asdict(given) | {"name": given.name or "response", "strict": bool(given.strict)}}
+def _echo_tool(declaration: Any) -> Any:
+    """The declaration, with null for each field of a function that a request may omit but a response may not."""
+    if isinstance(declaration, dict) and declaration.get("type") == "function":
+        return {"description": None, "parameters": None, "strict": None} | declaration
+    return declaration
 
 
-def _reasoning(given: ReasoningOptions) -> dict[str, str | None]:
-    # Clients send words outside the API's own lists, and typed SDKs refuse to read those back.
+def _echo_format(text_format: Format | None) -> dict[str, Any]:
+    if text_format is None:
+        return {"type": "text"}
+    if text_format.type != "json_schema":
+        return {"type": text_format.type}
+    fields = msgspec.structs.asdict(text_format)
+    return fields | {"name": text_format.name or "response", "strict": bool(text_format.strict)}
+
+
+def _echo_reasoning(reasoning: ReasoningOptions | None) -> dict[str, str | None] | None:
+    if reasoning is None:
+        return None
+    # Clients send values outside the API's own lists, and typed SDKs refuse to read those back.
     return {
-        "effort": given.effort if given.effort in get_args(Effort) else None,
-        "summary": given.summary if given.summary in ("auto", "concise", "detailed") else None,
+        "effort": reasoning.effort if reasoning.effort in get_args(Effort) else None,
+        "summary": reasoning.summary if reasoning.summary in ("auto", "concise", "detailed") else None,
     }

@@ -1,7 +1,9 @@
-"""The state machine of one upstream reply.
+"""The state machine that reads one upstream reply.
 
 Reasoning passes straight on, and so does text unless it must be checked. Calls are only gathered: a client runs
 a call the moment it sees it, so none leaves before the reply is known to have finished cleanly.
+
+On its way to the writer, text goes through the `MarkupFinder` and then the `StopCutter`, if the reply needs them.
 """
 
 from collections import defaultdict
@@ -14,7 +16,7 @@ from msgspec import Raw, Struct
 
 from godex_py.bridge.capabilities import Capabilities
 from godex_py.bridge.messages import ToolCall
-from godex_py.bridge.stream.markup import Leak, MarkupFinder, SchemaOf, without_closing_tags
+from godex_py.bridge.stream.markup import Leak, MarkupFinder, SchemaLookup, strip_closing_tags
 from godex_py.bridge.stream.signatures import SignatureTracker
 from godex_py.bridge.stream.stop_sequences import StopCutter
 from godex_py.bridge.stream.tool_calls import CallGatherer
@@ -39,251 +41,348 @@ from godex_py.protocol.errors import ErrorKind, GatewayError
 
 
 class Phase(Enum):
-    WAITING = auto()  # nothing has been said yet
-    OPEN = auto()  # the model is speaking
-    DRAINING = auto()  # it has stopped; usage may still follow
-    ENDED = auto()
-    FAILED = auto()
+    """The states of the machine."""
 
-    __hash__ = object.__hash__  # Enum's own is written in Python, and this runs once a token
+    WAITING = auto()  # no content has arrived yet
+    OPEN = auto()  # content is arriving
+    DRAINING = auto()  # the model has stopped; usage may still follow
+    ENDED = auto()  # the body ended after a stop
+    FAILED = auto()  # the body ended without a stop
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and this runs once for each token
 
 
 class Eof:
-    """The end of the upstream body."""
+    """The input that stands for the end of the upstream body."""
 
 
-def _row(content: Phase, usage: Phase, stop: Phase, eof: Phase) -> dict[type, Phase]:
-    said = (TextDelta, ReasoningDelta, ToolCallDelta, PartStart, NativeItem)
-    return dict.fromkeys(said, content) | {Usage: usage, Signature: usage, Stop: stop, Eof: eof}
+def _transitions(content: Phase, usage: Phase, stop: Phase, eof: Phase) -> dict[type, Phase]:
+    """One row of the transition table: the next phase for each type of input. A signature counts as usage does."""
+    content_types = (TextDelta, ReasoningDelta, ToolCallDelta, PartStart, NativeItem)
+    return dict.fromkeys(content_types, content) | {Usage: usage, Signature: usage, Stop: stop, Eof: eof}
 
 
-# A `GatewayError` raised by the backend leads to FAILED from anywhere. ENDED and FAILED take no input.
+# The transition table. A `GatewayError` raised by the backend fails the reply from any phase. ENDED and FAILED take no
+# input.
 NEXT = {
-    Phase.WAITING: _row(content=Phase.OPEN, usage=Phase.WAITING, stop=Phase.DRAINING, eof=Phase.FAILED),
-    Phase.OPEN: _row(content=Phase.OPEN, usage=Phase.OPEN, stop=Phase.DRAINING, eof=Phase.FAILED),
-    Phase.DRAINING: _row(content=Phase.OPEN, usage=Phase.DRAINING, stop=Phase.DRAINING, eof=Phase.ENDED),
+    Phase.WAITING: _transitions(content=Phase.OPEN, usage=Phase.WAITING, stop=Phase.DRAINING, eof=Phase.FAILED),
+    Phase.OPEN: _transitions(content=Phase.OPEN, usage=Phase.OPEN, stop=Phase.DRAINING, eof=Phase.FAILED),
+    Phase.DRAINING: _transitions(content=Phase.OPEN, usage=Phase.DRAINING, stop=Phase.DRAINING, eof=Phase.ENDED),
 }
-_OPEN = Phase.OPEN  # looking it up in the enum is slow
+# Looking a member up in an enum is slow, and these are needed for each token.
+_OPEN = Phase.OPEN
+_DRAINING = Phase.DRAINING
 
 
 class Reply(Struct):
+    """One upstream reply that has been read to its end."""
+
     stop: StopReason
     text: str
-    held: bool  # the text has not been passed on
-    calls: list[ToolCall]
-    envelope: Envelope | None = None  # the signatures that have not gone out on a thought
-    may_be_empty: bool = False  # a hosted tool has answered, or a stop sequence came first
+    held: bool  # the text was held back, so the client has not seen it
+    calls: list[ToolCall]  # not yet written; empty unless the reply finished cleanly
+    envelope: Envelope | None = None  # the signatures that have not gone out with a reasoning item
+    may_be_empty: bool = False  # no text and no call is no error: a hosted tool answered, or a stop sequence came first
 
 
 class StreamOptions(Struct, kw_only=True):
     """How one reply is to be read."""
 
-    provider: str
+    provider: str  # the provider's name, for error messages
     model: Capabilities
-    origin: str = ""
-    number: int = 0  # of this reply within its response
-    stops: list[str] = []
-    schema_of: SchemaOf | None  # for the tools that leaked markup may name
-    largest_output: float  # in characters
-    hold_text: bool = False
-    hide_reasoning: bool = False
+    origin: str = ""  # names the model as the issuer of the reply's signatures
+    number: int = 0  # the number of this reply within its response
+    stops: list[str] = []  # the stop sequences at which to cut the text
+    schema_of: SchemaLookup | None  # finds the tools that leaked markup names; None if there are no tools
+    largest_output: float  # the most characters that the reply may have
+    hold_text: bool = False  # collect the text without writing it, so that it can be checked first
+    hide_reasoning: bool = False  # write no reasoning, signatures or items of hosted tools
 
 
 class StreamMachine:
-    def __init__(self, writer: EventWriter, decisions: Decisions, reading: StreamOptions) -> None:
+    """Turns the deltas of one reply into events. Call `feed` for each read from upstream, and then `end`."""
+
+    def __init__(self, writer: EventWriter, decisions: Decisions, options: StreamOptions) -> None:
         self.phase = Phase.WAITING
         self.usage: Usage | None = None
         self._writer = writer
         self._decisions = decisions
-        self._reading = reading
-        self._markup = self._new_finder()
-        self._cutter = StopCutter(reading.stops) if reading.stops else None
+        self._options = options
+        self._markup = self._new_markup_finder()
+        self._cutter = StopCutter(options.stops) if options.stops else None
+        self._signatures = SignatureTracker(options.origin, writer.id_suffix[:8], options.number)
         self._calls = CallGatherer()
-        self._call_items: dict[str, Raw] = {}
-        self._may_be_empty = False
-        self._seals = SignatureTracker(reading.origin, writer.id_suffix[:8], reading.number)
-        self._stop = Stop("finished")
+        self._native_calls: dict[str, Raw] = {}  # by call id: the provider's own item for the call
         self._texts: list[str] = []
-        self._thoughts: list[str] = []
-        self._size = 0
-        self._speaking: TextItemKind | None = None
-        self._blanks: dict[str, list[str]] = defaultdict(list)
+        self._reasoning: list[str] = []
+        self._size = 0  # the characters received so far
+        self._stop = Stop("finished")
+        self._may_be_empty = False
+        self._open_kind: TextItemKind | None = None  # the kind of item that this reply is streaming into
+        # By the id prefix of an item kind: whitespace that waits for real text of that kind.
+        self._pending_whitespace: dict[str, list[str]] = defaultdict(list)
 
     @property
     def has_spoken(self) -> bool:
+        """Whether any text, reasoning, signature or part of a call has arrived."""
         return self._size > 0
 
     def feed(self, deltas: Iterable[Delta]) -> None:
+        """Process the deltas of one read. The kinds that come once for each token are handled inline, for speed."""
         for delta in deltas:
             if type(delta) is DeltaBatch:
-                self._feed_run(delta)
+                self._feed_batch(delta)
                 continue
-            if self.phase is Phase.DRAINING and isinstance(delta, TextDelta | ReasoningDelta) and delta.text.isspace():
+            if self.phase is _DRAINING and _is_whitespace(delta):
                 continue  # padding after the stop does not reopen the reply
             self.phase = NEXT[self.phase][type(delta)]
             if type(delta) is TextDelta:
                 self._size += len(delta.text)
-                self._text(self._markup.feed(delta.text) if self._markup else delta.text)
+                self._add_text(self._markup.feed(delta.text) if self._markup else delta.text)
             elif type(delta) is ReasoningDelta:
                 self._size += len(delta.text)
-                self._thoughts.append(delta.text)
-                if not self._reading.hide_reasoning:
-                    self._say(REASONING, delta.text)
+                self._reasoning.append(delta.text)
+                if not self._options.hide_reasoning:
+                    self._write(REASONING, delta.text)
             elif type(delta) is ToolCallDelta:
-                self._size += len(delta.arguments) or len(delta.name) + len(delta.call_id)
+                self._size += len(delta.arguments) or (len(delta.name) + len(delta.call_id))
                 if not (self._cutter and self._cutter.has_cut):
-                    self._calls.absorb(delta)
-                    self._seals.note_calls(len(self._calls))
+                    self._calls.add(delta)
+                    self._signatures.note_calls(len(self._calls))
             elif type(delta) is Usage:
                 self.usage = delta
-            elif type(delta) is Stop and self._stop.reason == "finished":  # a later "stop" does not undo a cut
-                self._stop = delta
-            elif type(delta) is Signature:
-                self._size += len(delta.value)
-                self._sign(delta)
-            elif type(delta) is PartStart:
-                self._writer.open_part(delta.item_id)
-                self._speaking = self._speaking if self._writer.is_open else None
-            elif type(delta) is NativeItem:
-                self._pass_on(delta.item)
-        if self._size > self._reading.largest_output:
-            message = f"The reply from {self._reading.provider} is larger than upstream.max_output_mb. Ask for less."
+            else:
+                self._feed_rare(delta)
+        if self._size > self._options.largest_output:
+            message = f"The reply from {self._options.provider} is larger than upstream.max_output_mb. Ask for less."
             raise GatewayError(ErrorKind.BAD_OUTPUT, "stream", "output_too_large", message)
 
     def end(self) -> Reply:
-        """Close the reply at the end of the upstream body, or raise the reason why it is none."""
-        provider, model, stop = self._reading.provider, self._reading.model, self._stop.reason
-        before, self.phase = self.phase, NEXT[self.phase][Eof]
+        """Finish at the end of the upstream body. Return the reply, or raise if it is cut off or unusable."""
+        last_phase = self.phase
+        self.phase = NEXT[last_phase][Eof]
         if self.phase is Phase.FAILED:
-            what = "sent an empty reply" if before is Phase.WAITING else "ended its reply without a finish reason"
-            raise GatewayError(ErrorKind.UNAVAILABLE, "stream", "stream_cut", f"{provider} {what}. Try again.")
-        if model.overflows_silently and self._overflowed(model.context_window):
-            self._decisions.repaired("output", "the provider clipped the input without a word; reported as an overflow")
-            message = f"The conversation is too long for {provider}, which clipped it. Compact it or start a new one."
-            raise GatewayError(ErrorKind.OVERFLOW, "stream", "context_length_exceeded", message)
+            what = "sent an empty reply" if last_phase is Phase.WAITING else "ended its reply without a finish reason"
+            message = f"{self._options.provider} {what}. Try again."
+            raise GatewayError(ErrorKind.UNAVAILABLE, "stream", "stream_cut", message)
+        self._check_for_silent_overflow()
         if self._markup:
-            self._recover_calls(self._markup.finish())
+            self._finish_markup(self._markup)
         if self._cutter:
-            cutter, self._cutter = self._cutter, None
-            self._text(cutter.finish())
-            if cutter.has_cut:
-                self._stop = Stop(stop := "finished")
-            self._may_be_empty |= cutter.has_cut or model.max_stops > 0  # then the provider may have cut it
-        if self._stop.for_calls and not self._calls:
-            message = f"{provider} announced a tool call and sent none. Try again."
-            raise GatewayError(ErrorKind.UNAVAILABLE, "tools", "lost_tool_call", message)
-        calls = self._calls.finish(self._writer.id_suffix, self._decisions) if stop == "finished" else []
-        if self._calls and not calls:
-            self._decisions.dropped("output.call", f"the reply was cut ({stop}), so its calls must not run")
-        for call in calls if self._markup else ():
-            if (mended := without_closing_tags(call.arguments)) != call.arguments:
-                self._decisions.repaired("output.call", "its arguments ended in markup, which was removed")
-                call.arguments = mended
-        for call in calls if self._call_items else ():
-            call.item = self._call_items.get(call.id)
-        envelope = self._seals.remaining(calls)
-        return Reply(stop, "".join(self._texts), self._reading.hold_text, calls, envelope, self._may_be_empty)
+            self._finish_cutter(self._cutter)
+        calls = self._finish_calls()
+        return Reply(
+            stop=self._stop.reason,
+            text="".join(self._texts),
+            held=self._options.hold_text,
+            calls=calls,
+            envelope=self._signatures.final_envelope(calls),
+            may_be_empty=self._may_be_empty,
+        )
 
-    def _feed_run(self, run: DeltaBatch) -> None:
-        """At one go, while the pieces only continue the open item and none needs a look of its own."""
-        is_text, pieces = run.kind is TextDelta, run.pieces
-        prose = MESSAGE if is_text else REASONING
-        if self._speaking is not prose:  # the first that is not blank may open it
-            opening = next((number for number, piece in enumerate(pieces, 1) if not piece.isspace()), 0)
-            self.feed(map(run.kind, pieces[:opening]))
-            pieces = pieces[opening:]
+    # While the reply streams
+
+    def _feed_batch(self, batch: DeltaBatch) -> None:
+        """Process a burst of tokens with the same outcome as one delta for each, but in one step where possible.
+
+        That is possible if the pieces only continue the open item, and no filter needs to see them one by one.
+        """
+        is_text = batch.kind is TextDelta
+        item_kind = MESSAGE if is_text else REASONING
+        pieces = batch.pieces
+        if self._open_kind is not item_kind:
+            count = _count_through_first_nonblank(pieces)  # these go one by one, as the last may open the item
+            self.feed(map(batch.kind, pieces[:count]))
+            pieces = pieces[count:]
         if not pieces:
             return
-        whole = "".join(pieces)
-        continues = self._speaking is prose and self.phase is _OPEN
-        if continues and not (is_text and (self._cutter or (self._markup and not self._markup.let_pass(whole)))):
-            self._size += len(whole)
-            (self._texts if is_text else self._thoughts).append(whole)
-            self._seals.text_length += len(whole) * is_text
-            self._writer.write_all(pieces)
+
+        joined = "".join(pieces)
+        in_one_step = self._open_kind is item_kind and self.phase is _OPEN
+        if in_one_step and is_text:
+            in_one_step = self._cutter is None and (self._markup is None or self._markup.pass_if_plain(joined))
+        if not in_one_step:
+            self.feed(map(batch.kind, pieces))
+            return
+        self._size += len(joined)
+        if is_text:
+            self._texts.append(joined)
+            self._signatures.text_length += len(joined)
         else:
-            self.feed(map(run.kind, pieces))
+            self._reasoning.append(joined)
+        self._writer.write_all(pieces)
 
-    def _sign(self, signature: Signature) -> None:
-        if self._reading.hide_reasoning:
-            return
-        is_on_thought = signature.on == "thought"
-        if is_on_thought and (blanks := "".join(self._blanks.pop(REASONING.id_prefix, ()))):  # it covers these too
-            self._writer.write(REASONING, blanks)
-        if envelope := self._seals.take(signature, self._writer.open_thought):
-            self._writer.attach_envelope(envelope.encode(), on_open_reasoning=is_on_thought)
-            self._speaking = None
+    def _feed_rare(self, delta: Delta) -> None:
+        match delta:
+            case Stop() if self._stop.reason == "finished":  # a later "finished" does not undo a cut
+                self._stop = delta
+            case Signature():
+                self._size += len(delta.value)
+                self._add_signature(delta)
+            case PartStart():
+                self._writer.open_part(delta.item_id)
+                if not self._writer.has_open_item:
+                    self._open_kind = None
+            case NativeItem():
+                self._add_native_item(delta.item)
 
-    def _pass_on(self, item: dict[str, Any]) -> None:
-        kind, self._speaking = item.get("type"), None
-        item = {name: value for name, value in item.items() if name != "id" or isinstance(value, str)}
-        if kind == "message":
-            if not (self._reading.hold_text or self._cutter or self._markup):
-                self._writer.close_as(MESSAGE, item)
-        elif kind == "reasoning":
-            if not (self._reading.hide_reasoning or self._writer.close_as(REASONING, item)):
-                self._decisions.dropped("output.reasoning.encrypted_content", "it came after its item had ended")
-        elif isinstance(call_id := item.get("call_id"), str) and item.get("execution") != "server":
-            # The client runs it, so it waits for the end like any other call.
-            name = ".".join(filter(None, (item.get("namespace"), item.get("name")))) or str(kind).removesuffix("_call")
-            arguments = item.get("arguments") if kind == "function_call" else None
-            self._calls.absorb(ToolCallDelta(len(self._calls), call_id, name, arguments or "{}"))
-            self._call_items[call_id] = encoded = Raw(msgspec.json.encode(item))
-            self._size += len(encoded)
-        elif not self._reading.hide_reasoning:
-            self._may_be_empty = True
-            self._writer.item(FinishedItem("item", item))
-
-    def _new_finder(self) -> MarkupFinder | None:
-        forms = self._reading.model.leaked_markup
-        return MarkupFinder(forms, self._reading.schema_of) if forms else None
-
-    def _recover_calls(self, leak: Leak) -> None:
-        self._text(leak.text)
-        if not (self._calls or leak.calls or leak.broken or "".join(self._texts).strip()) and (
-            finder := self._new_finder()
-        ):
-            # Some models make the call while still thinking. It counts only if the reply has nothing else.
-            finder.feed("".join(self._thoughts))
-            leak = Leak(calls=finder.finish().calls)
-        if leak.broken and self._stop.reason == "finished" and not self._calls:
-            message = f"{self._reading.provider} wrote a tool call as broken markup, so nothing was run. Try again."
-            raise GatewayError(ErrorKind.UNAVAILABLE, "tools", "broken_tool_markup", message)
-        if leak.undeclared:
-            self._decisions.degraded("output.text", "it holds markup for a tool that is not declared, and stays text")
-        if leak.broken or (leak.calls and self._calls):
-            self._decisions.dropped(
-                "output.text", "tool-call markup was removed: it is cut, or the real calls came too"
-            )
-            return
-        for index, (name, arguments) in enumerate(leak.calls):
-            self._decisions.repaired("output.text", "tool-call markup became a call")
-            self._calls.absorb(
-                ToolCallDelta(
-                    index, f"call_{self._writer.id_suffix}_{len(self._writer.output)}_{index}", name, arguments
-                )
-            )
-
-    def _text(self, text: str) -> None:
+    def _add_text(self, text: str) -> None:
+        """Add text that has been through the markup finder."""
         if self._cutter:
             text = self._cutter.feed(text)
         if text:
             self._texts.append(text)
-            self._seals.text_length += len(text)
-            if not self._reading.hold_text:
-                self._say(MESSAGE, text)
+            self._signatures.text_length += len(text)
+            if not self._options.hold_text:
+                self._write(MESSAGE, text)
 
-    def _overflowed(self, window: int | None) -> bool:
-        if not (window and self.usage and self.usage.input_tokens):
-            return False
-        no_room = self._stop.reason == "max_output_tokens" and not self.usage.output_tokens
-        return self.usage.input_tokens > window * (0.99 if no_room else 1)
-
-    def _say(self, prose: TextItemKind, text: str) -> None:
-        if self._speaking is not prose:
+    def _write(self, kind: TextItemKind, text: str) -> None:
+        if self._open_kind is not kind:
             # Models put blank lines between the parts of a reply. Those alone must not open an item.
             if text.isspace():
-                self._blanks[prose.id_prefix].append(text)
+                self._pending_whitespace[kind.id_prefix].append(text)
                 return
-            text, self._speaking = "".join([*self._blanks.pop(prose.id_prefix, ()), text]), prose
-        self._writer.write(prose, text)
+            text = self._take_pending_whitespace(kind) + text
+            self._open_kind = kind
+        self._writer.write(kind, text)
+
+    def _take_pending_whitespace(self, kind: TextItemKind) -> str:
+        return "".join(self._pending_whitespace.pop(kind.id_prefix, ()))
+
+    def _add_signature(self, signature: Signature) -> None:
+        if self._options.hide_reasoning:
+            return
+        signs_reasoning = signature.on == "thought"
+        if signs_reasoning and (whitespace := self._take_pending_whitespace(REASONING)):
+            self._writer.write(REASONING, whitespace)  # the signature covers it too
+        if envelope := self._signatures.add(signature, self._writer.open_reasoning_text):
+            self._writer.attach_envelope(envelope.encode(), on_open_reasoning=signs_reasoning)
+            self._open_kind = None
+
+    def _add_native_item(self, item: dict[str, Any]) -> None:
+        """Pass on a finished item from a provider that speaks Responses. Any text in it has come as deltas already."""
+        self._open_kind = None
+        if not isinstance(item.get("id"), str):
+            item = {name: value for name, value in item.items() if name != "id"}
+        if item.get("type") == "message":
+            self._close_native_message(item)
+        elif item.get("type") == "reasoning":
+            self._close_native_reasoning(item)
+        elif isinstance(item.get("call_id"), str) and item.get("execution") != "server":
+            self._add_native_call(item)
+        elif not self._options.hide_reasoning:  # the item of a hosted tool
+            self._may_be_empty = True
+            self._writer.item(FinishedItem("item", item))
+
+    def _close_native_message(self, item: dict[str, Any]) -> None:
+        # The provider's item holds the whole text, so it is not used if the text is held back or may have changed.
+        if not (self._options.hold_text or self._cutter or self._markup):
+            self._writer.close_with_native_item(MESSAGE, item)
+
+    def _close_native_reasoning(self, item: dict[str, Any]) -> None:
+        if self._options.hide_reasoning:
+            return
+        was_in_time = self._writer.close_with_native_item(REASONING, item)
+        if not was_in_time:
+            self._decisions.dropped("output.reasoning.encrypted_content", "it came after its item had ended")
+
+    def _add_native_call(self, item: dict[str, Any]) -> None:
+        """Gather a call that the client runs, so that it waits for the end of the reply like any other call."""
+        item_type, call_id = item.get("type"), item["call_id"]
+        name_parts = [part for part in (item.get("namespace"), item.get("name")) if part]
+        name = ".".join(name_parts) or str(item_type).removesuffix("_call")
+        arguments = item.get("arguments") if item_type == "function_call" else None
+        self._calls.add(ToolCallDelta(len(self._calls), call_id, name, arguments or "{}"))
+        encoded = Raw(msgspec.json.encode(item))
+        self._native_calls[call_id] = encoded
+        self._size += len(encoded)
+
+    # At the end of the reply
+
+    def _check_for_silent_overflow(self) -> None:
+        """Raise if the usage shows that the provider clipped an input that was too long, without reporting it."""
+        model, usage = self._options.model, self.usage
+        if not (model.overflows_silently and model.context_window and usage and usage.input_tokens):
+            return
+        had_no_room_for_output = self._stop.reason == "max_output_tokens" and not usage.output_tokens
+        max_input_tokens = model.context_window * 0.99 if had_no_room_for_output else model.context_window
+        if usage.input_tokens > max_input_tokens:
+            self._decisions.repaired("output", "the provider clipped the input without a word; reported as an overflow")
+            provider = self._options.provider
+            message = f"The conversation is too long for {provider}, which clipped it. Compact it or start a new one."
+            raise GatewayError(ErrorKind.OVERFLOW, "stream", "context_length_exceeded", message)
+
+    def _new_markup_finder(self) -> MarkupFinder | None:
+        format_names = self._options.model.leaked_markup
+        return MarkupFinder(format_names, self._options.schema_of) if format_names else None
+
+    def _finish_markup(self, markup: MarkupFinder) -> None:
+        """Release the text that the markup finder held, and recover the calls that leaked into the reply."""
+        leak = markup.finish()
+        self._add_text(leak.text)
+        has_nothing_else = not (self._calls or leak.calls or leak.broken or "".join(self._texts).strip())
+        if has_nothing_else and (finder := self._new_markup_finder()):
+            # Some models make the call while still reasoning.
+            finder.feed("".join(self._reasoning))
+            leak = Leak(calls=finder.finish().calls)
+        self._recover_calls(leak)
+
+    def _recover_calls(self, leak: Leak) -> None:
+        if leak.broken and self._stop.reason == "finished" and not self._calls:
+            message = f"{self._options.provider} wrote a tool call as broken markup, so nothing was run. Try again."
+            raise GatewayError(ErrorKind.UNAVAILABLE, "tools", "broken_tool_markup", message)
+        if leak.undeclared:
+            self._decisions.degraded("output.text", "it holds markup for a tool that is not declared, and stays text")
+        if leak.broken or (leak.calls and self._calls):
+            reason = "tool-call markup was removed: it is cut, or the real calls came too"
+            self._decisions.dropped("output.text", reason)
+            return
+        for index, (name, arguments) in enumerate(leak.calls):
+            self._decisions.repaired("output.text", "tool-call markup became a call")
+            call_id = f"call_{self._writer.id_suffix}_{len(self._writer.output)}_{index}"
+            self._calls.add(ToolCallDelta(index, call_id, name, arguments))
+
+    def _finish_cutter(self, cutter: StopCutter) -> None:
+        """Release the text that the cutter held. A reply that reached a stop sequence counts as finished."""
+        self._cutter = None  # or it would hold the same text back again
+        self._add_text(cutter.finish())
+        if cutter.has_cut:
+            self._stop = Stop("finished")
+        provider_may_have_cut = self._options.model.max_stops > 0
+        if cutter.has_cut or provider_may_have_cut:
+            self._may_be_empty = True
+
+    def _finish_calls(self) -> list[ToolCall]:
+        """The reply's whole calls, or none if the reply was cut."""
+        if self._stop.for_calls and not self._calls:
+            message = f"{self._options.provider} announced a tool call and sent none. Try again."
+            raise GatewayError(ErrorKind.UNAVAILABLE, "tools", "lost_tool_call", message)
+        reason = self._stop.reason
+        if reason != "finished":
+            if self._calls:
+                self._decisions.dropped("output.call", f"the reply was cut ({reason}), so its calls must not run")
+            return []
+        calls = self._calls.finish(self._writer.id_suffix, self._decisions)
+        for call in calls:
+            call.item = self._native_calls.get(call.id)
+            if self._markup:
+                self._strip_leaked_tags(call)
+        return calls
+
+    def _strip_leaked_tags(self, call: ToolCall) -> None:
+        repaired = strip_closing_tags(call.arguments)
+        if repaired != call.arguments:
+            self._decisions.repaired("output.call", "its arguments ended in markup, which was removed")
+            call.arguments = repaired
+
+
+def _is_whitespace(delta: Delta) -> bool:
+    return isinstance(delta, TextDelta | ReasoningDelta) and delta.text.isspace()
+
+
+def _count_through_first_nonblank(pieces: list[str]) -> int:
+    """The number of pieces up to and including the first that is not whitespace, or 0 if all are whitespace."""
+    for count, piece in enumerate(pieces, 1):
+        if not piece.isspace():
+            return count
+    return 0

@@ -1,7 +1,8 @@
 """Turns tool-call markup that a model wrote as text back into calls.
 
-Text passes on until something could open such markup. From there it is held, and read once at the end, when it
-is known whether the markup is whole, names a declared tool, and is not merely being quoted.
+Models write calls in a markup of their own, which the provider normally parses. When it fails to, the markup leaks into
+the text. Text passes on until an *opener* appears: a string with which such markup begins. From there it is held, and
+read once at the end, when it is known whether the markup is complete, names a declared tool, and is not merely quoted.
 """
 
 import re
@@ -10,137 +11,219 @@ from functools import cache
 
 from msgspec import Raw, Struct
 
-from godex_py.bridge.stream.markup_formats import FORMS, TAG_PREFIX, Block, FormName, read_block
+from godex_py.bridge.stream.markup_formats import (
+    MARKUP_FORMATS,
+    MINIMAX_TAG_PREFIX,
+    MarkupBlock,
+    MarkupFormatName,
+    parse_block,
+)
 from godex_py.protocol.json_text import is_json_object
 
-SchemaOf = Callable[[str], Raw | None]  # the parameters of the tool that a name means, if it can be called
+# Returns the parameter schema of the tool that a name means, or None if no such tool can be called.
+SchemaLookup = Callable[[str], Raw | None]
 
+# Indentation and an optional list marker.
 _LINE_START = r"^[ \t]*+(?:(?:[-*+]|\d{1,3}[.)]) ++)?+"
-# A fenced block, closed or not, or a quoted line.
-_QUOTED = (
+# A fenced code block, closed or not, or a line of a block quote.
+_MARKDOWN_QUOTE = (
     rf"{_LINE_START}(?:(?P<fence>`{{3,}}+|~{{3,}}+)[^`\n]*+\n.*?(?:^[ \t]*+(?P=fence)[`~]*+[ \t\r]*+$|\Z)|>[^\n]*+)"
 )
-# At most a wrapper, and then a part of a tag, a name or MiniMax's prefix.
-_CUT_OPENING = re.compile(r"(?:<[^<>\n]{0,200}>\s*+)?(?:<[^<>\n]{0,200}|[\w.-]{0,200}|\][][<>a-z]{0,12})\s*+")
+# Markup that was cut off early: at most a wrapper, and then a part of a tag, of a name or of MiniMax's prefix.
+_TRUNCATED_START = re.compile(r"(?:<[^<>\n]{0,200}>\s*+)?(?:<[^<>\n]{0,200}|[\w.-]{0,200}|\][][<>a-z]{0,12})\s*+")
 _CLOSING_TAG_AT_END = re.compile(r"</[^<>\n]{0,20}(?:call|invoke|function)\w{0,40}>\s{0,9}\Z")
-_NEXT_LINE = re.compile(r"[ \t\r]*+\n(?!\s*+(?:[\"'”’」`]|</(?:code|pre)>))")
-_NO_PROSE = re.compile(r"\s*+(?:[<\]]|\Z)")
-_BLANK = re.compile(r"\s*+")
-_TAGS_FOR_BRACE = re.compile(r"(?:</(?:parameter|function|tool_call\w{0,40})>\s{0,9}){1,3}\Z")
-_LOOK_BACK = 1000
+# The end of a line, unless a closing quotation mark or code tag follows it.
+_UNQUOTED_LINE_END = re.compile(r"[ \t\r]*+\n(?!\s*+(?:[\"'”’」`]|</(?:code|pre)>))")
+_TAG_OR_END = re.compile(r"\s*+(?:[<\]]|\Z)")
+_WHITESPACE = re.compile(r"\s*+")
+_TAGS_AFTER_ARGUMENTS = re.compile(r"(?:</(?:parameter|function|tool_call\w{0,40})>\s{0,9}){1,3}\Z")
+
+_MAX_OPENER_LENGTH = 24
+_MAX_LINE_LOOK_BACK = 1000
 
 
 class Leak(Struct):
-    text: str = ""  # what is left of the held text
-    calls: list[tuple[str, str]] = []
-    broken: bool = False
-    undeclared: bool = False
+    """What was found in the text that a `MarkupFinder` held back."""
+
+    text: str = ""  # the held text, without the markup that was meant as a call
+    calls: list[tuple[str, str]] = []  # the name and the JSON arguments of each call
+    broken: bool = False  # some markup was meant as a call, but cannot be turned into one
+    undeclared: bool = False  # some markup names a tool that cannot be called, and so stays text
+
+
+class _Patterns(Struct, frozen=True):
+    """The regular expressions that find the start of markup in a given set of formats."""
+
+    opener: re.Pattern[str]
+    partial_opener: re.Pattern[str]  # the first part of an opener, at the very end of the text
+    quote_or_opener: re.Pattern[str]  # a quote is matched only in order to skip any openers within it
 
 
 @cache
-def _patterns(names: tuple[FormName, ...]) -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
-    openers = sorted({opener for name in names for opener in FORMS[name].openers})
-    whole = "|".join(map(re.escape, openers))
-    starts = "|".join(sorted({re.escape(opener[:size]) for opener in openers for size in range(1, len(opener))}))
-    return re.compile(whole), re.compile(rf"(?:{starts})\Z"), re.compile(f"{_QUOTED}|(?P<opener>{whole})", re.M | re.S)
+def _compile_patterns(format_names: tuple[MarkupFormatName, ...]) -> _Patterns:
+    openers = sorted({opener for name in format_names for opener in MARKUP_FORMATS[name].openers})
+    prefixes = sorted({re.escape(opener[:length]) for opener in openers for length in range(1, len(opener))})
+    any_opener = "|".join(re.escape(opener) for opener in openers)
+    any_prefix = "|".join(prefixes)
+    return _Patterns(
+        opener=re.compile(any_opener),
+        partial_opener=re.compile(rf"(?:{any_prefix})\Z"),
+        quote_or_opener=re.compile(f"{_MARKDOWN_QUOTE}|(?P<opener>{any_opener})", re.M | re.S),
+    )
 
 
 class MarkupFinder:
-    def __init__(self, forms: tuple[FormName, ...], schema_of: SchemaOf | None) -> None:
-        """`schema_of` is None if there is nothing to call."""
-        self._forms = forms
-        self._schema_of = schema_of
-        self._opener, self._opener_start, self._landmark = _patterns(forms)
-        self._passed: list[str] = []
+    """A filter for the text of one reply, which takes out leaked calls. `find_schema` is None if there are no tools."""
+
+    def __init__(self, format_names: tuple[MarkupFormatName, ...], find_schema: SchemaLookup | None) -> None:
+        self._formats = [MARKUP_FORMATS[name] for name in format_names]
+        self._find_schema = find_schema
+        self._patterns = _compile_patterns(format_names)
+        self._passed: list[str] = []  # kept because it shows whether later markup is inside a quote
         self._held: list[str] = []
-        self._opened = False
+        self._has_seen_opener = False
 
     def feed(self, text: str) -> str:
-        """The part of the text so far that can go on now."""
-        if self._opened:
+        """Add the next chunk, and return the text that can be passed on now."""
+        if self._has_seen_opener:
             self._held.append(text)
             return ""
-        if self.let_pass(text):
+        if self.pass_if_plain(text):
             return text
         text = "".join([*self._held, text])
-        opener = self._opener.search(text)
-        found = opener or self._opener_start.search(text, max(len(text) - 24, 0))
-        self._opened, self._held = bool(opener), [text[found.start() :]] if found else []
-        text = text[: found.start()] if found else text
+        found = self._patterns.opener.search(text)
+        if found:
+            self._has_seen_opener = True
+        else:
+            found = self._patterns.partial_opener.search(text, max(len(text) - _MAX_OPENER_LENGTH, 0))
+        self._held = []
+        if found:
+            self._held.append(text[found.start() :])
+            text = text[: found.start()]
         self._passed.append(text)
         return text
 
-    def let_pass(self, text: str) -> bool:
-        """Take the text as it is, if no markup can start in it."""
+    def pass_if_plain(self, text: str) -> bool:
+        """The fast path of `feed`: if no markup can start in the text, count it as passed on and return True."""
         if self._held or "<" in text or "]" in text:
             return False
         self._passed.append(text)
         return True
 
     def finish(self) -> Leak:
+        """Read the held text, at the end of the reply."""
         held = "".join(self._held)
-        if not self._opened:
+        if not self._has_seen_opener:
             return Leak(held)
         passed = "".join(self._passed)
-        text, leak = passed + held.replace(TAG_PREFIX, ""), Leak()
-        kept, position, kept_from = [], 0, len(passed)
-        while landmark := self._landmark.search(text, position):
-            position = landmark.end()
-            if landmark["opener"]:
-                end, is_call = self._judge(text, landmark.start(), leak)
+        text = passed + held.replace(MINIMAX_TAG_PREFIX, "")
+        leak = Leak()
+        prose = []  # the stretches of the held text between the calls
+        prose_start = len(passed)
+        position = 0
+        while found := self._patterns.quote_or_opener.search(text, position):
+            position = found.end()
+            if found["opener"]:
+                end, is_meant_as_call = self._read_markup(text, found.start(), leak)
                 position = max(position, end)
-                if is_call:
-                    kept.append(text[kept_from : landmark.start()])
-                    kept_from = end
-        rest = "".join([*kept, text[kept_from:]]).rstrip()
-        leak.text = rest if leak.calls or leak.broken else held
+                if is_meant_as_call:
+                    prose.append(text[prose_start : found.start()])
+                    prose_start = end
+        prose.append(text[prose_start:])
+        leak.text = "".join(prose).rstrip() if leak.calls or leak.broken else held
         return leak
 
-    def _judge(self, text: str, start: int, leak: Leak) -> tuple[int, bool]:
-        """Where the markup that starts here ends, and whether it was meant as a call. A broken one ends the text."""
-        before = text[max(start - _LOOK_BACK, 0) : start]
-        line = before.rpartition("\n")[2]
-        is_code = line.startswith(("    ", "\t")) and line.isspace()
-        opens_line = not line.strip() and not is_code
-        blocks = [block for name in self._forms if (block := read_block(FORMS[name], text, start))]
-        if not blocks:
-            # In mid-sentence, a lone tag is more likely to be the subject than the start of a call.
-            is_meant: object = self._schema_of and (opens_line or "DSML" in text[start : start + 9])
-            unreadable = _CUT_OPENING.fullmatch(text, start) or _CLOSING_TAG_AT_END.search(text, max(len(text) - 99, 0))
-            leak.broken = bool(is_meant and unreadable)
+    def _read_markup(self, text: str, start: int, leak: Leak) -> tuple[int, bool]:
+        """Read the markup at an opener into `leak`. Return where it ends, and whether the model meant it as a call.
+
+        Broken markup has no clear end, so it takes all the rest of the text.
+        """
+        block = self._parse_adjacent_blocks(text, start)
+        if block is None:
+            leak.broken = self._find_schema is not None and _is_unparsable_call(text, start)
             return (len(text), True) if leak.broken else (start, False)
-        block = self._with_neighbours(blocks[0], text)
-        schemas = [self._schema_of and self._schema_of(call.name) for call in block.calls]
+
+        schemas = [self._find_schema(call.name) if self._find_schema else None for call in block.calls]
         if schemas[0] is None:
             leak.undeclared = True
-            return block.end if block.is_whole else len(text), False
-        if block.is_whole:
-            is_last = _BLANK.fullmatch(text, block.end)
-            is_meant = not is_code and (is_last or (opens_line and _NEXT_LINE.match(text, block.end)))
-        else:
-            is_quoted = is_code or line.count("`") % 2 or line.count('"') % 2
-            is_meant = not is_quoted and (opens_line or _NO_PROSE.match(text, block.end))
-        if not is_meant:
+            end = block.end if block.is_complete else len(text)
+            return end, False
+        if not _is_meant_as_call(block, text, start):
             return block.end, False
-        if not (block.is_whole and all(schemas)):
+        usable_schemas = [schema for schema in schemas if schema]
+        if not block.is_complete or len(usable_schemas) < len(block.calls):
             leak.broken = True
             return len(text), True
-        leak.calls += [(call.name, call.as_json(s)) for call, s in zip(block.calls, schemas, strict=True) if s]
+        for call, schema in zip(block.calls, usable_schemas, strict=True):
+            leak.calls.append((call.name, call.arguments_as_json(schema)))
         return block.end, True
 
-    def _with_neighbours(self, block: Block, text: str) -> Block:
-        """Blocks with nothing between them are quoted, or meant, together."""
-        while block.is_whole:
-            following = next(filter(None, (read_block(FORMS[name], text, block.end) for name in self._forms)), None)
+    def _parse_adjacent_blocks(self, text: str, start: int) -> MarkupBlock | None:
+        """Parse blocks with only whitespace between them as one block, since they are quoted or meant together."""
+        block = self._parse_block(text, start)
+        while block and block.is_complete:
+            following = self._parse_block(text, block.end)
             if following is None:
                 break
             block.calls += following.calls
-            block.end, block.is_whole = following.end, following.is_whole
+            block.end = following.end
+            block.is_complete = following.is_complete
         return block
 
+    def _parse_block(self, text: str, start: int) -> MarkupBlock | None:
+        for markup_format in self._formats:
+            if block := parse_block(markup_format, text, start):
+                return block
+        return None
 
-def without_closing_tags(arguments: str) -> str:
-    """Arguments that end in closing tags, where at most their last brace should be."""
-    if not (tags := _TAGS_FOR_BRACE.search(arguments, max(len(arguments) - 200, 0))):
+
+def _is_meant_as_call(block: MarkupBlock, text: str, start: int) -> bool:
+    """Whether the model meant to make the block's calls, and was not quoting the markup, to judge by its context."""
+    line = _line_before(text, start)
+    if _is_code_indent(line):
+        return False
+    starts_line = not line.strip()
+    if block.is_complete:
+        ends_text = _WHITESPACE.fullmatch(text, block.end) is not None
+        ends_line = _UNQUOTED_LINE_END.match(text, block.end) is not None
+        return ends_text or (starts_line and ends_line)
+    is_inside_quotes = line.count("`") % 2 == 1 or line.count('"') % 2 == 1
+    prose_follows = _TAG_OR_END.match(text, block.end) is None
+    return not is_inside_quotes and (starts_line or not prose_follows)
+
+
+def _is_unparsable_call(text: str, start: int) -> bool:
+    """Whether an opener at which no call can be parsed still begins one, which is cut off or malformed."""
+    line = _line_before(text, start)
+    starts_line = not line.strip() and not _is_code_indent(line)
+    # In mid-sentence, a lone tag other than DeepSeek's is more likely to be the subject than the start of a call.
+    if not starts_line and "DSML" not in text[start : start + 9]:
+        return False
+    is_cut_off = _TRUNCATED_START.fullmatch(text, start) is not None
+    return is_cut_off or _CLOSING_TAG_AT_END.search(text, max(len(text) - 99, 0)) is not None
+
+
+def _line_before(text: str, position: int) -> str:
+    """The text from the start of the line up to the position."""
+    before = text[max(position - _MAX_LINE_LOOK_BACK, 0) : position]
+    return before.rpartition("\n")[2]
+
+
+def _is_code_indent(line: str) -> bool:
+    """Whether the start of a line is the indentation of a Markdown code block, and nothing else."""
+    return line.startswith(("    ", "\t")) and line.isspace()
+
+
+def strip_closing_tags(arguments: str) -> str:
+    """Remove closing tags that leaked into the end of a call's JSON arguments, perhaps in place of the last brace.
+
+    The arguments are returned unchanged unless the result is a JSON object.
+    """
+    tags = _TAGS_AFTER_ARGUMENTS.search(arguments, max(len(arguments) - 200, 0))
+    if tags is None:
         return arguments
-    return next(filter(is_json_object, (arguments[: tags.start()] + brace for brace in ("", "}"))), arguments)
+    stripped = arguments[: tags.start()]
+    for candidate in (stripped, stripped + "}"):
+        if is_json_object(candidate):
+            return candidate
+    return arguments

@@ -1,4 +1,8 @@
-"""Gathers the pieces of streamed tool calls into whole calls, whichever way the provider cuts and labels them."""
+"""Gathers the deltas of streamed tool calls into whole calls, whichever way the provider cuts and labels them.
+
+Ideally each call has its own index, and its first delta has the id and the name. In practice providers leave out the
+index or the id, use one index for all calls, give every delta a new id, split the name, or send a call twice.
+"""
 
 from msgspec import Struct
 
@@ -8,84 +12,98 @@ from godex_py.protocol.deltas import ToolCallDelta
 from godex_py.protocol.errors import ErrorKind, GatewayError
 from godex_py.protocol.json_text import is_json_object
 
-LONGEST_ID = 64
-_WHOLENESS_CHECKS = 50  # each one reads all the arguments so far
+MAX_CALL_ID_LENGTH = 64
+_MAX_COMPLETENESS_CHECKS = 50  # for one call, since each check parses all its arguments so far
 
 
-class _Draft(Struct):
-    after: "_Draft | None"  # the call before it under the same index
+class _PartialCall(Struct):
+    """A call whose deltas are still arriving."""
+
+    previous: "_PartialCall | None"  # the call before it under the same index
     call_id: str = ""
     name: str = ""
-    fragments: list[str] = []
-    checks: int = 0
+    fragments: list[str] = []  # the pieces of its arguments
+    completeness_checks: int = 0
 
-    def is_followed_by(self, piece: ToolCallDelta) -> bool:
-        """Whether the piece opens another call, though it came under this one's index."""
-        if piece.call_id and self.call_id and piece.call_id != self.call_id:
-            return bool(piece.name or not self.name or self._is_whole())  # some hosts label every piece afresh
-        if not (piece.name and self.name):
+    def is_ended_by(self, delta: ToolCallDelta) -> bool:
+        """Whether the delta starts another call, although it came under this call's index."""
+        if delta.call_id and self.call_id and delta.call_id != self.call_id:
+            # A new id alone proves nothing, since some providers give every delta a new one.
+            return bool(delta.name) or not self.name or self._has_complete_arguments()
+        if not delta.name or not self.name:
             return False
-        if piece.name != self.name:
-            return bool(self.fragments) or piece.index is None  # or else the name itself comes in pieces
-        is_placeholder = bool(piece.call_id) and self.fragments == ["{}"]
-        return piece.arguments.lstrip()[:1] in ("", "{") and not is_placeholder and self._is_whole()
+        if delta.name != self.name:
+            # Before any arguments, the name itself may be arriving in pieces.
+            return bool(self.fragments) or delta.index is None
+        return self._is_called_again(delta)
 
-    def absorb(self, piece: ToolCallDelta) -> None:
-        self.call_id = self.call_id or piece.call_id
-        if piece.name != self.name:
-            self.name += piece.name
-        if self.fragments == ["{}"] and piece.arguments.lstrip().startswith("{"):
-            self.fragments.clear()  # it only stood in for the arguments that come now
-        if piece.arguments:
-            self.fragments.append(piece.arguments)
+    def _is_called_again(self, delta: ToolCallDelta) -> bool:
+        """Whether a delta that repeats this call's name is a second call to the same tool."""
+        starts_arguments = delta.arguments.lstrip()[:1] in ("", "{")
+        follows_placeholder = bool(delta.call_id) and self.fragments == ["{}"]
+        return starts_arguments and not follows_placeholder and self._has_complete_arguments()
 
-    def is_echo(self) -> bool:
-        """Some hosts close a call by saying its name, or all of it, once more."""
-        before = self.after
-        if before is None or self.name != before.name or self.call_id not in ("", before.call_id):
+    def add(self, delta: ToolCallDelta) -> None:
+        self.call_id = self.call_id or delta.call_id
+        if delta.name != self.name:
+            self.name += delta.name
+        if self.fragments == ["{}"] and delta.arguments.lstrip().startswith("{"):
+            self.fragments.clear()  # the "{}" was a placeholder for the arguments that come now
+        if delta.arguments:
+            self.fragments.append(delta.arguments)
+
+    def is_duplicate(self) -> bool:
+        """Whether this only repeats the previous call. Some providers end a call with its name, or all of it, again."""
+        previous = self.previous
+        if previous is None or self.name != previous.name or self.call_id not in ("", previous.call_id):
             return False
-        return not self.fragments or (bool(self.call_id) and "".join(self.fragments) == "".join(before.fragments))
+        if not self.fragments:
+            return True
+        return bool(self.call_id) and "".join(self.fragments) == "".join(previous.fragments)
 
-    def _is_whole(self) -> bool:
+    def _has_complete_arguments(self) -> bool:
         if not (self.fragments and self.fragments[-1].rstrip().endswith("}")):
             return False
-        self.checks += 1
-        return self.checks <= _WHOLENESS_CHECKS and is_json_object("".join(self.fragments))
+        self.completeness_checks += 1
+        return self.completeness_checks <= _MAX_COMPLETENESS_CHECKS and is_json_object("".join(self.fragments))
 
 
 class CallGatherer:
+    """Collects the tool calls of one reply. Its length is the number of calls that have begun."""
+
     def __init__(self) -> None:
-        self._drafts: list[_Draft] = []
-        self._by_index: dict[int | None, _Draft] = {}
-        self._by_label: dict[tuple[int | None, str], _Draft] = {}
+        self._calls: list[_PartialCall] = []
+        self._latest_by_index: dict[int | None, _PartialCall] = {}
+        self._by_index_and_id: dict[tuple[int | None, str], _PartialCall] = {}
 
     def __len__(self) -> int:
-        return len(self._drafts)
+        return len(self._calls)
 
-    def absorb(self, piece: ToolCallDelta) -> None:
-        draft = self._by_label.get((piece.index, piece.call_id)) or self._by_index.get(piece.index)
-        if draft is None or draft.is_followed_by(piece):
-            draft = _Draft(after=draft)
-            self._drafts.append(draft)
-        self._by_index[piece.index] = self._by_index[None] = draft  # a piece with no index continues the last call
-        if piece.call_id:
-            self._by_label[piece.index, piece.call_id] = draft
-        draft.absorb(piece)
+    def add(self, delta: ToolCallDelta) -> None:
+        """Add a delta to the call that it continues, or start a new call with it."""
+        call = self._by_index_and_id.get((delta.index, delta.call_id)) or self._latest_by_index.get(delta.index)
+        if call is None or call.is_ended_by(delta):
+            call = _PartialCall(previous=call)
+            self._calls.append(call)
+        self._latest_by_index[delta.index] = call
+        self._latest_by_index[None] = call  # a delta with no index continues the latest call
+        if delta.call_id:
+            self._by_index_and_id[delta.index, delta.call_id] = call
+        call.add(delta)
 
     def finish(self, id_suffix: str, decisions: Decisions) -> list[ToolCall]:
-        """The whole calls, in upstream order. `id_suffix` makes minted ids unique to this response."""
-        calls: dict[str, ToolCall] = {}
-        for draft in self._drafts:
-            if not draft.name:
-                raise GatewayError(
-                    ErrorKind.UNAVAILABLE, "tools", "invalid_tool_call", "The model made a tool call with no name."
-                )
-            if draft.is_echo():
+        """Return the whole calls, in upstream order. `id_suffix` makes any new ids unique to this response."""
+        finished: dict[str, ToolCall] = {}
+        for call in self._calls:
+            if not call.name:
+                message = "The model made a tool call with no name."
+                raise GatewayError(ErrorKind.UNAVAILABLE, "tools", "invalid_tool_call", message)
+            if call.is_duplicate():
                 decisions.dropped("output.call", "the provider sent it twice, and it must run once")
                 continue
-            call_id = draft.call_id
-            if not 0 < len(call_id) <= LONGEST_ID or call_id in calls:
+            call_id = call.call_id
+            if not 0 < len(call_id) <= MAX_CALL_ID_LENGTH or call_id in finished:
                 decisions.repaired("output.call_id", "it was missing, too long or repeated, so a new one was made")
-                call_id = f"call_{id_suffix}_{len(calls)}"
-            calls[call_id] = ToolCall(call_id, draft.name, "".join(draft.fragments))
-        return list(calls.values())
+                call_id = f"call_{id_suffix}_{len(finished)}"
+            finished[call_id] = ToolCall(call_id, call.name, "".join(call.fragments))
+        return list(finished.values())

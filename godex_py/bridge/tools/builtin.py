@@ -1,9 +1,12 @@
-"""Tools that OpenAI's models know by training. Other models get them as functions, described here."""
+"""The built-in tools, which OpenAI's models know by training. Other models get them as the functions described here."""
 
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+
+# The next three classes are the arguments of `shell`, `local_shell` and `apply_patch`. They have no docstrings, because
+# msgspec would copy a docstring into the JSON Schema that the model is sent.
 
 
 class ShellAction(Struct):
@@ -20,7 +23,7 @@ class LocalShellAction(Struct, kw_only=True):
     timeout_ms: int | None = None
 
 
-_DIFF = (
+_DIFF_DESCRIPTION = (
     "For create_file: every line of the new file, each after a '+'. For update_file: hunks that start with a line"
     " '@@' and hold context lines (after a space), removed lines (after '-') and added lines (after '+')."
 )
@@ -29,26 +32,31 @@ _DIFF = (
 class PatchOperation(Struct, omit_defaults=True):
     type: Literal["create_file", "update_file", "delete_file"]
     path: str
-    diff: Annotated[str, Meta(description=_DIFF)] | None = None
+    diff: Annotated[str, Meta(description=_DIFF_DESCRIPTION)] | None = None
 
     def __post_init__(self) -> None:
         if self.diff is None and self.type != "delete_file":
             raise ValueError(f"{self.type} needs a diff")
 
 
-class Builtin(Struct, frozen=True):
+class BuiltinTool(Struct, frozen=True):
+    """How a built-in tool is offered as a function, and how a call to it is written as a Responses item."""
+
     description: str
     arguments: type[Struct]
-    item_field: str  # where the call item carries the arguments
-    id_prefix: str
+    item_field: str  # the field of the call item that holds the arguments
+    id_prefix: str  # the prefix of the call item's id
 
     def schema(self) -> dict[str, Any]:
-        (schema,) = msgspec.json.schema_components([self.arguments])[1].values()
+        """The JSON Schema of the function's parameters."""
+        _, definitions = msgspec.json.schema_components([self.arguments])
+        (schema,) = definitions.values()
         return {keyword: value for keyword, value in schema.items() if keyword != "title"}
 
 
-BUILTINS = {
-    "shell": Builtin("Run shell commands and return their output.", ShellAction, "action", "sh"),
-    "local_shell": Builtin("Run one program and return its output.", LocalShellAction, "action", "lsh"),
-    "apply_patch": Builtin("Create, update or delete one file.", PatchOperation, "operation", "apc"),
+# By the `type` of the declaration. The type of a call item is that with "_call" added.
+BUILTIN_TOOLS = {
+    "shell": BuiltinTool("Run shell commands and return their output.", ShellAction, "action", "sh"),
+    "local_shell": BuiltinTool("Run one program and return its output.", LocalShellAction, "action", "lsh"),
+    "apply_patch": BuiltinTool("Create, update or delete one file.", PatchOperation, "operation", "apc"),
 }

@@ -1,26 +1,29 @@
-"""Turns each tool the client declared into a plain function, the only kind that every provider has."""
+"""Turns each tool that the client declared into a plain function, the only kind that every provider has."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
-from godex_py.bridge.tools.builtin import BUILTINS
+from godex_py.bridge.tools.builtin import BUILTIN_TOOLS
 from godex_py.protocol.decisions import Decisions
 
-# A namespace and a name. The namespace is "" at the top level, and None for a tool known by its type alone.
-Identity = tuple[str | None, str]
+# What tells one tool from another: a namespace and a name. The namespace is "" for a function or custom tool at the top
+# level, and None for a tool that is known by its type alone, such as `shell`.
+ToolIdentity = tuple[str | None, str]
 
+# Who runs a web search: the vendor's search API, the service set in `web_search.provider`, or nobody.
 SearchSource = Literal["vendor", "configured"] | None
 
-_CUSTOM_SCHEMA = {
+_CUSTOM_TOOL_SCHEMA = {
     "type": "object",
     "properties": {"input": {"type": "string", "description": "The complete raw input for the tool."}},
     "required": ["input"],
     "additionalProperties": False,
 }
-_CUSTOM_USE = (
+_CUSTOM_TOOL_USAGE = (
     "Call this tool with one JSON argument, `input`. Whatever is said above about raw or freeform input applies to"
     " the text inside that string: write it as it is, with no further JSON, quotes or Markdown fence around it."
 )
@@ -28,21 +31,26 @@ _SEARCH_SCHEMA = {"type": "object", "properties": {"query": {"type": "string"}},
 
 
 class Tool(Struct, frozen=True):
+    """One of the client's tools: its declared type and name, and the function that stands for it upstream."""
+
     kind: str  # the declared `type`
     name: str
     namespace: str | None = None
     description: str = ""
-    parameters: Raw = Raw(b"{}")
+    parameters: Raw = Raw(b"{}")  # a JSON Schema
     strict: bool = False
-    has_grammar: bool = False
-    domains: tuple[str, ...] = ()  # to which a web search is limited
+    has_grammar: bool = False  # it is a custom tool whose input must match a grammar
+    domains: tuple[str, ...] = ()  # the domains to which a web search is limited
 
     @property
-    def identity(self) -> Identity:
-        return identity_of(self.namespace, self.name) if self.kind in ("function", "custom") else (None, self.kind)
+    def identity(self) -> ToolIdentity:
+        if self.kind in ("function", "custom"):
+            return identity_of(self.namespace, self.name)
+        return None, self.kind
 
     @property
     def label(self) -> str:
+        """The name with its namespace, as decisions and messages show it."""
         return f"{self.namespace}.{self.name}" if self.namespace else self.name
 
 
@@ -54,96 +62,123 @@ WEB_SEARCH = Tool(
 )
 
 
-def identity_of(namespace: str | None, name: str) -> Identity:
-    return "" if namespace in (None, "functions") else namespace, name
+def identity_of(namespace: str | None, name: str) -> ToolIdentity:
+    """The identity of a function or custom tool. The namespace "functions" is another name for the top level."""
+    if namespace is None or namespace == "functions":
+        return "", name
+    return namespace, name
 
 
-def read_tools(
-    declarations: list[Any],
-    notes: dict[str, str],
-    decisions: Decisions,
-    search: SearchSource,
-    namespace: str | None = None,
-) -> Iterator[Tool]:
-    """Yield every usable tool, and put what each namespace says of itself into `notes`."""
-    for declared in declarations:
-        match declared:
-            case {"type": "namespace", "name": str(name), "tools": list(members)} if name and namespace is None:
-                note = _text(declared.get("description")) or notes.get(name, "")
-                if notes.setdefault(name, note) != note:
-                    notes[name] = note
-                    decisions.repaired(f"tools.{name}", "it was redefined, and the latest description is sent")
-                decisions.degraded(f"tools.{name}", "providers have no namespaces, so its tools are listed flat")
-                yield from read_tools(members, notes, decisions, search, name)
-            case {"type": "function" | "custom" as kind, "name": str(name)} if name:
-                yield _named(Tool(kind, name, namespace), declared, decisions)
+class DeclarationParser:
+    """Parses the tool declarations of one thread, and records a decision for each that is changed or dropped."""
+
+    def __init__(self, decisions: Decisions, search_source: SearchSource) -> None:
+        self._decisions = decisions
+        self._search_source = search_source
+        self.namespace_descriptions: dict[str, str] = {}  # the latest description of each namespace
+
+    def parse(self, declarations: list[Any], namespace: str | None = None) -> Iterator[Tool]:
+        """Yield every usable tool, including the members of namespaces. Namespaces cannot be nested."""
+        for declaration in declarations:
+            match declaration:
+                case {"type": "namespace", "name": str(name), "tools": list(members)} if name and namespace is None:
+                    self._note_namespace(name, _description_of(declaration))
+                    yield from self.parse(members, name)
+                case {"type": "function", "name": str(name)} if name:
+                    yield self._parse_function(Tool("function", name, namespace), declaration)
+                case {"type": "custom", "name": str(name)} if name:
+                    yield self._parse_custom(Tool("custom", name, namespace), declaration)
+                case {"type": "function" | "custom" | "namespace" as kind}:
+                    self._decisions.dropped(f"tools.{kind}", "the declaration is incomplete")
+                case {"type": str(kind)}:
+                    if tool := self._parse_unnamed(kind, declaration):
+                        yield tool
+                case _:
+                    self._decisions.dropped("tools.untyped", "the declaration has no type")
+
+    def _note_namespace(self, name: str, description: str) -> None:
+        if name not in self.namespace_descriptions:
+            self.namespace_descriptions[name] = description
+        elif description and description != self.namespace_descriptions[name]:
+            self.namespace_descriptions[name] = description
+            self._decisions.repaired(f"tools.{name}", "it was redefined, and the latest description is sent")
+        self._decisions.degraded(f"tools.{name}", "providers have no namespaces, so its tools are listed flat")
+
+    def _parse_function(self, tool: Tool, declaration: dict[str, Any]) -> Tool:
+        return replace(
+            tool,
+            description=_description_of(declaration) or tool.name,
+            parameters=self._as_object_schema(declaration.get("parameters"), f"tools.{tool.label}"),
+            strict=declaration.get("strict") is True,
+        )
+
+    def _parse_custom(self, tool: Tool, declaration: dict[str, Any]) -> Tool:
+        """A custom tool has free text as its input, so it becomes a function with one string parameter."""
+        description = _description_of(declaration)
+        paragraphs = [description] if description else []
+        paragraphs.append(_CUSTOM_TOOL_USAGE)
+        has_grammar = False
+        match declaration.get("format"):
+            case {"type": "grammar", "syntax": syntax, "definition": str(definition)}:
+                has_grammar = True
+                paragraphs.append(f"`input` must match this {syntax} grammar:\n{definition.strip()}")
+        caveat = "; its grammar is explained, not enforced" if has_grammar else ""
+        self._decisions.degraded(f"tools.{tool.label}", f"a custom tool is offered as a function of one string{caveat}")
+        return replace(
+            tool,
+            description="\n\n".join(paragraphs),
+            parameters=Raw(msgspec.json.encode(_CUSTOM_TOOL_SCHEMA)),
+            has_grammar=has_grammar,
+        )
+
+    def _parse_unnamed(self, kind: str, declaration: dict[str, Any]) -> Tool | None:
+        """Parse a tool that is known by its type alone. Return None if it is dropped."""
+        match declaration:
             case {"type": "tool_search", "execution": "client"}:
-                decisions.degraded("tools.tool_search", "offered as a function")
-                description = _text(declared.get("description")) or "Search for more tools and load them."
-                schema = _object_schema(declared.get("parameters") or _SEARCH_SCHEMA, "tools.tool_search", decisions)
-                yield Tool("tool_search", "tool_search", None, description, schema)
-            case {"type": str(kind)} if kind.startswith("web_search"):
-                yield from _web_search(declared, search, decisions)
+                return self._parse_tool_search(declaration)
             case {"type": "shell", "environment": {"type": "container_auto" | "container_reference"}}:
-                decisions.dropped("tools.shell", "there is no hosted container to run it in")
-            case {"type": str(kind)} if kind in BUILTINS:
-                decisions.degraded(f"tools.{kind}", "offered as a function")
-                builtin = BUILTINS[kind]
-                yield Tool(kind, kind, None, builtin.description, Raw(msgspec.json.encode(builtin.schema())))
-            case {"type": "function" | "custom" | "namespace" as kind}:
-                decisions.dropped(f"tools.{kind}", "the declaration is incomplete")
-            case {"type": str(kind)}:
-                decisions.dropped(f"tools.{kind}", "neither the provider nor the gateway can run this type of tool")
-            case _:
-                decisions.dropped("tools.untyped", "the declaration has no type")
+                self._decisions.dropped("tools.shell", "there is no hosted container to run it in")
+                return None
+        if kind.startswith("web_search"):
+            return self._parse_web_search(declaration)
+        if builtin := BUILTIN_TOOLS.get(kind):
+            self._decisions.degraded(f"tools.{kind}", "offered as a function")
+            return Tool(kind, kind, None, builtin.description, Raw(msgspec.json.encode(builtin.schema())))
+        self._decisions.dropped(f"tools.{kind}", "neither the provider nor the gateway can run this type of tool")
+        return None
 
+    def _parse_tool_search(self, declaration: dict[str, Any]) -> Tool:
+        self._decisions.degraded("tools.tool_search", "offered as a function")
+        description = _description_of(declaration) or "Search for more tools and load them."
+        parameters = self._as_object_schema(declaration.get("parameters") or _SEARCH_SCHEMA, "tools.tool_search")
+        return Tool("tool_search", "tool_search", None, description, parameters)
 
-def _web_search(declared: dict[str, Any], source: SearchSource, decisions: Decisions) -> Iterator[Tool]:
-    if source is None:
-        decisions.dropped("tools.web_search", "this provider has no search API, and web_search.provider is not set")
-    elif source == "vendor" and declared.get("external_web_access") is False:
-        decisions.dropped("tools.web_search", "external_web_access is false, and web_search.provider is not set")
-    else:
+    def _parse_web_search(self, declaration: dict[str, Any]) -> Tool | None:
+        decisions = self._decisions
+        if self._search_source is None:
+            decisions.dropped("tools.web_search", "this provider has no search API, and web_search.provider is not set")
+            return None
+        if self._search_source == "vendor" and declaration.get("external_web_access") is False:
+            decisions.dropped("tools.web_search", "external_web_access is false, and web_search.provider is not set")
+            return None
         decisions.degraded("tools.web_search", "offered as a function, which the gateway runs")
-        match declared:
+        match declaration:
             case {"filters": {"allowed_domains": list(domains)}}:
-                yield msgspec.structs.replace(WEB_SEARCH, domains=tuple(map(str, domains)))
-            case _:
-                yield WEB_SEARCH
+                return replace(WEB_SEARCH, domains=tuple(str(domain) for domain in domains))
+        return WEB_SEARCH
+
+    def _as_object_schema(self, declared_schema: Any, subject: str) -> Raw:
+        """The schema with an object at its root, as providers require. Arguments always are one, so nothing is lost."""
+        schema = {}
+        if isinstance(declared_schema, dict):
+            schema = {keyword: value for keyword, value in declared_schema.items() if value is not None}
+        schema["type"] = "object"
+        schema.setdefault("properties", {})
+        if schema != declared_schema:
+            self._decisions.repaired(subject, "the root of its schema now says that it is an object with properties")
+        return Raw(msgspec.json.encode(schema))
 
 
-def _named(tool: Tool, declared: dict[str, Any], decisions: Decisions) -> Tool:
-    subject = f"tools.{tool.label}"
-    description = _text(declared.get("description"))
-    if tool.kind == "function":
-        parameters = _object_schema(declared.get("parameters"), subject, decisions)
-        strict = declared.get("strict") is True
-        return msgspec.structs.replace(tool, description=description or tool.name, parameters=parameters, strict=strict)
-    paragraphs = [description, _CUSTOM_USE]
-    match declared.get("format"):
-        case {"type": "grammar", "syntax": syntax, "definition": str(definition)}:
-            paragraphs.append(f"`input` must match this {syntax} grammar:\n{definition.strip()}")
-    has_grammar = len(paragraphs) > 2
-    explained = "; its grammar is explained, not enforced" if has_grammar else ""
-    decisions.degraded(subject, f"a custom tool is offered as a function of one string{explained}")
-    return msgspec.structs.replace(
-        tool,
-        description="\n\n".join(filter(None, paragraphs)),
-        parameters=Raw(msgspec.json.encode(_CUSTOM_SCHEMA)),
-        has_grammar=has_grammar,
-    )
-
-
-def _object_schema(declared: Any, subject: str, decisions: Decisions) -> Raw:
-    """Providers want an object at the root. Arguments always are one, so saying so keeps the meaning."""
-    given = declared if isinstance(declared, dict) else {}
-    schema = {keyword: value for keyword, value in given.items() if value is not None}
-    schema["type"] = "object"
-    schema.setdefault("properties", {})
-    if schema != declared:
-        decisions.repaired(subject, "the root of its schema now says that it is an object with properties")
-    return Raw(msgspec.json.encode(schema))
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
+def _description_of(declaration: dict[str, Any]) -> str:
+    description = declaration.get("description")
+    return description if isinstance(description, str) else ""

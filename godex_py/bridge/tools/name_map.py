@@ -1,128 +1,186 @@
-"""Maps each tool the client declared to the name sent upstream, and back again.
+"""Maps each tool that the client declared to its alias, the name that is sent upstream, and back again.
+
+The alias is the tool's own name, or `namespace__name` for a tool in a namespace. If that is illegal, too long or taken,
+it is cleaned up and gets a digest at its end.
 
 Declarations, history and replies share this one map; otherwise a renamed tool could not be restored.
 """
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 from godex_py.bridge.capabilities import Capabilities
-from godex_py.bridge.schemas.dialect import SchemaDialect, Unfit, fitted
-from godex_py.bridge.tools.declarations import Identity, SearchSource, Tool, read_tools
+from godex_py.bridge.schemas.dialect import SchemaDialect, SchemaDoesNotFit, fit_schema
+from godex_py.bridge.tools.declarations import DeclarationParser, SearchSource, Tool, ToolIdentity
 from godex_py.protocol.decisions import Decisions
 from godex_py.util.digests import digest
 
-_LONGEST_NAME = 64
-_ILLEGAL = re.compile(r"[^A-Za-z0-9_-]|^[0-9-]")
+_MAX_ALIAS_LENGTH = 64
+_DIGEST_LENGTH = 8
+_MIN_NAMESPACE_LENGTH = 12  # a namespace is never shortened below this to make room for the name
+_ILLEGAL_CHARACTER = re.compile(r"[^A-Za-z0-9_-]|^[0-9-]")
 
 
 class Function(Struct, gc=False):
-    name: str
+    """A tool as it is declared to the provider."""
+
+    name: str  # the alias
     description: str
     parameters: Raw
     strict: bool
 
 
 class ToolMap:
-    def __init__(self, model: Capabilities, decisions: Decisions, search: SearchSource) -> None:
+    """All the tools of one thread, by alias. An alias never changes once it is assigned."""
+
+    def __init__(self, model: Capabilities, decisions: Decisions, search_source: SearchSource) -> None:
         self._model = model
         self._is_native = "tools" in model.native
-        self._search = None if self._is_native else search
-        self._decisions = Decisions() if self._is_native else decisions  # then the map only serves to check calls
-        self._fitted: dict[str, Raw] = {}  # by alias: the schemas that had to change
-        self.untouched: list[Raw] = []  # the declarations that go upstream as they are
-        self._aliases: dict[Identity, str] = {}
-        self._notes: dict[str, str] = {}
-        self.retired: dict[str, Tool] = {}  # by alias: named in old calls, and not declared
+        if self._is_native:
+            # The declarations pass through unchanged and the map only serves to check calls, so it reports nothing.
+            decisions, search_source = Decisions(), None
+        self._decisions = decisions
+        self._parser = DeclarationParser(decisions, search_source)
+        self._aliases: dict[ToolIdentity, str] = {}
+        self._fitted_schemas: dict[str, Raw] = {}  # by alias: the schemas that had to change for the model's dialect
+
         self.declared: dict[str, Tool] = {}  # by alias, in order of first appearance
-        self.found: dict[str, None] = {}  # the aliases that came from a tool search, latest last
+        self.retired: dict[str, Tool] = {}  # by alias: tools that past calls name, but that are not declared
+        self.found_by_search: dict[str, None] = {}  # an ordered set of the aliases from tool searches, latest last
+        self.passthrough: list[Raw] = []  # the declarations that go upstream unchanged
 
-    def declare_own(self, declarations: list[Any]) -> None:
-        """The request's `tools`, of which the provider may run some itself."""
+    def declare_request_tools(self, declarations: list[Any]) -> None:
+        """Declare the request's `tools`. Those that the provider runs itself pass through, and get no alias."""
+        client_tools = []
+        for declaration in declarations:
+            is_hosted = self._is_hosted(declaration)
+            if is_hosted or self._is_native:
+                self.passthrough.append(Raw(msgspec.json.encode(declaration)))
+            if not is_hosted:
+                client_tools.append(declaration)
+        self.declare(client_tools)
 
-        def is_hosted(declared: Any) -> bool:
-            return isinstance(declared, dict) and str(declared.get("type")).startswith(self._model.hosted_tools)
-
-        self.untouched = [Raw(msgspec.json.encode(each)) for each in declarations if self._is_native or is_hosted(each)]
-        self.declare([each for each in declarations if not is_hosted(each)])
-
-    def declare(self, declarations: list[Any], *, found: bool = False, late: bool = False) -> list[str]:
-        """Add tools at the end, or redefine them in place. Return their aliases."""
+    def declare(self, declarations: list[Any], *, from_search: bool = False, mid_thread: bool = False) -> list[str]:
+        """Add new tools at the end, and redefine known ones in place. Return their aliases."""
         if declarations and not self._model.takes_tools:
             self._decisions.dropped("tools", "this model only chats")
             return []
-        tools = list(read_tools(declarations, self._notes, self._decisions, self._search))
-        # Sorted, so that the winner of a contested name does not depend on the order of declaration.
-        for tool in sorted(tools, key=lambda tool: (tool.identity[0] is None, tool.identity[0] or "", tool.name)):
-            self.alias(tool)
+        tools = list(self._parser.parse(declarations))
+        for tool in sorted(tools, key=_alias_priority):
+            self.assign_alias(tool)
         aliases = [self._aliases[tool.identity] for tool in tools]
         for alias, tool in zip(aliases, tools, strict=True):
-            earlier = self.declared.get(alias)
-            if earlier not in (None, tool):
-                self._decisions.repaired(f"tools.{tool.label}", "it was redefined, and the latest definition is sent")
-            elif late and not earlier:
-                self._decisions.repaired(f"tools.{tool.label}", "it was declared mid-thread, and is added at the end")
-            if found and (not earlier or alias in self.found):
-                self.found.pop(alias, None)
-                self.found[alias] = None
-            self.declared[alias] = tool
-            self._fit(alias, tool)
-            self.retired.pop(alias, None)
+            self._define(alias, tool, from_search=from_search, mid_thread=mid_thread)
         return aliases
 
-    def alias(self, tool: Tool) -> str:
+    def assign_alias(self, tool: Tool) -> str:
+        """Return the name under which the provider knows the tool, choosing one if the tool is new."""
         identity = tool.identity
         if alias := self._aliases.get(identity):
             return alias
         namespace, name = identity
         alias = f"{namespace}__{name}" if namespace else name
-        if self._is_taken(alias) or len(alias) > _LONGEST_NAME or _ILLEGAL.search(alias):
-            alias = self._unique_alias(identity)
+        if self._is_taken(alias) or len(alias) > _MAX_ALIAS_LENGTH or _ILLEGAL_CHARACTER.search(alias):
+            alias = self._make_unique_alias(identity)
             self._decisions.repaired(f"tools.{tool.label}", f"its name is illegal, too long or taken; sent as {alias}")
         self._aliases[identity] = alias
-        self.retired[alias] = tool
+        self.retired[alias] = tool  # until it is declared
         return alias
 
-    def find(self, identity: Identity) -> str | None:
+    def find_alias(self, identity: ToolIdentity) -> str | None:
+        """The alias of a tool, or None if the tool is not declared."""
         alias = self._aliases.get(identity)
         return alias if alias in self.declared else None
 
-    def functions(self, aliases: Iterable[str], *, strict: bool) -> list[Function]:
-        unsaid = dict(self._notes)  # a namespace's description is sent once, on its first tool
+    def build_functions(self, aliases: Iterable[str], *, supports_strict: bool) -> list[Function]:
+        """The functions to declare upstream. A namespace's description is sent once, on its first tool."""
+        unsent_descriptions = dict(self._parser.namespace_descriptions)
         functions = []
         for alias in aliases:
             tool = self.declared[alias]
             description = tool.description
-            if note := unsaid.pop(tool.namespace or "", None):
-                description += f"\n\nAbout all {tool.namespace} tools: {note}"
-            functions.append(
-                Function(alias, description, self._fitted.get(alias, tool.parameters), strict and tool.strict)
-            )
+            if namespace_description := unsent_descriptions.pop(tool.namespace or "", None):
+                description += f"\n\nAbout all {tool.namespace} tools: {namespace_description}"
+            parameters = self._fitted_schemas.get(alias, tool.parameters)
+            functions.append(Function(alias, description, parameters, supports_strict and tool.strict))
         return functions
 
-    def _fit(self, alias: str, tool: Tool) -> None:
-        self._fitted.pop(alias, None)
-        if self._model.tool_schemas != SchemaDialect():
-            schema = msgspec.json.decode(tool.parameters)
-            with suppress(Unfit):
-                if (fit := fitted(schema, self._model.tool_schemas)) != schema:
-                    self._decisions.degraded(f"tools.{tool.label}", "its schema is put in terms that this model takes")
-                    self._fitted[alias] = Raw(msgspec.json.encode(fit))
+    def _is_hosted(self, declaration: Any) -> bool:
+        return isinstance(declaration, dict) and str(declaration.get("type")).startswith(self._model.hosted_tools)
+
+    def _define(self, alias: str, tool: Tool, *, from_search: bool, mid_thread: bool) -> None:
+        is_new = alias not in self.declared
+        if is_new and mid_thread:
+            self._decisions.repaired(f"tools.{tool.label}", "it was declared mid-thread, and is added at the end")
+        elif not is_new and self.declared[alias] != tool:
+            self._decisions.repaired(f"tools.{tool.label}", "it was redefined, and the latest definition is sent")
+        if from_search and (is_new or alias in self.found_by_search):
+            self.found_by_search.pop(alias, None)  # so that a tool which is found again moves to the end
+            self.found_by_search[alias] = None
+        self.declared[alias] = tool
+        self._fit_parameters(alias, tool)
+        self.retired.pop(alias, None)
+
+    def _fit_parameters(self, alias: str, tool: Tool) -> None:
+        """Fit the tool's schema to the model's dialect. A schema that cannot be fitted is sent as it was declared."""
+        self._fitted_schemas.pop(alias, None)
+        if self._model.tool_schemas == SchemaDialect():
+            return
+        schema = msgspec.json.decode(tool.parameters)
+        try:
+            fitted_schema = fit_schema(schema, self._model.tool_schemas)
+        except SchemaDoesNotFit:
+            return
+        if fitted_schema != schema:
+            self._decisions.degraded(f"tools.{tool.label}", "its schema is put in terms that this model takes")
+            self._fitted_schemas[alias] = Raw(msgspec.json.encode(fitted_schema))
 
     def _is_taken(self, alias: str) -> bool:
         return alias in self.declared or alias in self.retired
 
-    def _unique_alias(self, identity: Identity) -> str:
+    def _make_unique_alias(self, identity: ToolIdentity) -> str:
+        """A legal and unused alias: as much of the name as fits, then a digest of the identity."""
         namespace, name = identity
-        room = _LONGEST_NAME - 9
-        # The name tells the model more than the namespace does, so the namespace is cut first.
-        stem = f"{namespace[: max(room - 2 - len(name), 12)]}__{name}" if namespace else name
+        max_stem_length = _MAX_ALIAS_LENGTH - len("_") - _DIGEST_LENGTH
+        stem = name
+        if namespace:
+            # The name tells the model more than the namespace does, so the namespace is cut first.
+            namespace_length = max(max_stem_length - len("__") - len(name), _MIN_NAMESPACE_LENGTH)
+            stem = f"{namespace[:namespace_length]}__{name}"
+        stem = _ILLEGAL_CHARACTER.sub("_", stem[:max_stem_length])
         suffix = digest(repr(identity).encode())
-        while self._is_taken(alias := f"{_ILLEGAL.sub('_', stem[:room])}_{suffix.hex()[:8]}"):
+        while True:
+            alias = f"{stem}_{suffix.hex()[:_DIGEST_LENGTH]}"
+            if not self._is_taken(alias):
+                return alias
             suffix = digest(suffix)
-        return alias
+
+
+def _alias_priority(tool: Tool) -> tuple[bool, str, str]:
+    """The order in which tools get aliases, so that who wins a contested name does not depend on the client's order.
+
+    Top-level tools come first, then those in namespaces, then those that are known by their type alone.
+    """
+    namespace, _ = tool.identity
+    return namespace is None, namespace or "", tool.name
+
+
+def resolve_called_name(tools: Mapping[str, Tool], name: str) -> str:
+    """The alias of the tool that the model means by a name, or the name itself unless exactly one tool matches.
+
+    Prompts and descriptions speak of tools by their declared names, and models follow them. So beside an alias, this
+    accepts `name`, `namespace.name` and `functions.name`, for every tool except the gateway's own web search.
+    The client's `tool_choice` is resolved by other rules: see `_ChoiceResolver` in `planning/tool_choice.py`.
+    """
+    if name in tools:
+        return name
+    matches = [
+        alias
+        for alias, tool in tools.items()
+        if tool.kind != "web_search" and name in (tool.name, tool.label, f"functions.{tool.name}")
+    ]
+    return matches[0] if len(matches) == 1 else name

@@ -1,4 +1,7 @@
-"""A tool call in its two forms: the item that the client knows, and the function call that the model knows."""
+"""Turns the model's function call into the item that the client expects, with the tool's declared name and type.
+
+Common slips in the arguments are repaired on the way. `flatten.py` goes the other way, for the history.
+"""
 
 import json
 import re
@@ -9,66 +12,40 @@ import msgspec
 from msgspec import Struct
 
 from godex_py.bridge.messages import ToolCall
-from godex_py.bridge.tools.builtin import BUILTINS
+from godex_py.bridge.tools.builtin import BUILTIN_TOOLS
 from godex_py.bridge.tools.declarations import Tool
-from godex_py.protocol import items
+from godex_py.bridge.tools.name_map import resolve_called_name
 from godex_py.protocol.client import ClientProfile
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.errors import ErrorKind, GatewayError
-from godex_py.protocol.json_text import is_json_object, to_json
+from godex_py.protocol.json_text import is_json_object
 
-_FENCE = re.compile(r"(`{3,9}+)(?:[ \t]*+[\w+-]*+[ \t]*+\r?\n| ?json\b)?+(.*)\1", re.DOTALL | re.IGNORECASE)
-# File content always follows a '+', '-' or space, so a line that starts with stars is a marker.
-_STARRED_MARKER = re.compile(
+# The groups are the backticks and the text between them, without a language tag.
+_CODE_FENCE = re.compile(r"(`{3,9}+)(?:[ \t]*+[\w+-]*+[ \t]*+\r?\n| ?json\b)?+(.*)\1", re.DOTALL | re.IGNORECASE)
+# A patch marker with stray stars at its end. File content always follows a '+', '-' or space, so a line that starts
+# with stars is a marker.
+_STARRED_PATCH_MARKER = re.compile(
     r"^(\*\*\* (?:Begin Patch|End Patch|End of File|\w+ File: .*?\S|Move to: .*?\S)) \*\*\*$", re.M
 )
+# The group is the 3 of a number such as 3.0. Strings and other numbers are matched only in order to skip them.
 _STRING_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"|(-?\d++)\.0++(?![\deE])|[\d.]++')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class FinishedItem(Struct):
-    id_prefix: str
-    fields: dict[str, Any]  # the output item, less its id and status
+    """An output item that is complete, and ready for `EventWriter` to write."""
 
-
-def flatten_call(item: items.Call, decisions: Decisions) -> tuple[Tool, str]:
-    """The tool that a past call named, and its arguments as the text of a JSON object."""
-    match item:
-        case items.FunctionCall():
-            tool, arguments = Tool("function", item.name or "unnamed", item.namespace), item.arguments or ""
-        case items.CustomToolCall():
-            return Tool("custom", item.name or "unnamed", item.namespace), to_json({"input": item.input or ""})
-        case items.ToolSearchCall():
-            given = item.arguments
-            tool, arguments = Tool("tool_search", "tool_search"), given if isinstance(given, str) else to_json(given)
-        case _:
-            kind = str(item.__struct_config__.tag).removesuffix("_call")
-            tool, arguments = Tool(kind, kind), to_json(getattr(item, BUILTINS[kind].item_field))
-    return tool, object_arguments(arguments, decisions)
-
-
-def object_arguments(arguments: str, decisions: Decisions) -> str:
-    if is_json_object(arguments):
-        return arguments
-    decisions.repaired("input.call.arguments", "they were no JSON object, which providers refuse even in old calls")
-    return to_json({"invalid_arguments": arguments}) if arguments.strip() not in ("", "null") else "{}"
-
-
-def strip_code_fence(text: str) -> str:
-    """The text inside a Markdown fence, if one fence is all there is."""
-    fenced = _FENCE.fullmatch(text.strip())
-    return fenced[2].strip() if fenced and f"\n{fenced[1]}" not in fenced[2] else text
-
-
-def meant_alias(tools: Mapping[str, Tool], name: str) -> str:
-    """Prompts and descriptions speak of tools by their declared names, and models follow them."""
-    if name in tools:
-        return name
-    meant = [a for a, t in tools.items() if t.kind != "web_search" and name in (t.name, t.label, f"functions.{t.name}")]
-    return meant[0] if len(meant) == 1 else name
+    id_prefix: str  # the prefix of the id that the writer gives it
+    fields: dict[str, Any]  # the item without its id and status, unless it is the provider's own item
 
 
 class CallRestorer:
+    """Restores the calls in one reply for the client.
+
+    `tools` and `retired` are the declared tools and those that only past calls name, both by alias. `is_native` says
+    that the provider got the client's declarations unchanged.
+    """
+
     def __init__(
         self,
         tools: Mapping[str, Tool],
@@ -85,96 +62,127 @@ class CallRestorer:
         self._decisions = decisions
 
     def named(self, calls: list[ToolCall]) -> list[ToolCall]:
-        """The calls under the aliases of the tools that they mean."""
-        return [ToolCall(call.id, meant_alias(self._tools, call.name), call.arguments.strip()) for call in calls]
+        """Copies of the calls for checking against the constraints, each under the alias of the tool that it means."""
+        return [
+            ToolCall(call.id, resolve_called_name(self._tools, call.name), call.arguments.strip()) for call in calls
+        ]
 
     def restore(self, call: ToolCall) -> FinishedItem:
-        if call.item and (self._is_native or self._is_as_declared(call)):
+        """Build the client's item for a call. Raise if the arguments for a built-in tool do not fit it."""
+        if call.item and (self._is_native or self._was_sent_as_declared(call.name)):
             return FinishedItem("fc", msgspec.json.decode(call.item))
-        tool = self._tool(call.name)
+        tool = self._find_tool(call.name)
         arguments = call.arguments
         if not arguments.strip():
-            self._repaired(tool, "empty arguments became {}")
+            self._note_repair(tool, "empty arguments became {}")
             arguments = "{}"
-        named = {"call_id": call.id, "name": tool.name} | ({"namespace": tool.namespace} if tool.namespace else {})
+
+        naming = {"call_id": call.id, "name": tool.name}  # the declared name replaces the alias here
+        if tool.namespace:
+            naming["namespace"] = tool.namespace
         match tool.kind:
             case "function":
-                return FinishedItem(
-                    "fc", {"type": "function_call", **named, "arguments": self._numbers(tool, arguments)}
-                )
+                arguments = self._repair_whole_numbers(tool, arguments)
+                return FinishedItem("fc", {"type": "function_call", **naming, "arguments": arguments})
             case "custom":
-                return FinishedItem(
-                    "ctc", {"type": "custom_tool_call", **named, "input": self._raw_input(tool, arguments)}
-                )
+                raw_input = self._restore_custom_input(tool, arguments)
+                return FinishedItem("ctc", {"type": "custom_tool_call", **naming, "input": raw_input})
             case "tool_search":
-                query = self._search_arguments(tool, arguments)
+                query = self._restore_search_arguments(tool, arguments)
                 fields = {"type": "tool_search_call", "call_id": call.id, "execution": "client", "arguments": query}
                 return FinishedItem("tsc", fields)
-        builtin = BUILTINS[tool.kind]
-        try:
-            action = msgspec.json.decode(arguments, type=builtin.arguments, strict=False)
-        except msgspec.DecodeError as error:
-            message = f"The model called {tool.name} with arguments that do not fit the tool: {error}."
-            raise GatewayError(ErrorKind.UNAVAILABLE, "tools", "invalid_tool_call", message) from None
-        return FinishedItem(
-            builtin.id_prefix, {"type": f"{tool.kind}_call", "call_id": call.id, builtin.item_field: action}
-        )
+            case _:
+                return _restore_builtin_call(tool, call.id, arguments)
 
-    def _is_as_declared(self, call: ToolCall) -> bool:
-        tool = self._tools.get(call.name)
-        return tool is not None and (tool.kind, tool.label) == ("function", call.name)
+    def _was_sent_as_declared(self, alias: str) -> bool:
+        """Whether the alias belongs to a plain function that kept its name, so that nothing needs restoring."""
+        tool = self._tools.get(alias)
+        return tool is not None and tool.kind == "function" and tool.label == alias
 
-    def _tool(self, name: str) -> Tool:
-        if tool := self._tools.get(meant_alias(self._tools, name)):
+    def _find_tool(self, name: str) -> Tool:
+        """The tool that the model called. An undeclared one gets a form in which the client can answer the call."""
+        if tool := self._tools.get(resolve_called_name(self._tools, name)):
             if name not in self._tools:
-                self._repaired(tool, f"the model called it {name}")
+                self._note_repair(tool, f"the model called it {name}")
             return tool
         self._decisions.degraded(f"output.{name}", "no such tool is declared; the client is left to tell the model")
         if name in self._client.implicit_custom_tools:
             return Tool("custom", name)
         retired = self._retired.get(name)
-        return retired if retired and retired.kind != "web_search" else Tool("function", name)
+        if retired and retired.kind != "web_search":
+            return retired
+        return Tool("function", name)
 
-    def _numbers(self, tool: Tool, arguments: str) -> str:
-        foreign = self._client.foreign_tool_prefix
-        if foreign is None or tool.label.startswith(foreign) or ".0" not in arguments or not is_json_object(arguments):
+    def _repair_whole_numbers(self, tool: Tool, arguments: str) -> str:
+        """Write 3.0 as 3, for a client whose own tools refuse the former."""
+        foreign_prefix = self._client.foreign_tool_prefix
+        if foreign_prefix is None or tool.label.startswith(foreign_prefix):
             return arguments
-        mended = _STRING_OR_NUMBER.sub(lambda match: match[1] or match[0], arguments)
-        if mended != arguments:
-            self._repaired(tool, "whole numbers are written without a fraction, as the client requires")
-        return mended
+        if ".0" not in arguments or not is_json_object(arguments):
+            return arguments
+        repaired = _STRING_OR_NUMBER.sub(lambda match: match[1] or match[0], arguments)
+        if repaired != arguments:
+            self._note_repair(tool, "whole numbers are written without a fraction, as the client requires")
+        return repaired
 
-    def _search_arguments(self, tool: Tool, arguments: str) -> Any:
+    def _restore_search_arguments(self, tool: Tool, arguments: str) -> Any:
+        """The arguments of a tool search, which its item holds as an object and not as text."""
         if is_json_object(arguments):
-            return msgspec.Raw(msgspec.json.format(self._numbers(tool, arguments), indent=-1))
-        self._repaired(tool, "its arguments were no JSON object, so they are taken as the query")
+            arguments = self._repair_whole_numbers(tool, arguments)
+            return msgspec.Raw(msgspec.json.format(arguments, indent=-1))  # on one line, as an event must be
+        self._note_repair(tool, "its arguments were no JSON object, so they are taken as the query")
         return {"query": arguments}
 
-    def _raw_input(self, tool: Tool, arguments: str) -> str:
-        text = self._unwrapped(tool, arguments)
-        mended = strip_code_fence(text) if tool.has_grammar else text
-        if mended.lstrip().startswith("*** Begin Patch"):
-            mended = _STARRED_MARKER.sub(r"\1", mended)
-        if mended != text:
-            self._repaired(tool, "a Markdown fence or stray stars around its input were removed")
-        return mended
+    def _restore_custom_input(self, tool: Tool, arguments: str) -> str:
+        """The free text for a custom tool, without the Markdown that models tend to add."""
+        text = self._unwrap_input(tool, arguments)
+        repaired = strip_code_fence(text) if tool.has_grammar else text
+        if repaired.lstrip().startswith("*** Begin Patch"):
+            repaired = _STARRED_PATCH_MARKER.sub(r"\1", repaired)
+        if repaired != text:
+            self._note_repair(tool, "a Markdown fence or stray stars around its input were removed")
+        return repaired
 
-    def _unwrapped(self, tool: Tool, arguments: str) -> str:
+    def _unwrap_input(self, tool: Tool, arguments: str) -> str:
+        """Take the text out of `{"input": text}`, or out of whatever the model wrote in place of that."""
         try:
             # Not strict: models often put real line breaks into the string.
             wrapper = json.loads(arguments, strict=False)
         except (ValueError, RecursionError):
             wrapper = None
-        match wrapper:
-            case {"input": str(text)}:
-                if len(wrapper) > 1:
-                    self._decisions.dropped(f"output.{tool.label}", "it takes no arguments beside its input")
-            case dict() if len(wrapper) == 1 and isinstance(text := next(iter(wrapper.values())), str):
-                self._repaired(tool, "its input came under another key")
-            case _:
-                self._repaired(tool, "its input came without the wrapper, and is passed on as it is")
-                text = wrapper if isinstance(wrapper, str) else arguments
+        values = list(wrapper.values()) if isinstance(wrapper, dict) else []
+        if values and isinstance(wrapper.get("input"), str):
+            text = wrapper["input"]
+            if len(values) > 1:
+                self._decisions.dropped(f"output.{tool.label}", "it takes no arguments beside its input")
+        elif len(values) == 1 and isinstance(values[0], str):
+            text = values[0]
+            self._note_repair(tool, "its input came under another key")
+        else:
+            text = wrapper if isinstance(wrapper, str) else arguments
+            self._note_repair(tool, "its input came without the wrapper, and is passed on as it is")
         return _SURROGATE.sub("\ufffd", text)
 
-    def _repaired(self, tool: Tool, reason: str) -> None:
+    def _note_repair(self, tool: Tool, reason: str) -> None:
         self._decisions.repaired(f"output.{tool.label}", reason)
+
+
+def _restore_builtin_call(tool: Tool, call_id: str, arguments: str) -> FinishedItem:
+    builtin = BUILTIN_TOOLS[tool.kind]
+    try:
+        action = msgspec.json.decode(arguments, type=builtin.arguments, strict=False)
+    except msgspec.DecodeError as error:
+        message = f"The model called {tool.name} with arguments that do not fit the tool: {error}."
+        raise GatewayError(ErrorKind.UNAVAILABLE, "tools", "invalid_tool_call", message) from None
+    fields = {"type": f"{tool.kind}_call", "call_id": call_id, builtin.item_field: action}
+    return FinishedItem(builtin.id_prefix, fields)
+
+
+def strip_code_fence(text: str) -> str:
+    """The text inside a Markdown code fence if the text is exactly one fenced block, and otherwise the text itself."""
+    block = _CODE_FENCE.fullmatch(text.strip())
+    if block is None:
+        return text
+    fence, content = block.groups()
+    has_several_blocks = f"\n{fence}" in content
+    return text if has_several_blocks else content.strip()
