@@ -1,3 +1,5 @@
+"""Properties that history repair has for any input: it is accepted, append-only, and the same when resumed."""
+
 import json
 
 from hypothesis import given
@@ -11,8 +13,8 @@ models = st.sampled_from([f"{vendor}/{model}" for vendor, ids in MODELS.items() 
 texts = st.sampled_from(["", " ", "hello", "天气🙂", 'quote " and \\', "\ud83d", "\x00\n"])
 ids = st.sampled_from(["a", "b", "c", "call_1", "", None, "x" * 80])
 names = st.sampled_from(["shell", "find", "wiki__find", "a.b", "工具", "n" * 70])
-spaces = st.sampled_from(["wiki", "functions", "mcp__" + "s" * 40])
-anything = st.recursive(
+namespaces = st.sampled_from(["wiki", "functions", "mcp__" + "s" * 40])
+any_json = st.recursive(
     st.none() | st.booleans() | st.integers() | texts,
     lambda inner: (
         st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["type", "text", "x"]), inner, max_size=2)
@@ -28,51 +30,53 @@ schemas = st.sampled_from([None, {}, {"type": None}, {"oneOf": [{"type": "object
 functions = st.builds(function, names, parameters=schemas)
 tools = st.lists(
     functions
-    | st.builds(namespace, spaces, functions)
+    | st.builds(namespace, namespaces, functions)
     | st.sampled_from([PATCH_TOOL, {"type": "shell"}, {"type": "apply_patch"}, {"type": "web_search"}]),
     max_size=3,
 )
-by_the_model = st.one_of(
+model_items = st.one_of(
     st.builds(asst, texts),
     st.builds(thought, texts),
-    st.builds(call, ids, names, st.sampled_from(["{}", "", '{"a":', "[]"]), namespace=st.none() | spaces),
+    st.builds(call, ids, names, st.sampled_from(["{}", "", '{"a":', "[]"]), namespace=st.none() | namespaces),
     st.builds(lambda id: {"type": "custom_tool_call", "call_id": id, "name": "apply_patch", "input": "x"}, ids),
     st.builds(lambda id, kind: {"type": f"{kind}_call", "call_id": id}, ids, st.sampled_from(["shell", "tool_search"])),
 )
-by_the_client = st.one_of(
+client_items = st.one_of(
     st.builds(lambda role, content: message(role, *content), st.sampled_from(["user", "developer", "tool"]), parts),
     st.builds(out, ids, texts | parts),
     st.builds(lambda found: {"type": "additional_tools", "tools": found}, tools),
     st.builds(lambda id, found: {"type": "tool_search_output", "call_id": id, "tools": found}, ids, tools),
     st.sampled_from([{"type": "web_search_call"}, {"type": "compaction", "encrypted_content": "x"}]),
 )
-sound = by_the_model | by_the_client
+valid_items = model_items | client_items
 fields = st.sampled_from(["content", "output", "arguments", "call_id", "name", "role", "summary", "tools", "extra"])
-damaged = st.builds(lambda item, field, value: item | {field: value}, sound, fields, anything)
-histories = st.lists(sound | damaged | anything, max_size=12)
+damaged_items = st.builds(lambda item, field, value: item | {field: value}, valid_items, fields, any_json)
+histories = st.lists(valid_items | damaged_items | any_json, max_size=12)
 
 
 @given(histories, tools, models)
-def test_any_history_becomes_a_request_that_the_vendor_takes(history, declared, model):
+def test_any_history_becomes_a_request_that_the_vendor_accepts(history, declared, model):
     assert refusal(model.split("/")[0], translate(history, model, tools=declared).body) is None
 
 
-@given(histories, st.lists(sound, max_size=8), tools, models)
+@given(histories, st.lists(valid_items, max_size=8), tools, models)
 def test_extending_a_finished_turn_extends_the_upstream_request(history, more, declared, model):
     finished = [dev("Be brief."), user("Start."), *history, user("Go on.")]
     before = translate(finished, model, tools=declared)
     after = translate([*finished, asst("Done."), *more], model, tools=declared)
 
-    def grew(phrase):
-        counts = [sum(d.count for d in sent.decisions if phrase in d.reason) for sent in (before, after)]
+    def decision_count_grew(phrase):
+        counts = [
+            sum(decision.count for decision in sent.decisions if phrase in decision.reason) for sent in (before, after)
+        ]
         return counts[1] > counts[0]
 
-    if not (grew("it moved up") or grew("several outputs")):
-        spelled = json.dumps(before.messages, ensure_ascii=False, separators=(",", ":")).encode()
-        assert spelled in before.raw
-        assert spelled[:-1] + b"," in after.raw
+    if not (decision_count_grew("it moved up") or decision_count_grew("several outputs")):
+        encoded = json.dumps(before.messages, ensure_ascii=False, separators=(",", ":")).encode()
+        assert encoded in before.raw
+        assert encoded[:-1] + b"," in after.raw
     assert list(after.tools)[: len(before.tools)] == list(before.tools)
-    if not grew("redefined"):
+    if not decision_count_grew("redefined"):
         assert list(after.tools.values())[: len(before.tools)] == list(before.tools.values())
 
 

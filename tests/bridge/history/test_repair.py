@@ -1,3 +1,5 @@
+"""Input items, valid or not, are repaired into messages that the provider accepts."""
+
 import base64
 import json
 
@@ -12,14 +14,17 @@ VISION = "deepseek/deepseek-flash"
 
 
 def transcript(translated):
-    """Each message as its role, its text and the ids that it asks or answers."""
-    return [
-        (m["role"], m["content"], *[c["id"] for c in m.get("tool_calls", [])], *filter(None, [m.get("tool_call_id")]))
-        for m in translated.messages
-    ]
+    """Each message as its role, its text, and the ids of the calls that it makes or answers."""
+    rows = []
+    for message in translated.messages:
+        call_ids = [tool_call["id"] for tool_call in message.get("tool_calls", [])]
+        if message.get("tool_call_id"):
+            call_ids.append(message["tool_call_id"])
+        rows.append((message["role"], message["content"], *call_ids))
+    return rows
 
 
-def test_opening_instructions_join_and_later_ones_stay_in_place():
+def test_leading_instructions_join_and_later_ones_stay_in_place():
     sent = translate(
         [dev("Sandbox on"), user("hi"), asst("hello"), dev("Plan mode"), user("go")], instructions="Be brief"
     )
@@ -97,18 +102,23 @@ def test_a_reused_call_id_pairs_with_its_own_turn_under_a_new_id():
 def test_reasoning_goes_back_in_the_form_of_the_model(model, expected):
     sent = translate([user("go"), thought("Plan."), call("a"), out("a"), call("b"), out("b")], model)
     turns = [message for message in sent.messages if message["role"] == "assistant"]
-    assert [{k: v for k, v in turn.items() if v and k not in ("role", "tool_calls")} for turn in turns] == expected
+    other_fields = [
+        {name: value for name, value in turn.items() if value and name not in ("role", "tool_calls")} for turn in turns
+    ]
+    assert other_fields == expected
 
 
 def test_split_reasoning_goes_back_as_details():
     sent = translate([user("go"), thought("Plan."), asst("ok"), user("more")], "minimax/MiniMax-M3")
-    assert [(d["type"], d["text"]) for d in sent.messages[1]["reasoning_details"]] == [("reasoning.text", "Plan.")]
+    details = sent.messages[1]["reasoning_details"]
+    assert [(detail["type"], detail["text"]) for detail in details] == [("reasoning.text", "Plan.")]
 
 
 def test_reasoning_is_read_from_the_summary_or_else_the_content_and_ciphertext_stays_behind():
     content = {"content": [{"type": "reasoning_text", "text": "RAW"}], "encrypted_content": "SECRET"}
     sent = translate([user("a"), thought("SUM") | content, asst("x"), user("b"), thought("") | content, asst("y")])
-    assert [m["reasoning_content"] for m in sent.messages if m["role"] == "assistant"] == ["SUM", "RAW"]
+    turns = [message for message in sent.messages if message["role"] == "assistant"]
+    assert [turn["reasoning_content"] for turn in turns] == ["SUM", "RAW"]
     assert b"SECRET" not in sent.raw
 
 
@@ -119,7 +129,7 @@ def test_reasoning_that_led_nowhere_and_empty_messages_are_dropped():
 
 
 @pytest.mark.parametrize(
-    ("given", "expected"),
+    ("arguments", "expected"),
     [
         ('{ "cmd" :"ls" }', '{ "cmd" :"ls" }'),
         ("", "{}"),
@@ -129,8 +139,8 @@ def test_reasoning_that_led_nowhere_and_empty_messages_are_dropped():
         ({"cmd": "ls"}, '{"cmd":"ls"}'),
     ],
 )
-def test_old_arguments_are_always_a_json_object(given, expected):
-    sent = translate([user("go"), call("a", arguments=given), out("a")])
+def test_old_arguments_are_always_a_json_object(arguments, expected):
+    sent = translate([user("go"), call("a", arguments=arguments), out("a")])
     assert sent.messages[1]["tool_calls"][0]["function"]["arguments"] == expected
 
 
@@ -153,10 +163,10 @@ def test_a_text_model_gets_a_note_for_each_image_and_video():
         "after",
     ]
     assert b"base64" not in sent.raw
-    assert [d.count for d in sent.decisions if d.subject == "input.input_image"] == [2]
+    assert [decision.count for decision in sent.decisions if decision.subject == "input.input_image"] == [2]
 
 
-def test_video_and_a_known_detail_level_reach_a_model_that_takes_them():
+def test_video_and_a_known_detail_level_reach_a_model_that_accepts_them():
     video = {"type": "input_video", "video_url": "https://example.com/a.mp4"}
     sent = translate([user(IMAGE | {"detail": "low"}, IMAGE | {"detail": "original"}, video)], "minimax/MiniMax-M3")
     assert sent.messages[0]["content"] == [
@@ -243,7 +253,5 @@ def test_half_an_emoji_does_not_end_the_thread():
 
 @pytest.mark.parametrize("history", [[], [dev("Greet.")], [asst("Hello.")]])
 def test_there_is_always_a_user_message_first(history):
-    assert next(m for m in translate(history).messages if m["role"] != "system") == {
-        "role": "user",
-        "content": "Go ahead.",
-    }
+    conversation = [message for message in translate(history).messages if message["role"] != "system"]
+    assert conversation[0] == {"role": "user", "content": "Go ahead."}

@@ -1,3 +1,5 @@
+"""The request's parameters, tool choice and output format are fitted to each model, and changes are recorded."""
+
 import pytest
 
 from godex_py.protocol.errors import GatewayError
@@ -11,11 +13,11 @@ SCHEMA = {"format": {"type": "json_schema", "name": "n", "schema": {"type": "obj
 
 
 @pytest.mark.parametrize("model", EVERY_MODEL)
-def test_every_model_takes_every_effort_choice_and_format(model):
+def test_every_model_accepts_every_effort_choice_and_format(model):
     variations = [
         *(
-            {"reasoning": {"effort": e}}
-            for e in [None, "none", "disabled", "minimal", "low", "medium", "xhigh", "max", "?"]
+            {"reasoning": {"effort": effort}}
+            for effort in [None, "none", "disabled", "minimal", "low", "medium", "xhigh", "max", "?"]
         ),
         *(
             {"tool_choice": choice, "tools": TOOLS}
@@ -60,7 +62,7 @@ def test_an_unknown_host_gets_nothing_but_the_common_fields():
 
 
 @pytest.mark.parametrize("model", ["zhipu/glm-4.6", "minimax/MiniMax-M2.5", "xiaomi/mimo-v9"])
-def test_an_unlisted_model_gets_only_what_every_model_of_its_vendor_takes(model):
+def test_an_unlisted_model_gets_only_what_every_model_of_its_vendor_accepts(model):
     sent = translate([user("hi", IMAGE)], model, reasoning={"effort": "low"})
     assert "reasoning_effort" not in sent.body
     assert b"base64" not in sent.raw
@@ -78,13 +80,11 @@ def test_what_cannot_be_honoured_is_refused_by_name(fields):
     assert [refused.value.param] == list(fields)
 
 
-def test_sampling_is_clamped_or_dropped_on_the_record():
+def test_sampling_is_clamped_or_dropped_with_a_decision():
     clamped = translate(model="zhipu/glm-5.3", temperature=1.7, top_p=0.5)
-    assert (clamped.body["temperature"], clamped.body["top_p"], clamped.changes) == (
-        1,
-        0.5,
-        {("temperature", "degraded")},
-    )
+    assert clamped.body["temperature"] == 1
+    assert clamped.body["top_p"] == 0.5
+    assert clamped.changes == {("temperature", "degraded")}
     thinking = translate(temperature=0.5)
     assert "temperature" not in thinking.body
     assert thinking.changes == {("temperature", "dropped")}
@@ -102,7 +102,8 @@ def test_the_output_limit_is_generous_but_leaves_room_in_the_window():
 def test_a_forced_tool_is_native_without_thinking_and_instructed_with_it():
     choice = {"type": "function", "name": "b"}
     native = translate(tools=TOOLS, tool_choice=choice, reasoning={"effort": "none"})
-    assert (native.body["tool_choice"], len(native.messages)) == ({"type": "function", "function": {"name": "b"}}, 1)
+    assert native.body["tool_choice"] == {"type": "function", "function": {"name": "b"}}
+    assert len(native.messages) == 1
     instructed = translate(tools=TOOLS, tool_choice=choice)
     assert "tool_choice" not in instructed.body
     assert instructed.messages == [

@@ -1,3 +1,5 @@
+"""An upstream reply becomes well-formed events, however it is cut, labelled or ended."""
+
 import httpx
 import pytest
 
@@ -9,13 +11,13 @@ from tests.support.offline import play
 STOP, CALLS, DONE = chunk("stop"), chunk("tool_calls"), b"data: [DONE]\n\n"
 
 
-def types(played):
+def event_types(played):
     return [event["type"].removeprefix("response.") for event in played.events]
 
 
 def test_the_whole_lifecycle_of_reasoning_text_and_a_call():
     played = play(chunk(reasoning_content="hm"), chunk(content="Hi"), piece(0, "a", "shell", "{}"), CALLS, DONE)
-    assert types(played) == [
+    assert event_types(played) == [
         *("created", "in_progress"),
         *("output_item.added", "reasoning_summary_part.added", "reasoning_summary_text.delta"),
         *("reasoning_summary_text.done", "reasoning_summary_part.done", "output_item.done"),
@@ -66,7 +68,7 @@ def test_blank_lines_before_a_call_are_no_message_but_those_before_text_are_kept
     ],
 )
 def test_call_fragments_are_gathered_however_they_are_labelled(pieces):
-    output = play(*(piece(*each) for each in pieces), CALLS).response["output"]
+    output = play(*(piece(*fields) for fields in pieces), CALLS).response["output"]
     assert [(item["call_id"], item["name"], item["arguments"]) for item in output] == [
         ("a", "f", '{"x":1}'),
         ("b", "g", "{}"),
@@ -88,11 +90,11 @@ def test_calls_without_ids_on_one_index_stay_apart_and_a_name_may_come_in_pieces
         (0, None, "shell"),
         (0, None, None, '{"n":2}'),
     ]
-    output = play(*(piece(*each) for each in pieces), CALLS).response["output"]
+    output = play(*(piece(*fields) for fields in pieces), CALLS).response["output"]
     assert [(item["name"], item["arguments"]) for item in output] == [("shell", '{"n":1}'), ("shell", '{"n":2}')]
 
 
-def test_a_closing_summary_of_the_deltas_is_not_said_again():
+def test_a_closing_summary_of_the_deltas_is_not_repeated():
     summary = data({"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]})
     assert outline(play(chunk(content="Hi"), summary).response) == [("message", "Hi")]
 
@@ -105,7 +107,8 @@ def test_a_call_that_was_announced_and_never_sent_fails_the_turn():
 
 def test_padding_around_the_stop_changes_nothing():
     response = play(chunk(content="Answer"), chunk(reasoning_content="\n"), STOP, chunk(content="\n")).response
-    assert (outline(response), response["output"][0]["phase"]) == ([("message", "Answer")], "final_answer")
+    assert outline(response) == [("message", "Answer")]
+    assert response["output"][0]["phase"] == "final_answer"
 
 
 @pytest.mark.parametrize(
@@ -120,7 +123,8 @@ def test_padding_around_the_stop_changes_nothing():
 def test_a_silent_overflow_is_recognised_from_usage(model, finish, counts, outcome):
     response = play(chunk(finish), usage(prompt_tokens=counts[0], completion_tokens=counts[1]), model=model).response
     assert response["status"] == outcome
-    assert outcome != "failed" or response["error"]["code"] == "context_length_exceeded"
+    if outcome == "failed":
+        assert response["error"]["code"] == "context_length_exceeded"
 
 
 def test_a_call_without_a_name_fails_the_turn():
@@ -130,7 +134,7 @@ def test_a_call_without_a_name_fails_the_turn():
 @pytest.mark.parametrize(("finish", "reason"), [("length", "max_output_tokens"), ("content_filter", "content_filter")])
 def test_a_cut_call_is_never_emitted_even_if_its_json_is_whole(finish, reason):
     played = play(piece(0, "a", "shell", '{"cmd":"ls"}'), chunk(finish), STOP)
-    assert types(played) == ["created", "in_progress", "incomplete"]
+    assert event_types(played) == ["created", "in_progress", "incomplete"]
     assert played.response["incomplete_details"] == {"reason": reason}
     assert ("output.call", "dropped") in played.changes
 
@@ -138,7 +142,8 @@ def test_a_cut_call_is_never_emitted_even_if_its_json_is_whole(finish, reason):
 @pytest.mark.parametrize("ending", [[], [DONE], [httpx.ReadError("reset")], [b'data: {"choices":[{"del']])
 def test_a_stream_that_ends_before_its_finish_reason_fails(ending):
     response = play(chunk(content="Hal"), piece(0, "a", "shell", "{}"), *ending).response
-    assert (response["status"], outline(response)) == ("failed", [("message", "Hal")])
+    assert response["status"] == "failed"
+    assert outline(response) == [("message", "Hal")]
 
 
 @pytest.mark.parametrize(
@@ -146,12 +151,13 @@ def test_a_stream_that_ends_before_its_finish_reason_fails(ending):
 )
 def test_a_stream_that_ends_after_its_finish_reason_is_complete(ending):
     response = play(chunk(content="Whole."), STOP, *ending).response
-    assert (response["status"], response["usage"]) == ("completed", None)
+    assert response["status"] == "completed"
+    assert response["usage"] is None
 
 
 def test_half_an_answer_does_not_finish_for_codex_which_would_keep_it():
-    assert "output_item.done" in types(play(chunk(content="Hal")))
-    assert "output_item.done" not in types(play(chunk(content="Hal"), client=CODEX))
+    assert "output_item.done" in event_types(play(chunk(content="Hal")))
+    assert "output_item.done" not in event_types(play(chunk(content="Hal"), client=CODEX))
 
 
 @pytest.mark.parametrize("reads", [[STOP], [chunk(reasoning_content="Hm."), chunk(content="\n"), STOP]])
@@ -179,7 +185,7 @@ def test_placeholder_usage_does_not_replace_the_real_one():
     assert response["usage"]["input_tokens_details"]["cached_tokens"] == 4
 
 
-def test_an_error_chunk_fails_the_turn_with_the_words_of_the_provider():
+def test_an_error_chunk_fails_the_turn_with_the_message_of_the_provider():
     response = play(chunk(content="Hal") + data({"error": {"message": "GPU on fire"}}) + STOP).response
     assert outline(response) == [("message", "Hal")]
     assert "GPU on fire" in response["error"]["message"]

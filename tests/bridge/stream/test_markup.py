@@ -1,3 +1,5 @@
+"""Tool-call markup that leaks into the text becomes a call, unless it is quoted, broken or for an unknown tool."""
+
 import json
 from itertools import pairwise
 
@@ -14,14 +16,14 @@ RUN = function(
     "run", parameters={"type": "object", "properties": {"cmd": {"type": "string"}, "ms": {"type": "integer"}}}
 )
 COMMAND = "echo `1` <b>\n```\n天"
-M = "]<]minimax[>["
+PREFIX = "]<]minimax[>["
 
 
 def dsml(bar, wrapper):
-    t = f"{bar}DSML{bar}" + " " * (wrapper == "calls")
-    arguments = f'<{t}parameter name="cmd" string="true">{COMMAND}</{t}parameter>\n'
-    arguments += f'<{t}parameter name="ms" string="false">5</{t}parameter>'
-    return f'<{t}{wrapper}>\n<{t}invoke name="run">\n{arguments}\n</{t}invoke>\n</{t}{wrapper}>'
+    tag = f"{bar}DSML{bar}" + " " * (wrapper == "calls")
+    arguments = f'<{tag}parameter name="cmd" string="true">{COMMAND}</{tag}parameter>\n'
+    arguments += f'<{tag}parameter name="ms" string="false">5</{tag}parameter>'
+    return f'<{tag}{wrapper}>\n<{tag}invoke name="run">\n{arguments}\n</{tag}invoke>\n</{tag}{wrapper}>'
 
 
 def qwen(tag):
@@ -29,6 +31,7 @@ def qwen(tag):
     return f"<{tag}>\n<function=run>\n{arguments}\n</function>\n</{tag}>"
 
 
+# Each is a model, and the call `CALL` in that model's markup.
 LEAKS = [
     ("deepseek-flash", dsml("｜｜", "calls")),
     ("deepseek-flash", dsml("｜", "tool_calls")),
@@ -45,13 +48,14 @@ LEAKS = [
     ),
     (
         "MiniMax-M3",
-        f'{M}<tool_call>{M}<invoke name="run">{M}<cmd>{COMMAND}{M}</cmd>{M}<ms>5{M}</ms>{M}</invoke>{M}</tool_call>',
+        f'{PREFIX}<tool_call>{PREFIX}<invoke name="run">{PREFIX}<cmd>{COMMAND}{PREFIX}</cmd>'
+        f"{PREFIX}<ms>5{PREFIX}</ms>{PREFIX}</invoke>{PREFIX}</tool_call>",
     ),
     ("mimo-v2.6-pro", qwen("tool_call")),
     ("mimo-v2.6-pro", qwen("tool_call_9f3a")),
 ]
 CALL = ("function_call", json.dumps({"cmd": COMMAND, "ms": 5}, ensure_ascii=False, separators=(",", ":")))
-leaks = pytest.mark.parametrize(("model", "markup"), LEAKS, ids=range(len(LEAKS)))
+for_each_leak = pytest.mark.parametrize(("model", "markup"), LEAKS, ids=range(len(LEAKS)))
 
 
 def reply(model, text, finish="stop", size=7, tools=(RUN,)):
@@ -68,12 +72,12 @@ def test_leaked_markup_becomes_a_call_across_any_chunk_borders(leak, cuts):
     assert ("output.text", "repaired") in played.changes
 
 
-@leaks
+@for_each_leak
 def test_several_blocks_become_several_calls(model, markup):
     assert outline(reply(model, f"{markup}\n{markup}", size=1).response) == [CALL, CALL]
 
 
-@leaks
+@for_each_leak
 @pytest.mark.parametrize(
     "frame",
     [
@@ -95,7 +99,7 @@ def test_quoted_markup_stays_text(model, markup, frame):
     assert outline(reply(model, text).response) == [("message", text)]
 
 
-@leaks
+@for_each_leak
 @pytest.mark.parametrize("before", ['I will search for "foo"', "A stray ` mark. ", "```\ncode\n```\n"])
 def test_a_quotation_that_has_ended_does_not_hide_a_call(model, markup, before):
     assert outline(reply(model, before + markup).response) == [("message", before), CALL]
@@ -109,7 +113,7 @@ def test_a_quotation_that_has_ended_does_not_hide_a_call(model, markup, before):
         ("mimo-v2.6-pro", '<tool_call>\n{"name": "run", "arguments": {}}\n</tool_call>'),
     ],
 )
-def test_a_block_that_has_no_one_reading_fails_and_never_runs(model, text):
+def test_a_block_that_is_ambiguous_fails_and_never_runs(model, text):
     assert "broken markup" in reply(model, text).response["error"]["message"]
 
 
@@ -130,20 +134,21 @@ def test_a_value_gets_the_type_that_its_schema_names(schema, text, value):
     assert (call["name"], json.loads(call["arguments"])) == ("run", {"a": value})
 
 
-@leaks
+@for_each_leak
 def test_markup_for_an_undeclared_tool_stays_text(model, markup):
     played = reply(model, markup, tools=[function("other")])
     assert outline(played.response) == [("message", markup)]
     assert ("output.text", "degraded") in played.changes
 
 
-@leaks
+@for_each_leak
 @pytest.mark.parametrize("share", [0.15, 0.3, 0.5])
 def test_a_broken_block_fails_visibly_and_a_cut_one_is_incomplete(model, markup, share):
     text = "Running.\n" + markup[: int(len(markup) * share)]
     assert "broken markup" in reply(model, text).response["error"]["message"]
     cut = reply(model, text, "length").response
-    assert (cut["status"], outline(cut)) == ("incomplete", [("message", "Running.\n")])
+    assert cut["status"] == "incomplete"
+    assert outline(cut) == [("message", "Running.\n")]
 
 
 @pytest.mark.parametrize(
@@ -159,7 +164,7 @@ def test_talk_about_a_tag_stays_text(text):
     assert outline(reply("glm-5.3", text).response) == [("message", text)]
 
 
-def test_only_the_forms_in_the_descriptor_are_read():
+def test_only_the_formats_in_the_descriptor_are_read():
     assert outline(reply("glm-5.3", LEAKS[0][1]).response) == [("message", LEAKS[0][1])]
 
 
@@ -180,10 +185,11 @@ def test_a_call_made_while_thinking_counts_only_if_the_reply_has_nothing_else():
         )
         return [kind for kind, _ in outline(played.response)]
 
-    assert (kinds(""), kinds("No need.")) == (["reasoning", "function_call"], ["reasoning", "message"])
+    assert kinds("") == ["reasoning", "function_call"]
+    assert kinds("No need.") == ["reasoning", "message"]
 
 
-def test_closing_tags_in_place_of_the_last_brace_are_mended():
+def test_closing_tags_in_place_of_the_last_brace_are_repaired():
     played = play(
         piece(0, "a", "run", '{"cmd": "ls"\n</function></tool_call>'), chunk("tool_calls"), model="mimo-v2.6-pro"
     )

@@ -1,3 +1,5 @@
+"""The reply is cut at the client's stop sequences, whether or not the provider supports them."""
+
 from itertools import pairwise
 
 from hypothesis import given
@@ -13,14 +15,15 @@ def test_text_ends_before_the_first_stop_sequence_wherever_the_chunks_end(cuts):
     text = "One. EN Two. END Three"
     chunks = [chunk(content=text[start:end]) for start, end in pairwise(sorted({0, len(text), *cuts}))]
     played = play(*chunks, piece(0, "a", "shell", "{}"), chunk("length"), stop=["END", "Three"], model="glm-5.3")
-    assert (played.response["status"], outline(played.response)) == ("completed", [("message", "One. EN Two. ")])
+    assert played.response["status"] == "completed"
+    assert outline(played.response) == [("message", "One. EN Two. ")]
 
 
 def test_what_only_began_like_a_stop_sequence_is_not_lost():
     assert outline(play(chunk("stop", content="The EN"), stop="END").response) == [("message", "The EN")]
 
 
-def test_stop_sequences_go_up_where_the_model_takes_them():
+def test_stop_sequences_are_sent_where_the_model_accepts_them():
     assert translate(stop=["END"]).body["stop"] == ["END"]
     lacking = translate(model="glm-5.3", stop=["END"])
     assert "stop" not in lacking.body

@@ -1,3 +1,5 @@
+"""Tools of every type are sent as plain functions, and the model's calls come back as the client declared them."""
+
 import json
 import re
 
@@ -12,14 +14,15 @@ PATCH = "*** Begin Patch\n*** Add File: a.md\n+*** bold ***\n*** End Patch"
 SEARCH = {"type": "tool_search", "execution": "client"}
 
 
-def restored(name, arguments, *tools, **more):
+def restore_call(name, arguments, *tools, **more):
     """The item that a client gets when the model makes this call."""
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
     (item,) = play(piece(0, "c1", name, text), chunk("tool_calls"), tools=list(tools), **more).response["output"]
     return item
 
 
-def found(call_id, *tools):
+def tool_search_items(call_id, *tools):
+    """The items of a tool search that finds these tools."""
     return [
         {"type": "tool_search_call", "call_id": call_id, "execution": "client", "arguments": {"query": "q"}},
         {"type": "tool_search_output", "call_id": call_id, "tools": list(tools)},
@@ -49,7 +52,7 @@ def test_a_namespace_is_flat_upstream_also_in_history_and_whole_again_downstream
         "mcp__wiki__edit": False,
     }
     assert sent.messages[1]["tool_calls"][0]["function"]["name"] == "mcp__wiki__find"
-    item = restored("mcp__wiki__find", {}, wiki)
+    item = restore_call("mcp__wiki__find", {}, wiki)
     assert (item["namespace"], item["name"]) == ("mcp__wiki", "find")
 
 
@@ -64,7 +67,7 @@ def test_awkward_names_get_unique_aliases_that_survive_reordering_and_come_back(
     aliases = list(translate(tools=tools).tools)
     assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", alias) for alias in aliases)
     assert set(translate(tools=tools[::-1]).tools) == set(aliases)
-    items = [restored(alias, {}, *tools[::-1]) for alias in aliases]
+    items = [restore_call(alias, {}, *tools[::-1]) for alias in aliases]
     assert [(item.get("namespace"), item["name"]) for item in items] == [
         ("n" * 40, "t" * 34 + "a"),
         ("n" * 40, "t" * 34 + "b"),
@@ -82,7 +85,7 @@ def test_tools_from_every_source_merge_and_the_latest_definition_wins():
     history = [
         additional(function("exec", description="old")),
         user("go"),
-        *found("s", namespace("mcp__n", function("look"))),
+        *tool_search_items("s", namespace("mcp__n", function("look"))),
     ]
     sent = translate([*history, additional(function("exec", description="new"), function("wait"))], tools=[SEARCH])
     assert list(sent.tools) == ["tool_search", "exec", "mcp__n__look", "wait"]
@@ -91,20 +94,20 @@ def test_tools_from_every_source_merge_and_the_latest_definition_wins():
 
 
 def test_a_tool_search_comes_back_with_object_arguments():
-    item = restored("tool_search", '{\n"query": "notes", "limit": 3.0}', SEARCH, client=CODEX)
+    item = restore_call("tool_search", '{\n"query": "notes", "limit": 3.0}', SEARCH, client=CODEX)
     assert (item["type"], item["execution"]) == ("tool_search_call", "client")
     assert json.dumps(item["arguments"]) == '{"query": "notes", "limit": 3}'
 
 
-def test_too_many_tools_are_refused_but_old_search_results_give_way():
+def test_too_many_tools_are_refused_but_old_search_results_are_evicted():
     with pytest.raises(GatewayError, match="takes 128 tools and the request has 129"):
         translate(model="zhipu/glm-5.3", tools=[function(f"t{n}") for n in range(129)])
-    searches = [item for n in range(130) for item in found(f"s{n}", function(f"t{n}"))]
+    searches = [item for n in range(130) for item in tool_search_items(f"s{n}", function(f"t{n}"))]
     sent = translate([user("go"), *searches], "zhipu/glm-5.3", tools=[SEARCH])
     assert list(sent.tools) == ["tool_search", *(f"t{n}" for n in range(3, 130))]
 
 
-def test_hosted_and_unknown_tools_are_dropped_on_the_record():
+def test_hosted_and_unknown_tools_are_dropped_with_a_decision():
     sent = translate(
         tools=[{"type": "file_search"}, {"type": "teleport"}], tool_choice="auto", parallel_tool_calls=False
     )
@@ -133,12 +136,14 @@ def test_a_custom_tool_is_a_function_of_one_string_with_its_grammar():
     ],
 )
 def test_a_patch_comes_back_as_bare_text(arguments):
-    item = restored("apply_patch", arguments, PATCH_TOOL)
-    assert (item["type"], item["input"], item["id"][:4]) == ("custom_tool_call", PATCH, "ctc_")
+    item = restore_call("apply_patch", arguments, PATCH_TOOL)
+    assert item["type"] == "custom_tool_call"
+    assert item["input"] == PATCH
+    assert item["id"].startswith("ctc_")
 
 
 def test_a_fence_stays_in_the_input_of_a_tool_without_a_grammar():
-    assert restored("note", {"input": "```\nx\n```"}, {"type": "custom", "name": "note"})["input"] == "```\nx\n```"
+    assert restore_call("note", {"input": "```\nx\n```"}, {"type": "custom", "name": "note"})["input"] == "```\nx\n```"
 
 
 @pytest.mark.parametrize(
@@ -150,7 +155,7 @@ def test_a_fence_stays_in_the_input_of_a_tool_without_a_grammar():
     ],
 )
 def test_a_built_in_tool_makes_the_round_trip(kind, field, arguments, result, seen):
-    item = restored(kind, arguments, {"type": kind})
+    item = restore_call(kind, arguments, {"type": kind})
     assert item["type"] == f"{kind}_call"
     assert item[field].items() >= arguments.items()
     link = {"id": "c1"} if kind == "local_shell" else {"call_id": "c1"}
@@ -168,22 +173,25 @@ def test_a_built_in_call_that_does_not_fit_fails_with_no_call_emitted():
 
 
 def test_whole_floats_become_integers_only_for_the_tools_of_codex_itself():
-    given = '{"ms":3000.0,"ratio":1.05,"big":1.0e3,"cmd":"sleep 2.0 \\" 3.0","list":[-1.00]}'
-    mended = '{"ms":3000,"ratio":1.05,"big":1.0e3,"cmd":"sleep 2.0 \\" 3.0","list":[-1]}'
-    assert restored("run", given, function("run"), client=CODEX)["arguments"] == mended
-    assert restored("mcp__m__run", given, namespace("mcp__m", function("run")), client=CODEX)["arguments"] == given
-    assert restored("run", given, function("run"))["arguments"] == given
-    assert restored("run", given[:-20], function("run"), client=CODEX)["arguments"] == given[:-20]
+    original = '{"ms":3000.0,"ratio":1.05,"big":1.0e3,"cmd":"sleep 2.0 \\" 3.0","list":[-1.00]}'
+    repaired = '{"ms":3000,"ratio":1.05,"big":1.0e3,"cmd":"sleep 2.0 \\" 3.0","list":[-1]}'
+    assert restore_call("run", original, function("run"), client=CODEX)["arguments"] == repaired
+    assert (
+        restore_call("mcp__m__run", original, namespace("mcp__m", function("run")), client=CODEX)["arguments"]
+        == original
+    )
+    assert restore_call("run", original, function("run"))["arguments"] == original
+    assert restore_call("run", original[:-20], function("run"), client=CODEX)["arguments"] == original[:-20]
 
 
 def test_a_bare_name_finds_its_tool_unless_two_share_it():
     wiki, mail = namespace("wiki", function("find")), namespace("mail", function("find"))
-    assert restored("find", {}, wiki)["namespace"] == "wiki"
-    assert restored("find", {}, wiki, input=[user("go"), call("a", "find"), out("a")])["namespace"] == "wiki"
-    assert "namespace" not in restored("find", {}, wiki, mail)
+    assert restore_call("find", {}, wiki)["namespace"] == "wiki"
+    assert restore_call("find", {}, wiki, input=[user("go"), call("a", "find"), out("a")])["namespace"] == "wiki"
+    assert "namespace" not in restore_call("find", {}, wiki, mail)
 
 
 def test_an_undeclared_call_reaches_the_client_in_a_form_that_it_answers():
-    item = restored("teleport", "", function("shell"), client=CODEX)
+    item = restore_call("teleport", "", function("shell"), client=CODEX)
     assert (item["type"], item["name"], item["arguments"]) == ("function_call", "teleport", "{}")
-    assert restored("apply_patch", {"input": PATCH}, function("shell"), client=CODEX)["input"] == PATCH
+    assert restore_call("apply_patch", {"input": PATCH}, function("shell"), client=CODEX)["input"] == PATCH
