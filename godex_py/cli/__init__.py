@@ -1,1 +1,1 @@
-"""Commands: parsing and printing only."""
+"""The `godex` commands. They only parse arguments and print results; the work is done in the other packages."""

@@ -1,98 +1,78 @@
-"""`godex codex`."""
+"""`godex codex`: runs Codex on a gateway that is already running, or on a private one started for this run."""
 
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 
+from godex_py.cli.codex_errors import mismatch_error, no_provider_error, reporting_codex_errors
 from godex_py.cli.main import CommandError
-from godex_py.cli.settings import settings
+from godex_py.cli.settings import using_config
 from godex_py.cli.terminal import printable
 from godex_py.codex.gateway_settings import chooses_nothing
-from godex_py.codex.installation import NOT_INSTALLED, CodexError, codex_environment, find_codex
+from godex_py.codex.installation import NOT_INSTALLED, codex_environment, find_codex
 from godex_py.codex.launcher import become, launch
 from godex_py.codex.private_gateway import PrivateGateway
 from godex_py.codex.running import RunningGateway, client_token, find_running_gateway
 from godex_py.config import Config, find_config, home
-from godex_py.providers.registry.loader import main_key_variables
 from godex_py.responses.gateway import build_gateway
 
-_NEED_NO_GATEWAY = {"-h", "--help", "-V", "--version"}
+_HELP_AND_VERSION_FLAGS = {"-h", "--help", "-V", "--version"}
 
 
-def codex(arguments: Namespace) -> None:
-    if (program := find_codex()) is None:
+def run_codex(arguments: Namespace) -> None:
+    """Find or start a gateway, and launch Codex on it with the arguments that followed `godex codex`."""
+    program = find_codex()
+    if program is None:
         raise CommandError(NOT_INSTALLED)
-    words = arguments.codex_arguments
-    with one_line_errors():
-        if words and words[-1] in _NEED_NO_GATEWAY and "--" not in words:
-            become(program, words, codex_environment(program))
-        with settings(arguments) as config:
-            token, running = client_token(config.server), find_running_gateway(config)
-            if running and _can_share(running, config, arguments):
-                url, entries = running.url, running.entries
+    codex_arguments = arguments.codex_arguments
+    with reporting_codex_errors():
+        if _asks_for_help_or_version(codex_arguments):  # which needs no gateway
+            become(program, codex_arguments, codex_environment(program))
+        with using_config(arguments) as config:
+            bearer_token = client_token(config.server)
+            running = find_running_gateway(config)
+            if running and _should_use_running_gateway(running, config, arguments):
+                url, catalog_entries = running.url, running.entries
             else:
-                _check(config)
-                private = PrivateGateway(find_config(arguments.config), home())
-                url, entries = private.url, private.catalog(token)
-        launch(program, words, url, token, entries, home(), _tell)
+                _check_config(config)
+                private_gateway = PrivateGateway(find_config(arguments.config), home())
+                url, catalog_entries = private_gateway.url, private_gateway.catalog(bearer_token)
+        launch(program, codex_arguments, url, bearer_token, catalog_entries, home(), _print_note)
 
 
-def _can_share(running: RunningGateway, config: Config, arguments: Namespace) -> bool:
-    """Whether to use the running gateway. If not, the config gets a private one, which needs the keys to be here."""
-    comparison = running.comparison
-    is_named = bool(arguments.config or os.environ.get("GODEX_CONFIG"))
-    can_run_alone = not (comparison.borrowed_keys or chooses_nothing(config, os.environ))
-    if comparison.is_same:
-        # Keys are never compared, and a named config may differ from another in nothing but its account.
-        return not (is_named and can_run_alone)
-    if can_run_alone:
-        _tell(f"{running.mismatch()}, so this run gets its own")
+def _asks_for_help_or_version(codex_arguments: list[str]) -> bool:
+    if not codex_arguments or "--" in codex_arguments:
         return False
-    if comparison.is_same_vendor and not is_named:
-        _tell(f"the gateway at {running.url} has other aliases than the config; restart it to use yours")
+    return codex_arguments[-1] in _HELP_AND_VERSION_FLAGS
+
+
+def _should_use_running_gateway(running: RunningGateway, config: Config, arguments: Namespace) -> bool:
+    """Choose between the running gateway (True) and a private one (False), or raise if neither will do.
+
+    A private gateway needs a config that chooses a provider, and that config's keys in this process's environment.
+    """
+    comparison = running.comparison
+    is_config_explicit = bool(arguments.config or os.environ.get("GODEX_CONFIG"))
+    can_start_private = not comparison.borrowed_keys and not chooses_nothing(config, os.environ)
+    if comparison.is_same:
+        # Keys are never compared, so a config that the user named may still differ in the account that it uses.
+        return not (is_config_explicit and can_start_private)
+    if can_start_private:
+        _print_note(f"{running.mismatch()}, so this run gets its own")
+        return False
+    if comparison.is_same_vendor and not is_config_explicit:
+        _print_note(f"the gateway at {running.url} has other aliases than the config; restart it to use yours")
         return True
     raise mismatch_error(running, arguments, comparison.borrowed_keys)
 
 
-def mismatch_error(running: RunningGateway, arguments: Namespace, unset_variables: Sequence[str] = ()) -> CommandError:
-    fix = f"restart it with {serve_command(arguments)}"
-    if unset_variables:
-        fix += f", or set {' and '.join(unset_variables)} here"
-    if running.problem:
-        return CommandError(f"{running.mismatch()}; {fix}")
-    config = find_config(arguments.config) or "your key variables give"
-    return CommandError(f"{running.mismatch()} than {config}; {fix}")
-
-
-def serve_command(arguments: Namespace) -> str:
-    return f"`godex --config {arguments.config} serve`" if arguments.config else "`godex serve`"
-
-
-def _tell(note: str) -> None:
-    print(printable(f"godex: {note}"), file=sys.stderr, flush=True)
-
-
-def _check(config: Config) -> None:
-    """Here a mistake reaches the screen; the gateway would only log it."""
+def _check_config(config: Config) -> None:
+    """Raise any config error in this process, where the user sees it. A private gateway would only log it."""
     gateway = build_gateway(config, home())
-    gateway.proxies()
+    gateway.proxies()  # raises if a proxy setting is unusable
     if not gateway.providers:
-        raise no_provider()
+        raise no_provider_error()
 
 
-def no_provider() -> CommandError:
-    return CommandError(f"no provider is configured; set one of {main_key_variables()}, or run `godex init`")
-
-
-@contextmanager
-def one_line_errors() -> Iterator[None]:
-    try:
-        yield
-    except CodexError as error:
-        raise CommandError(str(error)) from None
-    except OSError as error:
-        if error.filename is None:
-            raise
-        raise CommandError(f"{error.filename2 or error.filename}: {error.strerror}") from None
+def _print_note(note: str) -> None:
+    print(printable(f"godex: {note}"), file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""`godex config check` and `godex config print`."""
+"""`godex config check` and `godex config print`: validate the config, and show the settings in effect."""
 
 from argparse import Namespace
 from typing import Any
@@ -6,65 +6,34 @@ from typing import Any
 import msgspec
 import yaml
 
-from godex_py.cli.settings import load_gateway, settings
+from godex_py.cli.settings import load_gateway, using_config
 from godex_py.cli.terminal import print_json, printable
 from godex_py.config import find_config, home
 from godex_py.providers.registry.descriptor import VENDORS, Model
 from godex_py.providers.registry.loader import key_variables
+from godex_py.providers.registry.target import Provider
 from godex_py.responses.gateway import Gateway, build_gateway
 from godex_py.util.secrets import MASK
 
 
-def check(arguments: Namespace) -> None:
-    with settings(arguments) as config:
+def check_config(arguments: Namespace) -> None:
+    """Validate the config and list its providers. Exit with 1 if it has none."""
+    with using_config(arguments) as config:
         gateway = build_gateway(config, home())
-        gateway.proxies()
+        gateway.proxies()  # raises if a proxy setting is unusable
     path = find_config(arguments.config)
     if arguments.json:
         print_json({"ok": bool(gateway.providers), "config": path, "providers": list(gateway.providers)})
     else:
-        for line in [f"{path} is valid." if path else "There is no config file.", *provider_lines(gateway)]:
+        verdict = f"{path} is valid." if path else "There is no config file."
+        for line in [verdict, *describe_providers(gateway)]:
             print(printable(line))
     if not gateway.providers:
         raise SystemExit(1)
 
 
-def show(arguments: Namespace) -> None:
-    gateway = load_gateway(arguments)
-    shown: dict[str, Any] = msgspec.to_builtins(gateway.config)
-    shown["server"]["api_keys"] = dict.fromkeys(gateway.config.server.api_keys, MASK)
-    if isinstance(url := gateway.config.session.url, str):
-        shown["session"]["url"] = _database_address(url) if gateway.config.session.backend == "postgres" else MASK
-    shown["default_provider"] = gateway.router.default and gateway.router.default.name
-    for name, provider in gateway.providers.items():
-        given = gateway.config.providers.get(name, {})
-        models = (given.get("models") or {}).items()
-        shown["providers"][name] = {
-            "spec": provider.spec,
-            "credentials": {"api_key": provider.api_key and MASK},
-            "endpoint": {"base_url": provider.base_url},
-            "default_model": provider.default_model,
-            **_as_understood(given, provider.unlisted),
-            "models": {model_id: _as_understood(own or {}, provider.models[model_id]) for model_id, own in models},
-        }
-    shown = msgspec.json.decode(gateway.secrets.mask_bytes(msgspec.json.encode(shown)))
-    if arguments.json:
-        print_json(shown)
-    else:
-        print(yaml.safe_dump(shown, sort_keys=False), end="")
-
-
-def _database_address(url: str) -> str:
-    from godex_py.session.postgres_address import without_passwords
-
-    return without_passwords(url)
-
-
-def _as_understood(overrides: dict[str, Any], model: Model) -> dict[str, Any]:
-    return {name: getattr(model, name) for name in overrides if name in Model.__struct_fields__}
-
-
-def provider_lines(gateway: Gateway) -> list[str]:
+def describe_providers(gateway: Gateway) -> list[str]:
+    """Return one line for each provider. If there is none, the lines list the key variables that would add one."""
     if not gateway.providers:
         variables = [f"  {vendor}: {', '.join(key_variables(vendor))}" for vendor in VENDORS]
         return ["No provider is configured: none of these variables is set. Set one and start again.", *variables]
@@ -74,3 +43,57 @@ def provider_lines(gateway: Gateway) -> list[str]:
         key = f"key from {provider.key_source}" if provider.api_key else "no key"
         lines.append(f"Provider {name}{role}: {gateway.secrets.mask(provider.base_url)}, {key}")
     return lines
+
+
+def print_config(arguments: Namespace) -> None:
+    """Print the settings in effect as YAML or JSON, with every secret masked."""
+    document = _effective_config(load_gateway(arguments))
+    if arguments.json:
+        print_json(document)
+    else:
+        print(yaml.safe_dump(document, sort_keys=False), end="")
+
+
+def _effective_config(gateway: Gateway) -> Any:
+    """Return the config as plain data, with its defaults filled in and its secrets masked."""
+    config = gateway.config
+    document: dict[str, Any] = msgspec.to_builtins(config)
+    document["server"]["api_keys"] = dict.fromkeys(config.server.api_keys, MASK)
+    if isinstance(config.session.url, str):
+        document["session"]["url"] = _mask_session_url(config.session.url, config.session.backend)
+    default_provider = gateway.router.default
+    document["default_provider"] = default_provider.name if default_provider else None
+    for name, provider in gateway.providers.items():
+        document["providers"][name] = _effective_provider(provider, config.providers.get(name, {}))
+    # A key may also be inside any other value, such as a URL or a header.
+    return msgspec.json.decode(gateway.secrets.mask_bytes(msgspec.json.encode(document)))
+
+
+def _mask_session_url(url: str, backend: str) -> str:
+    """Remove the passwords from a PostgreSQL address. The URL of any other backend is masked whole."""
+    if backend != "postgres":
+        return MASK
+    from godex_py.session.postgres_address import without_passwords
+
+    return without_passwords(url)
+
+
+def _effective_provider(provider: Provider, entry: dict[str, Any]) -> dict[str, Any]:
+    """Return a provider's section of the printed config. `entry` is that section as the user wrote it."""
+    models = {
+        model_id: _effective_overrides(overrides or {}, provider.models[model_id])
+        for model_id, overrides in (entry.get("models") or {}).items()
+    }
+    return {
+        "spec": provider.spec,
+        "credentials": {"api_key": provider.api_key and MASK},
+        "endpoint": {"base_url": provider.base_url},
+        "default_model": provider.default_model,
+        **_effective_overrides(entry, provider.unlisted),
+        "models": models,
+    }
+
+
+def _effective_overrides(overrides: dict[str, Any], model: Model) -> dict[str, Any]:
+    """Return the parsed value of each model field that the user overrode: 9 where the file says '9'."""
+    return {name: getattr(model, name) for name in overrides if name in Model.__struct_fields__}

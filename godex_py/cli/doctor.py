@@ -1,4 +1,4 @@
-"""`godex doctor`."""
+"""`godex doctor`: prints the report that `godex_py.doctor` builds."""
 
 import logging
 import os
@@ -9,43 +9,52 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from godex_py.cli.terminal import counted, print_json, printable
+from godex_py.cli.terminal import format_count, print_json, printable
 from godex_py.config import find_config, home
 from godex_py.doctor.findings import Finding
-from godex_py.doctor.report import Report, examine
+from godex_py.doctor.report import Report, build_report
 
 
-def doctor(arguments: Namespace) -> None:
-    logging.getLogger("godex").addHandler(logging.NullHandler())  # a probe provokes refusals, and reports them itself
-    path = find_config(arguments.config)
+def run_doctor(arguments: Namespace) -> None:
+    """Run the checks, and the probe if one is asked for. Exit with 1 if any finding is a problem."""
+    # Keep warnings off the screen: a probe provokes refusals, and reports them itself.
+    logging.getLogger("godex").addHandler(logging.NullHandler())
+    config_path = find_config(arguments.config)
     if arguments.probe and sys.stderr.isatty():
         print("Probing with about a dozen tiny requests...", file=sys.stderr)
-    report = examine(path, os.environ, arguments.probe)
+    report = build_report(config_path, os.environ, arguments.probe)
+    is_ok = report.count("problem") == 0
     if arguments.json:
-        print_json({"ok": not report.problems, **msgspec.to_builtins(report)})
+        print_json({"ok": is_ok, **msgspec.to_builtins(report)})
     else:
-        _print_report(report, path or home() / "godex.yaml")
-    if report.problems:
+        _print_report(report, config_path or home() / "godex.yaml")
+    if not is_ok:
         raise SystemExit(1)
 
 
-def _print_report(report: Report, config: Path) -> None:
+def _print_report(report: Report, config_path: Path) -> None:
     _print_findings(report.findings)
-    if probe := report.probe:
-        print("\n" + printable(f"Probe of {probe.model}: {counted(probe.requests, 'request')}"))
+    probe = report.probe
+    if probe:
+        print("\n" + printable(f"Probe of {probe.model}: {format_count(probe.requests, 'request')}"))
         _print_findings(probe.findings)
-    summary = counted(report.problems, "problem") if report.problems else "No problems"
-    if warnings := report.count("warning"):
-        summary += f", {counted(warnings, 'warning')}"
-    print(f"\n{summary}.")
+    print(f"\n{_summarize(report)}.")
     if probe and probe.override:
-        print("\n" + printable(f"# Merge this into {config}, and probe again."))
+        print("\n" + printable(f"# Merge this into {config_path}, and probe again."))
         print(yaml.safe_dump(probe.override, sort_keys=False, default_flow_style=None, width=120), end="")
 
 
+def _summarize(report: Report) -> str:
+    problems, warnings = report.count("problem"), report.count("warning")
+    summary = format_count(problems, "problem") if problems else "No problems"
+    if warnings:
+        summary += f", {format_count(warnings, 'warning')}"
+    return summary
+
+
 def _print_findings(findings: list[Finding]) -> None:
-    width = max(len(finding.subject) for finding in findings)
+    subject_width = max(len(finding.subject) for finding in findings)  # subjects are fixed ASCII words
     for finding in findings:
-        print(printable(f"{finding.level:7}  {finding.subject:{width}}  {finding.message}"))
+        print(printable(f"{finding.level:7}  {finding.subject:{subject_width}}  {finding.message}"))
         if finding.fix:
-            print(printable(f"{'':7}  {'':{width}}  Fix: {finding.fix}"))
+            print(printable(f"{'':7}  {'':{subject_width}}  Fix: {finding.fix}"))

@@ -1,4 +1,4 @@
-"""`godex models`."""
+"""`godex models`: lists the models that requests can name, with their limits and prices."""
 
 import logging
 import sys
@@ -8,55 +8,64 @@ from typing import Any
 import anyio
 import msgspec
 
-from godex_py.cli.config import provider_lines
+from godex_py.cli.config import describe_providers
 from godex_py.cli.settings import load_gateway
 from godex_py.cli.terminal import print_json, print_table, printable
+from godex_py.providers.registry.prices import Price
 from godex_py.providers.registry.target import Target
 from godex_py.server.model_list_cache import ModelListCache, Status
 
-BRIEF_WAIT_SECONDS = 3
+BRIEF_WAIT_SECONDS = 3  # how long to wait for the providers' own model lists, without --refresh
+_HEADING = ("MODEL", "WINDOW", "OUTPUT", "INPUT", "EFFORTS", "$/M IN, CACHED, OUT")
 
 
-def models(arguments: Namespace) -> None:
+def list_models(arguments: Namespace) -> None:
+    """Print the models. With `--refresh`, exit with 1 if a provider's list could not be fetched."""
     gateway = load_gateway(arguments)
-    if not (gateway.providers or arguments.json):
-        print("\n".join(provider_lines(gateway)))
+    if not gateway.providers and not arguments.json:
+        print("\n".join(describe_providers(gateway)))
         return
-    logging.getLogger("godex").addHandler(logging.NullHandler())  # failures are told below the list
+    logging.getLogger("godex").addHandler(logging.NullHandler())  # failures are printed below the list instead
     model_lists = ModelListCache(gateway)
-    anyio.run(_show, model_lists, arguments)
+    anyio.run(_fetch_and_print, model_lists, arguments)
     if arguments.refresh and any(status.error for status in model_lists.statuses().values()):
         raise SystemExit(1)
 
 
-async def _show(model_lists: ModelListCache, arguments: Namespace) -> None:
-    """Prints inside the event loop, whose end waits for a stuck look-up of a host's name."""
+async def _fetch_and_print(model_lists: ModelListCache, arguments: Namespace) -> None:
+    """Update the providers' model lists and print the result.
+
+    The printing is done inside the event loop because closing the loop waits for any DNS look-up that is stuck.
+    """
     model_lists.load()
     async with model_lists.running():
         if not arguments.offline:
             model_lists.refresh(even_if_fresh=arguments.refresh)
         with anyio.move_on_after(None if arguments.refresh else BRIEF_WAIT_SECONDS):
             await model_lists.settled()
-        listing, statuses = model_lists.listing(), model_lists.statuses()
+        targets, statuses = model_lists.listing(), model_lists.statuses()
     if arguments.json:
-        print_json([_facts(name, target) for name, target in listing.items()])
+        print_json([_json_entry(name, target) for name, target in targets.items()])
     else:
-        heading = ("MODEL", "WINDOW", "OUTPUT", "INPUT", "EFFORTS", "$/M IN, CACHED, OUT")
-        print_table([heading, *(_row(name, target) for name, target in listing.items())])
+        rows = [_table_row(name, target) for name, target in targets.items()]
+        print_table([_HEADING, *rows])
     sys.stdout.flush()
-    for name, status in statuses.items():
-        if note := _note(name, status):
+    for provider_name, status in statuses.items():
+        if note := _status_note(provider_name, status):
             print(printable(f"godex: {note}"), file=sys.stderr)
 
 
-def _note(name: str, status: Status) -> str | None:
-    shown = "its earlier list is shown" if status.listed_at else "only its described models are shown"
+def _status_note(provider_name: str, status: Status) -> str | None:
+    """Explain why a provider's models may be missing or out of date. Return None if its list is current."""
+    fallback = "its earlier list is shown" if status.listed_at else "only its described models are shown"
     if status.state == "asking":
-        return f"{name} has not answered yet, so {shown}; `godex models --refresh` waits for it."
-    return status.error and f"{name} could not be listed, so {shown}: {status.error}"
+        return f"{provider_name} has not answered yet, so {fallback}; `godex models --refresh` waits for it."
+    if status.error:
+        return f"{provider_name} could not be listed, so {fallback}: {status.error}"
+    return None
 
 
-def _facts(name: str, target: Target) -> dict[str, Any]:
+def _json_entry(name: str, target: Target) -> dict[str, Any]:
     model = target.model
     return {
         "id": name,
@@ -70,10 +79,21 @@ def _facts(name: str, target: Target) -> dict[str, Any]:
     }
 
 
-def _row(name: str, target: Target) -> tuple[object, ...]:
-    model, price = target.model, target.model.price
-    prices = price and ", ".join(
-        "-" if p is None else f"{p:g}" for p in (price.input, price.cached_input, price.output)
-    )
+def _table_row(name: str, target: Target) -> tuple[object, ...]:
+    model = target.model
     label = name if name == target.name else f"{name} -> {target.name}"
-    return label, model.context_window, model.max_output_tokens, " ".join(model.inputs), " ".join(model.efforts), prices
+    return (
+        label,
+        model.context_window,
+        model.max_output_tokens,
+        " ".join(model.inputs),
+        " ".join(model.efforts),
+        _format_price(model.price),
+    )
+
+
+def _format_price(price: Price | None) -> str:
+    if price is None:
+        return ""
+    rates = (price.input, price.cached_input, price.output)
+    return ", ".join("-" if rate is None else f"{rate:g}" for rate in rates)

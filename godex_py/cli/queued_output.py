@@ -1,4 +1,4 @@
-"""An output stream that never makes its writer wait.
+"""An output stream that never blocks the code that writes to it.
 
 A terminal stopped by Ctrl-S, a pipe that nobody reads and a slow disk all block a write. In a gateway that write
 would be on the event loop, and stop every request.
@@ -13,37 +13,46 @@ from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 from typing import TextIO
 
-_MOST_QUEUED_CHARACTERS = 1_000_000
-_ATOMIC_WRITE_BYTES = getattr(select, "PIPE_BUF", 4096)  # other workers' lines cannot get inside a write this small
+_MAX_QUEUED_CHARACTERS = 1_000_000
+_ATOMIC_WRITE_BYTES = getattr(select, "PIPE_BUF", 4096)  # a write this small is not interleaved with other workers'
 _PAUSE_SECONDS = 0.01
-_STUCK_SECONDS = 1
-_LONGEST_DRAIN_SECONDS = 10
+_STUCK_SECONDS = 1  # draining gives up after this long without progress
+_MAX_DRAIN_SECONDS = 10
 
 
 class QueuedOutput(io.TextIOBase):
-    """Stands in for standard output or error. A thread does the writing, and what overflows its queue is lost."""
+    """A replacement for standard output or error that queues its text for a background thread to write.
+
+    Text is dropped when the queue is full or the write fails, and the dropped lines are counted.
+    """
 
     def __init__(
         self, stream: TextIO | None, on_loss: Callable[[int], None], on_recovery: Callable[[int], None]
     ) -> None:
-        """`on_loss` gets each number of lost lines at once, and `on_recovery` their sum when writing works again.
+        """Start the thread that writes to `stream`, which is None if the process was started with it closed.
 
-        `stream` is None if the process was started with it closed.
+        `on_loss` is called with the number of lines each time that some are lost. `on_recovery` is called with their
+        total when writing works again.
         """
-        # Unbuffered, since a thread that is stuck holding a buffer's lock would stop Python from exiting.
-        self._file = io.FileIO(os.devnull, "w") if stream is None else open(stream.fileno(), "wb", 0, closefd=False)  # noqa: SIM115
-        self._encoding = "utf-8" if stream is None else stream.encoding
+        if stream is None:
+            self._file = io.FileIO(os.devnull, "w")
+            self._encoding = "utf-8"
+        else:
+            # Unbuffered, since a thread that is stuck holding a buffer's lock would stop Python from exiting.
+            self._file = open(stream.fileno(), "wb", buffering=0, closefd=False)  # noqa: SIM115
+            self._encoding = stream.encoding
         self._on_loss = on_loss
         self._on_recovery = on_recovery
         self._queue: SimpleQueue[str] = SimpleQueue()
-        self._counting = threading.RLock()  # reentrant, as a finaliser may write in the middle of a write
-        self._queued_characters = 0
-        self._unreported_lines = 0
+        # Guards the two counts below. It is reentrant because a finaliser may print in the middle of a `write`.
+        self._lock = threading.RLock()
+        self._queued_characters = 0  # includes the text that the thread is writing now
+        self._unreported_lines = 0  # lines lost since `on_recovery` was last called
         threading.Thread(target=self._write_forever, name="log", daemon=True).start()
 
     def write(self, text: str) -> int:
-        with self._counting:
-            if self._queued_characters > _MOST_QUEUED_CHARACTERS:
+        with self._lock:
+            if self._queued_characters > _MAX_QUEUED_CHARACTERS:
                 self._count_lost(text)
             else:
                 self._queued_characters += len(text)
@@ -51,14 +60,14 @@ class QueuedOutput(io.TextIOBase):
         return len(text)
 
     def drain(self) -> None:
-        """Wait until all is written, for as long as the reader keeps reading. This is for the end of the process."""
-        started = moved = time.monotonic()
-        left = self._queued_characters
+        """Wait, before the process exits, until the queue is written. Give up if that stalls or takes too long."""
+        started_at = last_progress_at = time.monotonic()
+        remaining = self._queued_characters
         while self._queued_characters:
             now = time.monotonic()
-            if self._queued_characters != left:
-                left, moved = self._queued_characters, now
-            if now - moved > _STUCK_SECONDS or now - started > _LONGEST_DRAIN_SECONDS:
+            if self._queued_characters != remaining:
+                remaining, last_progress_at = self._queued_characters, now
+            if now - last_progress_at > _STUCK_SECONDS or now - started_at > _MAX_DRAIN_SECONDS:
                 return
             time.sleep(_PAUSE_SECONDS)
 
@@ -66,18 +75,19 @@ class QueuedOutput(io.TextIOBase):
         while True:
             texts = [self._queue.get()]
             texts += [self._queue.get() for _ in range(self._queue.qsize())]
-            for text in _joined_for_atomic_writes(texts):
-                self._write_out(text)
-            time.sleep(_PAUSE_SECONDS)  # under load, one waking then serves many lines
+            for batch in _batch_for_atomic_writes(texts):
+                self._write_batch(batch)
+            time.sleep(_PAUSE_SECONDS)  # under load, lines pile up meanwhile and share one wake-up
 
-    def _write_out(self, text: str) -> None:
+    def _write_batch(self, text: str) -> None:
+        """Write queued text, or count it as lost, and then release its room in the queue."""
         try:
             self._write_all(text.replace("\n", os.linesep).encode(self._encoding, "backslashreplace"))
-        except OSError:  # the reader has left, or the disk is full
+        except OSError:  # the reader has closed the pipe, or the disk is full
             self._count_lost(text)
         else:
             self._report_losses()
-        with self._counting:
+        with self._lock:
             self._queued_characters -= len(text)
 
     def _write_all(self, data: bytes) -> None:
@@ -89,27 +99,27 @@ class QueuedOutput(io.TextIOBase):
                 data = data[written:]
 
     def _count_lost(self, text: str) -> None:
-        with self._counting:
+        with self._lock:
             lines = text.count("\n")
             self._unreported_lines += lines
             self._on_loss(lines)
 
     def _report_losses(self) -> None:
-        """The report is a line too, so it waits until the queue has room."""
-        if self._unreported_lines and self._queued_characters < _MOST_QUEUED_CHARACTERS / 2:
-            with self._counting:
+        """Call `on_recovery` if lines were lost, but only once the queue has room for the line that it logs."""
+        if self._unreported_lines and self._queued_characters < _MAX_QUEUED_CHARACTERS / 2:
+            with self._lock:
                 lines, self._unreported_lines = self._unreported_lines, 0
             self._on_recovery(lines)
 
 
-def _joined_for_atomic_writes(texts: list[str]) -> Iterator[str]:
-    """Join neighbouring texts for as long as they fit into one atomic write."""
-    joined, size = "", 0
+def _batch_for_atomic_writes(texts: list[str]) -> Iterator[str]:
+    """Join neighbouring texts into batches, each as large as fits into one atomic write."""
+    batch, batch_size = "", 0
     for text in texts:
         text_size = len(text.encode(errors="backslashreplace"))
-        if joined and size + text_size > _ATOMIC_WRITE_BYTES:
-            yield joined
-            joined, size = "", 0
-        joined += text
-        size += text_size
-    yield joined
+        if batch and batch_size + text_size > _ATOMIC_WRITE_BYTES:
+            yield batch
+            batch, batch_size = "", 0
+        batch += text
+        batch_size += text_size
+    yield batch

@@ -1,4 +1,4 @@
-"""`godex serve`."""
+"""`godex serve`: runs the gateway, in this process or in several worker processes that share the port."""
 
 import gc
 import logging
@@ -8,15 +8,14 @@ import sys
 from argparse import Namespace
 from collections.abc import MutableSequence
 from contextlib import suppress
-from itertools import takewhile
 
 import msgspec
 
 from godex_py import __version__
-from godex_py.cli.config import provider_lines
+from godex_py.cli.config import describe_providers
 from godex_py.cli.log import start_logging
 from godex_py.cli.main import CommandError
-from godex_py.cli.settings import settings
+from godex_py.cli.settings import using_config
 from godex_py.cli.terminal import printable
 from godex_py.config import Config, Server, home
 from godex_py.responses.gateway import Gateway, build_gateway
@@ -28,78 +27,112 @@ _KEPT_BUFFER_BYTES = 12_000_000
 
 
 def serve(arguments: Namespace) -> None:
-    with settings(arguments) as config:
-        config.server.host = arguments.host or config.server.host
-        config.server.port = config.server.port if arguments.port is None else arguments.port
-        config.server.workers = config.server.workers if arguments.workers is None else arguments.workers
-        if arguments.launcher:
-            config.server.workers = 1
-        config.server = validate(msgspec.to_builtins(config.server), Server, "server")
+    """Open the port, print the start-up banner, and serve until the process is told to stop."""
+    with using_config(arguments) as config:
+        _apply_options(config, arguments)
         gateway = build_gateway(config, home())
-        gateway.proxies()
+        gateway.proxies()  # raises if a proxy setting is unusable
         listener = listen(config.server.host, config.server.port)
     if arguments.launcher:
         print(base_url(listener), flush=True)
-        sys.stdout = sys.stderr  # the launcher reads that one line; the rest is for the log
+        sys.stdout = sys.stderr  # the launcher reads only that line; all further output belongs in the log
     if config.server.workers == 1:
         start_logging(config.logging, gateway.counters)
-        _greet(gateway, base_url(listener))
-        _run(gateway, listener, arguments.launcher)
+        _print_banner(gateway, base_url(listener))
+        _run_server(gateway, listener, arguments.launcher)
     else:
-        from godex_py.server.process.workers import shared_cells, supervise
-
-        cells = shared_cells(gateway.counters.size)
-        start_logging(config.logging, Counters(config.server, cells, config.server.workers))
-        _greet(gateway, base_url(listener))
-        if not supervise(_work, config.server.workers, listener, cells, config, os.getpid()):
-            raise CommandError("the workers keep ending; the lines above say why")
+        _supervise_workers(config, gateway, listener)
 
 
-def _work(number: int, cells: MutableSequence[int], listener: socket.socket, config: Config, parent: int) -> None:
-    counters = Counters(config.server, cells, number)
+def _apply_options(config: Config, arguments: Namespace) -> None:
+    """Override the config's `server` section with the command's options, and validate the result."""
+    server = config.server
+    if arguments.host:
+        server.host = arguments.host
+    if arguments.port is not None:
+        server.port = arguments.port
+    if arguments.workers is not None:
+        server.workers = arguments.workers
+    if arguments.launcher:
+        server.workers = 1
+    config.server = validate(msgspec.to_builtins(server), Server, "server")
+
+
+def _supervise_workers(config: Config, gateway: Gateway, listener: socket.socket) -> None:
+    """Start the worker processes, and replace any that dies. This process serves no requests itself."""
+    from godex_py.server.process.workers import shared_cells, supervise
+
+    worker_count = config.server.workers
+    cells = shared_cells(gateway.counters.size)
+    start_logging(config.logging, Counters(config.server, cells, worker_count))  # the row after the workers' rows
+    _print_banner(gateway, base_url(listener))
+    stopped_by_signal = supervise(_run_worker, worker_count, listener, cells, config, os.getpid())
+    if not stopped_by_signal:
+        raise CommandError("the workers keep ending; the lines above say why")
+
+
+def _run_worker(
+    worker_number: int, cells: MutableSequence[int], listener: socket.socket, config: Config, parent_pid: int
+) -> None:
+    """Serve in a worker process, with a gateway of its own. `cells` is the shared memory that holds the counters."""
+    counters = Counters(config.server, cells, worker_number)
     start_logging(config.logging, counters)
     with suppress(KeyboardInterrupt):
-        _run(build_gateway(config, home(), counters=counters), listener, parent)
+        _run_server(build_gateway(config, home(), counters=counters), listener, parent_pid)
 
 
-def _run(gateway: Gateway, listener: socket.socket, parent: int | None) -> None:
-    # Only now, as the port is open already and early clients can queue while these load.
+def _run_server(gateway: Gateway, listener: socket.socket, parent_pid: int | None) -> None:
+    """Serve until a signal arrives, or until the process `parent_pid` ends."""
+    # Imported this late so that the port is already open, and early clients can queue while these modules load.
     from godex_py.server.process.stop_signals import when_parent_ends
     from godex_py.server.process.uvicorn_server import GatewayServer
 
     server = GatewayServer(gateway)
-    if parent:
-        when_parent_ends(parent, lambda: setattr(server, "should_exit", True))
+    if parent_pid:
+        when_parent_ends(parent_pid, lambda: setattr(server, "should_exit", True))
     allow_many_connections()
-    # Once it has freed a block this large, glibc stops returning a request's buffers to the system after each use.
-    # Getting their pages back took a tenth of a turn's time.
-    bytes(_KEPT_BUFFER_BYTES)
-    gc.freeze()  # what is loaded by now lives for good, and need not be scanned again
-    sys.setswitchinterval(0.001)  # or on a busy gateway the trace waits 5 ms after each statement, and falls behind
+    _tune_runtime()
     server.run([listener])
 
 
-def _greet(gateway: Gateway, url: str) -> None:
-    lines = _greeting(gateway, url)
+def _tune_runtime() -> None:
+    """Tune the allocator, the garbage collector and thread switching for a long-running server."""
+    # Allocate a large block and free it at once. After that, glibc stops returning a request's buffers to the system
+    # after each use. Getting their pages back took a tenth of a turn's time.
+    bytes(_KEPT_BUFFER_BYTES)
+    gc.freeze()  # everything loaded so far lives until exit, so the collector need not scan it again
+    # With the default, a busy gateway's trace thread waits 5 ms for the GIL after each statement, and falls behind.
+    sys.setswitchinterval(0.001)
+
+
+def _print_banner(gateway: Gateway, url: str) -> None:
+    """Print the start-up lines. A JSON log gets only the status, as one record, and no instructions."""
+    status = [f"godex-py {__version__} listening on {url}", *describe_providers(gateway), _describe_trace(gateway)]
     if gateway.config.logging.format == "json":
-        logging.getLogger("godex").info("%s", "; ".join(takewhile(bool, lines)))
+        logging.getLogger("godex").info("%s", "; ".join(status))
     else:
+        lines = [*status, "", *_codex_instructions(gateway, url), ""]
         print(*map(printable, lines), sep="\n")
 
 
-def _greeting(gateway: Gateway, url: str) -> list[str]:
-    config, default = gateway.config, gateway.router.default
-    if not config.trace.enabled:
-        trace = "Trace: off"
-    elif config.trace.capture_payload:
-        trace = f"Trace: {gateway.trace_path} holds whole prompts and replies, also with store:false"
-    else:
-        trace = f"Trace: {gateway.trace_path}, without prompts and replies"
-    lines = [f"godex-py {__version__} listening on {url}", *provider_lines(gateway), trace, ""]
-    lines += ["Run `godex codex`, or `godex setup` once. By hand, put this at the top of Codex's config.toml:"]
-    lines.append(f'  openai_base_url = "{url}"')
-    if default and default.default_model:
-        lines.append(f'  model = "{default.default_model}"')
-    if config.server.api_keys:
+def _describe_trace(gateway: Gateway) -> str:
+    settings = gateway.config.trace
+    if not settings.enabled:
+        return "Trace: off"
+    if settings.capture_payload:
+        return f"Trace: {gateway.trace_path} holds whole prompts and replies, also with store:false"
+    return f"Trace: {gateway.trace_path}, without prompts and replies"
+
+
+def _codex_instructions(gateway: Gateway, url: str) -> list[str]:
+    """Return the lines that say how to point Codex at this gateway."""
+    lines = [
+        "Run `godex codex`, or `godex setup` once. By hand, put this at the top of Codex's config.toml:",
+        f'  openai_base_url = "{url}"',
+    ]
+    default_provider = gateway.router.default
+    if default_provider and default_provider.default_model:
+        lines.append(f'  model = "{default_provider.default_model}"')
+    if gateway.config.server.api_keys:
         lines.append("Give Codex one of server.api_keys in CODEX_API_KEY.")
-    return [*lines, ""]
+    return lines

@@ -1,4 +1,4 @@
-"""Loads the settings for a command. A mistake in them becomes one line that names the file."""
+"""Loads the config for a command, and turns a mistake in it into a one-line error that names the file."""
 
 from argparse import Namespace
 from collections.abc import Iterator
@@ -11,7 +11,11 @@ from godex_py.util.validation import ConfigError
 
 
 @contextmanager
-def settings(arguments: Namespace) -> Iterator[Config]:
+def using_config(arguments: Namespace) -> Iterator[Config]:
+    """Yield the command's config. A `ConfigError`, from loading or from the `with` block, becomes a `CommandError`.
+
+    The block is covered because many mistakes show only when a gateway is built from the config.
+    """
     path = find_config(arguments.config)
     try:
         yield load_config(path)
@@ -20,5 +24,6 @@ def settings(arguments: Namespace) -> Iterator[Config]:
 
 
 def load_gateway(arguments: Namespace) -> Gateway:
-    with settings(arguments) as config:
+    """Build a gateway from the command's config, without starting it."""
+    with using_config(arguments) as config:
         return build_gateway(config, home())

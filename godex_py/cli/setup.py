@@ -1,4 +1,4 @@
-"""`godex setup`."""
+"""`godex setup`: edits Codex's own config to point at the gateway, or undoes that edit."""
 
 import difflib
 import sys
@@ -7,22 +7,25 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from godex_py.cli.codex import mismatch_error, no_provider, one_line_errors, serve_command
+from godex_py.cli.codex_errors import mismatch_error, no_provider_error, reporting_codex_errors, serve_command
 from godex_py.cli.main import CommandError
-from godex_py.cli.settings import settings
+from godex_py.cli.settings import using_config
 from godex_py.cli.terminal import printable
 from godex_py.codex.catalog import catalog
+from godex_py.codex.catalog_lookup import Entry
 from godex_py.codex.installation import codex_home, codex_version, find_codex, is_logged_in
-from godex_py.codex.running import find_running_gateway, gateway_url, proxy_in_the_way
+from godex_py.codex.running import RunningGateway, find_running_gateway, gateway_url, proxy_in_the_way
 from godex_py.codex.setup import BACKUP, CATALOG, CONFIG, Change, plan_setup, plan_undo
-from godex_py.config import Server, home
+from godex_py.config import Config, Server, home
 from godex_py.responses.gateway import build_gateway
 
-_LOGIN = "`echo godex | codex login --with-api-key`"
+_LOGIN_COMMAND = "`echo godex | codex login --with-api-key`"
+_BYTE_ORDER_MARK = "\ufeff"
 
 
-def setup(arguments: Namespace) -> None:
-    with one_line_errors():
+def run_setup(arguments: Namespace) -> None:
+    """Show the change to Codex's files, and apply it unless this is a dry run or the user declines."""
+    with reporting_codex_errors():
         if arguments.undo:
             _undo(arguments)
         else:
@@ -30,42 +33,48 @@ def setup(arguments: Namespace) -> None:
 
 
 def _set_up(arguments: Namespace) -> None:
-    with settings(arguments) as config:
-        server = config.server
-        if server.port == 0:
+    with using_config(arguments) as config:
+        if config.server.port == 0:
             raise CommandError("server.port is 0, and Codex needs an address that stays the same; choose a port")
         running = find_running_gateway(config)
-        if running and running.comparison.is_same:
-            entries = running.entries
-        else:
-            gateway = build_gateway(config, home())
-            if running:  # Codex would send its prompts there, and not where this config says
-                raise mismatch_error(running, arguments)
-            if not gateway.providers:
-                raise no_provider()
-            entries = catalog(gateway.router)
-    url, codex = gateway_url(server), find_codex()
-    change = plan_setup(codex_home(), url, entries, codex_version(codex) if codex else None)
-    if _carry_out(change, arguments, if_empty="Codex is already set up."):
+        catalog_entries = _catalog_entries(config, running, arguments)
+    url = gateway_url(config.server)
+    codex = find_codex()
+    change = plan_setup(codex_home(), url, catalog_entries, codex_version(codex) if codex else None)
+    if _confirm_and_apply(change, arguments, no_change_message="Codex is already set up."):
         print("Done. Restart Codex, its app or the IDE. `godex setup --undo` takes this back.")
     if not running:
         print(printable(f"Codex needs the gateway running: start {serve_command(arguments)}."))
-    for line in _advice(server, url, codex):
+    for line in _login_and_proxy_advice(config.server, url, codex):
         print(printable(line))
+
+
+def _catalog_entries(config: Config, running: RunningGateway | None, arguments: Namespace) -> list[Entry]:
+    """Return the models to offer Codex: those of the running gateway if it matches, or else those of the config."""
+    if running and running.comparison.is_same:
+        return running.entries
+    gateway = build_gateway(config, home())
+    if running:  # Codex would send its prompts to that gateway's providers, and not to those of this config
+        raise mismatch_error(running, arguments)
+    if not gateway.providers:
+        raise no_provider_error()
+    return catalog(gateway.router)
 
 
 def _undo(arguments: Namespace) -> None:
     change = plan_undo(codex_home())
-    if _carry_out(change, arguments, if_empty=f"There is no set-up to undo in {change.home}."):
+    if _confirm_and_apply(change, arguments, no_change_message=f"There is no set-up to undo in {change.home}."):
         print("Undone. Restart Codex, its app or the IDE.")
-        print(f"If you signed in with {_LOGIN}, run `codex logout`.")
+        print(f"If you signed in with {_LOGIN_COMMAND}, run `codex logout`.")
 
 
-def _carry_out(change: Change, arguments: Namespace, if_empty: str) -> bool:
-    pending = change.pending()
-    for line in [*(_description(change) if pending else [if_empty]), *change.notes]:
+def _confirm_and_apply(change: Change, arguments: Namespace, no_change_message: str) -> bool:
+    """Print the change, ask for confirmation at a terminal, and apply it. Return whether anything was written."""
+    has_changes = bool(change.pending())
+    description = list(_describe_change(change)) if has_changes else [no_change_message]
+    for line in [*description, *change.notes]:
         print(printable(line))
-    if not pending:
+    if not has_changes:
         return False
     if arguments.dry_run:
         print("Nothing was written.")
@@ -78,25 +87,35 @@ def _carry_out(change: Change, arguments: Namespace, if_empty: str) -> bool:
     return True
 
 
-def _description(change: Change) -> Iterator[str]:
+def _describe_change(change: Change) -> Iterator[str]:
+    """Yield the changed lines of Codex's config, then a line for each other file to be written or removed."""
     if change.before != change.after:
         yield f"{change.home / CONFIG}:"
-        before, after = (text.removeprefix("\ufeff").splitlines() for text in (change.before, change.after))
-        # Without context, as the lines around may hold keys.
-        differences = [*difflib.unified_diff(before, after, n=0)][2:]
-        yield from (f"  {line[0]} {line[1:]}" for line in differences if not line.startswith("@"))
+        yield from _changed_lines(change.before, change.after)
     pending = change.pending()
-    for name, what in ((CATALOG, "Model catalog"), (BACKUP, "Backup")):
-        if name in pending:
-            yield f"{what} to {'remove' if pending[name] is None else 'write'}: {change.home / name}"
+    for file_name, label in ((CATALOG, "Model catalog"), (BACKUP, "Backup")):
+        if file_name in pending:
+            action = "remove" if pending[file_name] is None else "write"
+            yield f"{label} to {action}: {change.home / file_name}"
 
 
-def _advice(server: Server, url: str, codex: Path | None) -> Iterator[str]:
+def _changed_lines(before: str, after: str) -> Iterator[str]:
+    """Yield the removed and added lines, marked with - and +. Context lines are left out, as they may hold keys."""
+    old_lines = before.removeprefix(_BYTE_ORDER_MARK).splitlines()
+    new_lines = after.removeprefix(_BYTE_ORDER_MARK).splitlines()
+    diff = list(difflib.unified_diff(old_lines, new_lines, n=0))
+    for line in diff[2:]:  # the first two lines name the files
+        if not line.startswith("@"):
+            yield f"  {line[0]} {line[1:]}"
+
+
+def _login_and_proxy_advice(server: Server, url: str, codex: Path | None) -> Iterator[str]:
+    """Yield what the user must still do before Codex can use the gateway."""
     if server.api_keys:
         yield "Codex must sign in with one of server.api_keys: pipe it to `codex login --with-api-key`."
         yield "That replaces its present login. `godex codex` needs none."
     elif codex is None or not is_logged_in(codex):
-        yield f"Without a login Codex shows its sign-in screen. Any API key will do: {_LOGIN}."
+        yield f"Without a login Codex shows its sign-in screen. Any API key will do: {_LOGIN_COMMAND}."
     if proxy_in_the_way(url):
         host = urlsplit(url).hostname
         yield f"Codex would send its requests to your proxy. Add {host} to NO_PROXY where Codex starts."

@@ -1,4 +1,4 @@
-"""What a check says."""
+"""The result of a check, and a constructor for each level of result."""
 
 from typing import Literal
 
@@ -8,10 +8,12 @@ Level = Literal["ok", "skipped", "warning", "problem"]
 
 
 class Finding(Struct, frozen=True):
+    """One result in the doctor's report. The field names are those of `godex doctor --json`."""
+
     level: Level  # only a problem fails the command
-    subject: str
+    subject: str  # what was checked, such as "keys" or "port"
     message: str
-    fix: str | None = None
+    fix: str | None = None  # what the user should do; every warning and problem has one
 
 
 def ok(subject: str, message: str) -> Finding:

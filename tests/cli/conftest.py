@@ -1,3 +1,5 @@
+"""Fixtures that run `godex` commands in the test's own process."""
+
 import json
 import os
 from dataclasses import dataclass
@@ -9,9 +11,11 @@ from tests.support.served import serving
 
 
 @dataclass
-class Ran:
+class CommandResult:
+    """What a command printed, and how it ended."""
+
     out: str
-    error: str | int | None
+    error: str | int | None  # the message or code that it exited with; None on success
 
     @property
     def json(self):
@@ -33,15 +37,15 @@ def godex(tmp_path, monkeypatch, capsys):
             monkeypatch.setenv(name, value)
         try:
             main([str(argument) for argument in arguments])
-        except SystemExit as ended:
-            return Ran(capsys.readouterr().out, ended.code)
-        return Ran(capsys.readouterr().out, None)
+        except SystemExit as system_exit:
+            return CommandResult(capsys.readouterr().out, system_exit.code)
+        return CommandResult(capsys.readouterr().out, None)
 
     return run
 
 
 @pytest.fixture
 def traced(tmp_path):
-    """A gateway whose home is that of the `godex` fixture."""
+    """A running gateway that writes the trace which the `godex` fixture's commands read."""
     with serving(tmp_path, models={"aliases": {"chain": ["zhipu/glm-5.3", "deepseek/deepseek-v4-pro"]}}) as served:
         yield served

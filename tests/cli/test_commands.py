@@ -1,3 +1,5 @@
+"""`godex explain`, `models` and `demo`, and the start-up lines of `godex serve`."""
+
 import json
 import shlex
 import sqlite3
@@ -6,15 +8,15 @@ from contextlib import closing
 from tests.support.items import function, namespace
 
 
-def test_explain_shows_the_very_body_that_the_server_sends(godex, served, tmp_path):
+def test_explain_shows_the_exact_body_that_the_server_sends(godex, served, tmp_path):
     request = {"model": "glm-5.3", "input": "天气", "tools": [namespace("wiki", function("find"))], "seed": 1}
     served.post(**request)
     (tmp_path / "request.json").write_text(json.dumps(request, ensure_ascii=False), encoding="utf-16")
-    ran = godex("explain", tmp_path / "request.json", "--json", "--config", served.gateway.home / "godex.yaml")
-    explained = json.loads(ran.out)
+    result = godex("explain", tmp_path / "request.json", "--json", "--config", served.gateway.home / "godex.yaml")
+    explained = json.loads(result.out)
     assert [explained["body"]] == served.vendors["zhipu"].requests
     assert explained["tools"] == {"wiki__find": "wiki.find"}
-    assert ("seed", "dropped") in [(d["subject"], d["action"]) for d in explained["decisions"]]
+    assert ("seed", "dropped") in [(decision["subject"], decision["action"]) for decision in explained["decisions"]]
 
 
 def test_explain_keeps_control_sequences_off_the_terminal(godex, tmp_path):
@@ -42,7 +44,9 @@ def test_models_lists_only_what_is_configured(godex):
 def test_the_demo_is_labelled_needs_no_key_and_prints_a_query_that_works(godex, tmp_path):
     out = godex("demo").out
     assert "simulated" in out.splitlines()[0]
-    assert all(words in out for words in ("tools.web_search", "custom_tool_call", "response.completed"))
+    assert "tools.web_search" in out
+    assert "custom_tool_call" in out
+    assert "response.completed" in out
     _, path, query = shlex.split(next(line for line in out.splitlines() if "sqlite3" in line))
     with closing(sqlite3.connect(path)) as trace:
         assert {row[0] for row in trace.execute(query)} == {"raw", "converted"}
@@ -50,7 +54,7 @@ def test_the_demo_is_labelled_needs_no_key_and_prints_a_query_that_works(godex, 
 
 
 def test_serve_says_where_it_listens_and_what_to_give_codex(served):
-    greeting = served.gateway.output()
-    assert f'openai_base_url = "{served.gateway.url}"' in greeting
-    assert f"Provider deepseek (default): {served.deepseek.url}" in greeting
-    assert "also with store:false" in greeting
+    banner = served.gateway.output()
+    assert f'openai_base_url = "{served.gateway.url}"' in banner
+    assert f"Provider deepseek (default): {served.deepseek.url}" in banner
+    assert "also with store:false" in banner

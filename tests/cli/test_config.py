@@ -1,3 +1,5 @@
+"""`godex config check` and `print`, and how mistakes in the config are reported."""
+
 import errno
 import json
 import socket
@@ -11,12 +13,12 @@ from godex_py.config import load_config
 DEEPSEEK = "providers:\n  deepseek:\n    credentials: {api_key: sk-secret-123456}\n"
 
 
-def printed(godex, **how):
-    return json.loads(godex("config", "print", "--json", **how).out)
+def printed_config(godex, **options):
+    return json.loads(godex("config", "print", "--json", **options).out)
 
 
 def test_key_variables_switch_on_their_vendors_and_choose_the_endpoint(godex):
-    config = printed(godex, MINIMAX_CN_API_KEY="k", ZAI_API_KEY="k\n", OPENAI_API_KEY="k", MIMO_API_KEY=" ")
+    config = printed_config(godex, MINIMAX_CN_API_KEY="k", ZAI_API_KEY="k\n", OPENAI_API_KEY="k", MIMO_API_KEY=" ")
     assert config["default_provider"] == "zhipu"
     assert {name: entry["endpoint"]["base_url"] for name, entry in config["providers"].items()} == {
         "zhipu": "https://api.z.ai/api/paas/v4",
@@ -28,20 +30,20 @@ def test_without_a_key_the_variables_are_listed_and_the_working_directory_is_not
     (tmp_path / "cloned").mkdir()
     (tmp_path / "cloned" / "godex.yaml").write_text(DEEPSEEK, encoding="utf-8")
     monkeypatch.chdir(tmp_path / "cloned")
-    ran = godex("config", "check")
-    assert ran.error == 1
-    assert "DEEPSEEK_API_KEY" in ran.out
+    result = godex("config", "check")
+    assert result.error == 1
+    assert "DEEPSEEK_API_KEY" in result.out
 
 
 def test_keys_are_masked(godex):
-    ran = godex("config", "print", config=DEEPSEEK + "server: {api_keys: {ann: '${TOKEN}'}}", TOKEN="tiny")
-    assert "sk-secret" not in ran.out
-    assert "tiny" not in ran.out
-    assert ran.out.count("[masked]") == 2
+    result = godex("config", "print", config=DEEPSEEK + "server: {api_keys: {ann: '${TOKEN}'}}", TOKEN="tiny")
+    assert "sk-secret" not in result.out
+    assert "tiny" not in result.out
+    assert result.out.count("[masked]") == 2
 
 
 @pytest.mark.parametrize(
-    ("config", "words"),
+    ("config", "expected"),
     [
         ("sever: {}", "sever: unknown key; did you mean server?"),
         ("server: {port: many}", "server.port: expected `int`, got `str`"),
@@ -73,18 +75,19 @@ def test_keys_are_masked(godex):
         ("# 配置\n".encode("gbk"), "is not UTF-8 text"),
     ],
 )
-def test_a_mistake_is_one_line_with_the_file_the_key_and_the_nearest_choice(godex, tmp_path, config, words):
+def test_a_mistake_is_one_line_with_the_file_the_key_and_the_nearest_choice(godex, tmp_path, config, expected):
     error = godex("config", "check", config=config).error
     assert error.startswith(f"godex: {tmp_path / 'godex.yaml'}: ")
-    assert words in error
-    assert not any(unwanted in error for unwanted in ("\n", "sk-secret"))
+    assert expected in error
+    assert "\n" not in error
+    assert "sk-secret" not in error
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_as_people_save_it_reads_like_a_clean_one(godex, encoding):
+def test_a_file_saved_by_a_windows_editor_reads_like_a_clean_one(godex, encoding):
     saved = f"# 配置\nserver:\n  port: '5678'\ntrace:\n{DEEPSEEK}    max_tools: '9'"
-    clean = printed(godex, config=f"{DEEPSEEK}    max_tools: 9")
-    assert printed(godex, config=saved.replace("\n", "\r\n").encode(encoding)) == clean
+    clean = printed_config(godex, config=f"{DEEPSEEK}    max_tools: 9")
+    assert printed_config(godex, config=saved.replace("\n", "\r\n").encode(encoding)) == clean
 
 
 def test_overrides_go_from_descriptor_to_provider_to_model_and_a_plan_has_no_price(godex):
@@ -98,8 +101,10 @@ def test_overrides_go_from_descriptor_to_provider_to_model_and_a_plan_has_no_pri
     """
     listed = godex("models", "--offline", "--json", config=config, ZAI_API_KEY="k").json
     models = {model["model"]: model for model in listed}
-    assert (models["glm-5.1"]["context_window"], models["glm-5.1"]["price"]) == (500, None)
-    assert (models["glm-next"]["context_window"], models["glm-next"]["price"]["output"]) == (900, 2)
+    assert models["glm-5.1"]["context_window"] == 500
+    assert models["glm-5.1"]["price"] is None
+    assert models["glm-next"]["context_window"] == 900
+    assert models["glm-next"]["price"]["output"] == 2
 
 
 def test_a_busy_port_says_so(godex):
@@ -110,7 +115,7 @@ def test_a_busy_port_says_so(godex):
 
 
 @pytest.mark.parametrize(
-    ("config", "words"),
+    ("config", "expected"),
     [
         ("providers: {deepseek: {credentials: {api_key:sk-planted-1234}}}", "put a space after the colon"),
         ("providers: {deepseek: {credentials: {api_key：sk-planted-1234}}}", "full-width colon"),
@@ -120,13 +125,13 @@ def test_a_busy_port_says_so(godex):
         ("trace: {}\n---\nserver: {}\n", "several documents"),
     ],
 )
-def test_a_slip_of_the_keyboard_is_named_and_no_key_is_quoted(godex, config, words):
+def test_a_typing_mistake_is_named_and_no_key_is_quoted(godex, config, expected):
     error = godex("config", "check", config=config).error
-    assert words in error
+    assert expected in error
     assert "planted" not in error
 
 
-def test_a_token_with_a_leading_zero_is_not_read_as_octal(tmp_path):
+def test_an_api_key_with_a_leading_zero_is_not_read_as_octal(tmp_path):
     (tmp_path / "c").write_text("server: {api_keys: {a: 01234567}}\n---\n", encoding="utf-8")
     assert load_config(tmp_path / "c").server.api_keys == {"a": "01234567"}
 
@@ -151,7 +156,7 @@ def test_a_port_that_windows_has_reserved_is_not_called_busy(godex, monkeypatch)
 
 
 @pytest.mark.parametrize("url", ["postgresql://me:a%26SECRET@db/x", r"host=db password='a\' SECRET'"])
-def test_the_password_of_the_database_is_not_printed(godex, url):
+def test_the_password_of_the_database_is_not_printed_config(godex, url):
     printed = godex("config", "print", config="session: {backend: postgres, url: '${URL}'}", URL=url).out
     assert "host=db" in printed
     assert "SECRET" not in printed

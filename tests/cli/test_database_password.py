@@ -8,7 +8,10 @@ from tests.support.served import serving
 CONFIG = "session: {backend: postgres, url: '${URL}'}"
 SERVER = "127.0.0.1:PORT"
 MISREAD = [
-    *[f"postgresql://me:HEAD{bare}TAIL@{SERVER}/db" for bare in ("@", "/", "%", " ", "%ff", "@/", "/?", "@?", "@,")],
+    *[
+        f"postgresql://me:HEAD{unescaped}TAIL@{SERVER}/db"
+        for unescaped in ("@", "/", "%", " ", "%ff", "@/", "/?", "@?", "@,")
+    ],
     f"postgresql://me:12345/TAIL@{SERVER}/db",
     f"postgresql://me@corp:HEAD@{SERVER}/db",
     "postgresql://me:HEAD/db",
@@ -22,15 +25,15 @@ MISREAD = [
     "host=127.0.0.1;password=HEAD",
 ]
 UNDERSTOOD = [
-    *[f"postgresql://me:HEAD{sign}TAIL@{SERVER}/db" for sign in ("?", "#", ":", "%40", "%2F", "%25", "%20")],
+    *[f"postgresql://me:HEAD{character}TAIL@{SERVER}/db" for character in ("?", "#", ":", "%40", "%2F", "%25", "%20")],
     f"postgresql://me@{SERVER}/db?sslpassword=HEAD",
     f"postgresql://{SERVER}/db?user=me@corp&password=HEAD@/TAIL",
     "host=127.0.0.1 port=PORT password='HEAD @/TAIL' sslpassword=HEAD",
 ]
 
 
-def with_port(url):
-    """The address with a port on which nothing listens. A port chosen on import might be another test's by now."""
+def with_closed_port(url):
+    """Fill in a port on which nothing listens. It is chosen now, as one chosen on import might since be in use."""
     return url.replace("PORT", str(free_port()))
 
 
@@ -41,15 +44,15 @@ def assert_no_password(text):
 
 @pytest.mark.parametrize("url", MISREAD)
 def test_an_address_that_would_be_misread_is_refused_and_not_quoted(godex, url):
-    ran = godex("config", "print", config=CONFIG, URL=with_port(url))
-    assert "session.url" in str(ran.error)
-    assert "%40" in ran.error
-    assert_no_password(ran.error + ran.out)
+    result = godex("config", "print", config=CONFIG, URL=with_closed_port(url))
+    assert "session.url" in str(result.error)
+    assert "%40" in result.error
+    assert_no_password(result.error + result.out)
 
 
 @pytest.mark.parametrize("url", UNDERSTOOD)
 def test_any_other_address_is_printed_without_its_passwords(godex, url):
-    printed = godex("config", "print", config=CONFIG, URL=with_port(url)).out
+    printed = godex("config", "print", config=CONFIG, URL=with_closed_port(url)).out
     assert "host=127.0.0.1" in printed
     assert_no_password(printed)
 
@@ -57,14 +60,14 @@ def test_any_other_address_is_printed_without_its_passwords(godex, url):
 @pytest.mark.parametrize("url", [MISREAD[1], UNDERSTOOD[-1]], ids=["misread", "understood"])
 def test_doctor_names_the_setting_and_not_the_password(godex, tmp_path, url):
     config = f"{CONFIG}\nserver: {{port: {free_port()}}}"
-    variables = {"URL": with_port(url), "PGPASSWORD": "TAIL-of-the-variable", "PATH": str(tmp_path / "bin")}
+    variables = {"URL": with_closed_port(url), "PGPASSWORD": "TAIL-of-the-variable", "PATH": str(tmp_path / "bin")}
     report = godex("doctor", config=config, **variables).out
     assert "session.url" in report
     assert_no_password(report)
 
 
 def test_a_failed_connection_shows_no_password_to_the_client_or_in_the_log_or_the_trace(tmp_path):
-    url = with_port(f"postgresql://me:HEAD%40TAIL@{SERVER}/db?sslpassword=HEAD")
+    url = with_closed_port(f"postgresql://me:HEAD%40TAIL@{SERVER}/db?sslpassword=HEAD")
     with serving(tmp_path, session={"backend": "postgres", "url": url}) as served:
         reply = served.post()
         [(traced,)] = served.traced(reply, "SELECT message FROM errors WHERE request_id = ?")

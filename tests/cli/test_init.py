@@ -1,3 +1,5 @@
+"""`godex init`, with options and at a terminal."""
+
 import json
 import os
 import subprocess
@@ -14,13 +16,13 @@ HOST = ("--base-url", "http://127.0.0.1:9/v1")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs file modes or a pseudo-terminal")
 
 
-def providers(folder):
+def written_providers(folder):
     return yaml.safe_load((folder / "godex.yaml").read_bytes())["providers"]
 
 
 def test_without_flags_the_vendors_with_a_key_are_written(godex, tmp_path):
     assert godex("init", ZAI_API_KEY=KEY, DEEPSEEK_API_KEY=KEY).error is None
-    assert providers(tmp_path) == {
+    assert written_providers(tmp_path) == {
         "deepseek": {"credentials": {"api_key": "${DEEPSEEK_API_KEY}"}, "default_model": "deepseek-v4-pro"},
         "zhipu": {
             "endpoint": {"name": "global"},
@@ -38,35 +40,43 @@ def test_what_is_written_for_any_provider_loads(godex, spec):
     assert godex("config", "check", **dict.fromkeys(key_variables(spec)[:1], KEY)).error is None
 
 
-def test_a_region_without_a_variable_of_its_own_takes_the_vendors(godex, tmp_path):
+def test_a_region_without_a_variable_of_its_own_uses_the_vendors(godex, tmp_path):
     godex("init", "--provider", "qwen", "--endpoint", "china")
-    assert providers(tmp_path)["qwen"]["credentials"] == {"api_key": "${DASHSCOPE_API_KEY}"}
+    assert written_providers(tmp_path)["qwen"]["credentials"] == {"api_key": "${DASHSCOPE_API_KEY}"}
 
 
 def test_an_endpoint_gets_the_variable_of_its_region_and_the_user_is_told_to_set_it(godex):
-    ran = godex("init", "--provider", "zhipu", "--endpoint", "global-plan", ZHIPU_API_KEY=KEY)
-    assert "set the variable ZAI_API_KEY" in ran.out
+    result = godex("init", "--provider", "zhipu", "--endpoint", "global-plan", ZHIPU_API_KEY=KEY)
+    assert "set the variable ZAI_API_KEY" in result.out
     assert "api.z.ai/api/coding" in godex("config", "check", ZAI_API_KEY=KEY).out
 
 
 @pytest.mark.parametrize("model", ["qwen3:8b", "no", "1.5", 'a"b\\ #c: {d}', "*模型😀", "- x"])
 def test_any_model_name_comes_back_as_given(godex, model):
     assert godex("init", "--provider", "off", *HOST, f"--model={model}").error is None
-    assert [each["id"] for each in json.loads(godex("models", "--offline", "--json").out)] == [f"off/{model}"]
+    assert [entry["id"] for entry in json.loads(godex("models", "--offline", "--json").out)] == [f"off/{model}"]
+
+
+def uncomment_setting(line):
+    """Remove the comment mark from a commented-out setting. A comment that is a sentence stays."""
+    if line.lstrip().startswith("#") and not line.endswith("."):
+        return line.replace("# ", "", 1)
+    return line
 
 
 def test_the_commented_settings_load_when_switched_on(godex, tmp_path):
     godex("init", *HOST, "--model", "qwen3:8b")
     lines = (tmp_path / "godex.yaml").read_text(encoding="utf-8").splitlines()
-    switched_on = [
-        line if line.endswith(".") else line.replace("# ", "", line.lstrip().startswith("#")) for line in lines
-    ]
+    switched_on = [uncomment_setting(line) for line in lines]
     listed = json.loads(godex("models", "--offline", "--json", config="\n".join(switched_on)).out)
-    assert [(each["id"], each["context_window"]) for each in listed] == [("coder", 131072), ("custom/qwen3:8b", 131072)]
+    assert [(entry["id"], entry["context_window"]) for entry in listed] == [
+        ("coder", 131072),
+        ("custom/qwen3:8b", 131072),
+    ]
 
 
 @pytest.mark.parametrize(
-    ("flags", "words"),
+    ("flags", "expected"),
     [
         ((), "name a provider with --provider"),
         (("--provider", "deepsek"), "did you mean deepseek?"),
@@ -80,8 +90,8 @@ def test_the_commented_settings_load_when_switched_on(godex, tmp_path):
         ((*HOST, "--model", "${HOME}"), "one short line"),
     ],
 )
-def test_a_mistake_is_one_line_and_writes_nothing(godex, tmp_path, flags, words):
-    assert words in godex("init", *flags).error
+def test_a_mistake_is_one_line_and_writes_nothing(godex, tmp_path, flags, expected):
+    assert expected in godex("init", *flags).error
     assert list(tmp_path.iterdir()) == []
 
 
@@ -98,8 +108,8 @@ def test_a_mistake_is_one_line_and_writes_nothing(godex, tmp_path, flags, words)
     ],
 )
 def test_a_pasted_key_is_refused_and_not_echoed(godex, tmp_path, flags):
-    ran = godex("init", "--provider", "zhipu", *flags)
-    assert "0123456789" not in ran.out + ran.error
+    result = godex("init", "--provider", "zhipu", *flags)
+    assert "0123456789" not in result.out + result.error
     assert list(tmp_path.iterdir()) == []
 
 
@@ -107,19 +117,21 @@ def test_only_force_replaces_a_file(godex, tmp_path):
     assert "--force" in godex("init", "--provider", "xiaomi", config="# mine").error
     assert (tmp_path / "godex.yaml").read_bytes() == b"# mine"
     godex("init", "--provider", "xiaomi", "--force")
-    assert list(providers(tmp_path)) == ["xiaomi"]
+    assert list(written_providers(tmp_path)) == ["xiaomi"]
 
 
 @posix_only
 def test_the_file_and_its_folder_are_private(godex, tmp_path):
     path = tmp_path / "new/other.yaml"
     assert f"godex --config {path} codex" in godex("init", "--provider", "xiaomi", "--config", path).out
-    assert (path.parent.stat().st_mode & 0o777, path.stat().st_mode & 0o777) == (0o700, 0o600)
+    assert path.parent.stat().st_mode & 0o777 == 0o700
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 @posix_only
 def test_a_replaced_file_becomes_private_and_a_link_to_it_stays(godex, tmp_path):
-    (dotfile := tmp_path / "dotfile").touch()
+    dotfile = tmp_path / "dotfile"
+    dotfile.touch()
     dotfile.chmod(0o644)
     (tmp_path / "godex.yaml").symlink_to(dotfile)
     godex("init", "--provider", "xiaomi", "--force")
@@ -127,7 +139,8 @@ def test_a_replaced_file_becomes_private_and_a_link_to_it_stays(godex, tmp_path)
     assert "xiaomi" in dotfile.read_text(encoding="utf-8")
 
 
-def at_a_terminal(home, typed):
+def run_init_at_a_terminal(home, typed):
+    """Run `godex init` on a pseudo-terminal at which the user has typed this text."""
     keyboard, terminal = os.openpty()
     try:
         os.write(keyboard, typed.encode())
@@ -143,10 +156,10 @@ def at_a_terminal(home, typed):
 def test_prompts_offer_defaults_and_ask_again(tmp_path):
     zhipu = ["", "moon", "global-plan", KEY, "", ""]
     own_host = ["openai-compatible", "zhipu", "lab", "", "http://127.0.0.1:9/v1", "", "qwen"]
-    ran = at_a_terminal(tmp_path, "\n".join([*zhipu, *own_host, "", ""]))
-    assert "not the key itself" in ran.stdout
-    assert KEY not in ran.stdout + ran.stderr
-    assert providers(tmp_path) == {
+    result = run_init_at_a_terminal(tmp_path, "\n".join([*zhipu, *own_host, "", ""]))
+    assert "not the key itself" in result.stdout
+    assert KEY not in result.stdout + result.stderr
+    assert written_providers(tmp_path) == {
         "zhipu": {
             "endpoint": {"name": "global-plan"},
             "credentials": {"api_key": "${ZAI_API_KEY}"},
@@ -164,8 +177,8 @@ def test_prompts_offer_defaults_and_ask_again(tmp_path):
 @posix_only
 def test_a_local_server_is_asked_for_its_address_and_a_program_only_for_its_model(tmp_path):
     servers = ["ollama", "", "", "a", "vllm", "http://127.0.0.1:9/v1", "", "b"]
-    at_a_terminal(tmp_path, "\n".join([*servers, "claude", "opus", "", ""]))
-    assert providers(tmp_path) == {
+    run_init_at_a_terminal(tmp_path, "\n".join([*servers, "claude", "opus", "", ""]))
+    assert written_providers(tmp_path) == {
         "ollama": {"default_model": "a", "models": {"a": None}},
         "vllm": {"endpoint": {"base_url": "http://127.0.0.1:9/v1"}, "default_model": "b", "models": {"b": None}},
         "claude": {"default_model": "opus"},
@@ -174,5 +187,5 @@ def test_a_local_server_is_asked_for_its_address_and_a_program_only_for_its_mode
 
 @posix_only
 def test_ending_the_input_writes_nothing(tmp_path):
-    assert "nothing was written" in at_a_terminal(tmp_path, "zhipu\n\x04").stderr
+    assert "nothing was written" in run_init_at_a_terminal(tmp_path, "zhipu\n\x04").stderr
     assert list(tmp_path.iterdir()) == []

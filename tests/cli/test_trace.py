@@ -14,12 +14,13 @@ from tests.support.served import eventually
 from tests.support.simulator import Failure, Reply, Wire
 
 
-def ids(ran):
-    return [row["id"] for row in ran.json]
+def request_ids(result):
+    return [row["id"] for row in result.json]
 
 
 @contextmanager
 def tailing(home, *options):
+    """Run `godex trace tail --json` in a process of its own."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(**trace_command(home, "tail", "--json", *options), **pipes) as tail:
         try:
@@ -48,21 +49,30 @@ def test_list_filters(godex, traced):
         ("--text", "bad role"): [failed],
         ("--text", "' OR 1 --"): [],
     }.items():
-        assert ids(godex("trace", "list", "--json", *options)) == expected, options
+        assert request_ids(godex("trace", "list", "--json", *options)) == expected, options
     assert "no age" in godex("trace", "list", "--since", "lately").error
 
 
-def test_show_puts_the_outcome_first_and_takes_any_form_of_id(godex, traced):
+def test_list_lines_up_a_chinese_model_name(godex, traced):
+    traced.deepseek.script(*[Failure(400, {"error": {"message": "No such model."}})] * 2)
+    traced.post(model="deepseek/深度求索")
+    traced.post(model="deepseek/eight-ch")
+    traced.settled(2)
+    _, ascii_row, chinese_row = godex("trace", "list").out.splitlines()
+    assert chinese_row.replace("深度求索", "eight-ch").index(" upstream: ") == ascii_row.index(" upstream: ")
+
+
+def test_show_puts_the_outcome_first_and_accepts_any_form_of_id(godex, traced):
     traced.vendors["zhipu"].script(Failure(402, "Upgrading"))
     traced.deepseek.script(Failure(400, {"error": {"message": "Bad \x1b[2J role."}}))
     traced.post(model="chain", temperature=0.5)
     (request_id,) = traced.settled(1)
     shown = godex("trace", "show", "last", "--bodies", "--events").out
     assert shown.startswith(f"Failed: {request_id}\n  At stage upstream, upstream_refused: deepseek refused")
-    places = [
-        shown.index(words) for words in ("role.", "chain -> deepseek", "temperature", "Upgrading", "Upstream body")
+    positions = [
+        shown.index(text) for text in ("role.", "chain -> deepseek", "temperature", "Upgrading", "Upstream body")
     ]
-    assert places == sorted(places)
+    assert positions == sorted(positions)
     assert "\x1b" not in shown
     for name in (request_id, request_id.replace("req_", "resp_"), request_id[:9], request_id[4:12]):
         assert godex("trace", "show", name, "--json").json["id"] == request_id
@@ -99,8 +109,11 @@ def test_stats_leave_out_what_is_unknown_and_count_it(godex, traced):
     traced.settled(5)
     report = godex("trace", "stats", "--by", "model", "--model", "deepseek", "--json").json
     (group,) = report["groups"]
-    figures = [group[name] for name in ("model", "requests", "failures", "input_tokens", "without_usage")]
-    assert figures == ["deepseek/deepseek-v4-pro", 4, 1, 1800, 2]
+    assert group["model"] == "deepseek/deepseek-v4-pro"
+    assert group["requests"] == 4
+    assert group["failures"] == 1
+    assert group["input_tokens"] == 1800
+    assert group["without_usage"] == 2
     assert group["cache_hit_rate"] == pytest.approx(768 / 900)
     assert [(group["cost_usd"],)] == traced.gateway.query("SELECT sum(cost_usd) FROM requests")
     total = godex("trace", "stats").out.splitlines()[-1]
@@ -116,7 +129,7 @@ def test_tail_prints_each_request_once_when_it_ends(traced, tmp_path):
         traced.deepseek.script(Wire([chunk(content="a"), 1.2, chunk("stop")]))
         later = [traced.post().headers["x-request-id"] for _ in range(2)]
         rows = [json.loads(tail.stdout.readline()) for _ in later]
-    assert [(row["id"], row["status"]) for row in rows] == [(each, "completed") for each in later]
+    assert [(row["id"], row["status"]) for row in rows] == [(request_id, "completed") for request_id in later]
 
 
 def test_tail_says_what_it_waits_for(traced, tmp_path):
@@ -143,8 +156,8 @@ def test_show_says_since_when_the_request_of_a_killed_gateway_has_been_silent(go
         traced.gateway.crash_and_restart()
     ((at_ms,),) = traced.gateway.query("SELECT max(at_ms) FROM events")
     report = godex("trace", "show", "--json").json
-    lived = datetime.fromisoformat(report["silent_since"]) - datetime.fromisoformat(report["started_at"])
-    assert lived.total_seconds() * 1000 == pytest.approx(at_ms, abs=1)
+    active_time = datetime.fromisoformat(report["silent_since"]) - datetime.fromisoformat(report["started_at"])
+    assert active_time.total_seconds() * 1000 == pytest.approx(at_ms, abs=1)
     assert "Nothing has been recorded since" in godex("trace", "show").out
 
 

@@ -18,7 +18,8 @@ LONGER = [*START["input"], asst("Yes."), user("Go on.")]
 UNANSWERED = [user("A"), call("a"), user(LONG), asst(LONG), user(LONG)]
 
 
-def breaks(godex, traced, *requests, cache=None):
+def find_breaks(godex, traced, *requests, cache=None):
+    """Send the requests as one thread, and return the cache breaks that the command reports for it."""
     cache = cache or PromptCache()
     for request in requests:
         traced.deepseek.script(cache.answering(Reply("Yes.")))
@@ -28,7 +29,7 @@ def breaks(godex, traced, *requests, cache=None):
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "cause", "words"),
+    ("first", "second", "cause", "explanation"),
     [
         ({}, {"instructions": "At noon. " + LONG}, "client", "The client changed the instructions."),
         ({}, {"tools": TOOLS[::-1]}, "client", "The client moved tool shell."),
@@ -43,26 +44,29 @@ def breaks(godex, traced, *requests, cache=None):
         ({}, {"input": [*LONGER, user(LONG * 3)]}, "growth", "The earlier prompt was cached"),
     ],
 )
-def test_the_cause_of_a_fall(godex, traced, first, second, cause, words):
-    (found,) = breaks(godex, traced, first, first, {"input": LONGER} | second)
-    assert found["cause"] == cause
-    assert words in found["explanation"]
+def test_a_fall_in_the_cached_share_gets_its_cause(godex, traced, first, second, cause, explanation):
+    (cache_break,) = find_breaks(godex, traced, first, first, {"input": LONGER} | second)
+    assert cache_break["cause"] == cause
+    assert explanation in cache_break["explanation"]
 
 
 def test_a_thread_that_only_grows_has_no_break(godex, traced):
-    assert breaks(godex, traced, {}, {"input": LONGER}, {"input": [*LONGER, user("More")]}) == []
+    assert find_breaks(godex, traced, {}, {"input": LONGER}, {"input": [*LONGER, user("More")]}) == []
 
 
-def test_an_intact_prefix_that_missed_is_put_down_to_the_provider_with_its_cost(godex, traced):
+def test_an_intact_prefix_that_missed_is_attributed_to_the_provider_with_its_cost(godex, traced):
     class Forgetful(PromptCache):
         def answering(self, reply):
             self.prompts.clear()
             return super().answering(reply)
 
-    (found,) = breaks(godex, traced, {"model": "deepseek-flash"}, {"model": "deepseek-flash"}, cache=Forgetful())
+    (cache_break,) = find_breaks(
+        godex, traced, {"model": "deepseek-flash"}, {"model": "deepseek-flash"}, cache=Forgetful()
+    )
     ((tokens, cost),) = traced.gateway.query("SELECT DISTINCT input_tokens, cost_usd FROM requests")
-    assert (found["cause"], found["missed_tokens"]) == ("provider", tokens)
-    assert found["cost_usd"] == pytest.approx(cost * tokens * (0.30 - 0.006) / (tokens * 0.30 + 10 * 1.20))
+    assert cache_break["cause"] == "provider"
+    assert cache_break["missed_tokens"] == tokens
+    assert cache_break["cost_usd"] == pytest.approx(cost * tokens * (0.30 - 0.006) / (tokens * 0.30 + 10 * 1.20))
 
 
 def test_a_compaction_is_recognised_on_a_websocket(godex, traced):
@@ -75,7 +79,8 @@ def test_a_compaction_is_recognised_on_a_websocket(godex, traced):
         summary = socket.ask(**fixed, previous_response_id=second["id"], input=[{"type": "compaction_trigger"}])
         socket.ask(**fixed, input=[*summary["output"], user("Go on.")])
     traced.settled(4)
-    assert [each["cause"] for each in godex("trace", "cache", "t", "--json").json[0]["breaks"]] == ["compaction"]
+    breaks = godex("trace", "cache", "t", "--json").json[0]["breaks"]
+    assert [cache_break["cause"] for cache_break in breaks] == ["compaction"]
 
 
 @pytest.mark.parametrize("setup", ["custom", "redirect"])
@@ -95,8 +100,8 @@ def test_a_real_codex_thread_is_diagnosed(godex, traced, tmp_path, setup):
     assert "Planted failure." in shown[1]
     assert "echo same" in shown[2]
     assert "2 times" in shown[2]
-    (found,) = godex("trace", "cache", "--json").json[0]["breaks"]
-    assert found["explanation"].startswith("The client added tool")
+    (cache_break,) = godex("trace", "cache", "--json").json[0]["breaks"]
+    assert cache_break["explanation"].startswith("The client added tool")
     for row in godex("trace", "list", "--json").json:
         assert godex("trace", "replay", row["id"]).out.startswith("No difference")
         assert "not go quite" not in godex("trace", "export", row["id"], "-o", tmp_path / "bug.json").out

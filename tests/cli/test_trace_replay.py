@@ -19,6 +19,7 @@ SCHEMA = {"format": {"type": "json_schema", "name": "a", "schema": {"type": "obj
 LEAK = '<｜DSML｜invoke name="shell"><｜DSML｜parameter name="cmd" string="true">zebra'
 LEAK += "</｜DSML｜parameter></｜DSML｜invoke>"
 OVERFLOW = "This model's maximum context length is 9 tokens; yours began with zebra 斑马."
+# For each kind of turn: the request's extra fields, and the provider's replies. The animals mark private content.
 TURNS = {
     "a call": ({}, [Reply("On zebra.", "zebra 斑马", [Call("shell", {"cmd": "zebra", "zebra": 31337})])]),
     "a patch": ({}, [Reply(calls=[Call("apply_patch", {"input": "*** Begin Patch\n+zebra\n*** End Patch"})])]),
@@ -48,17 +49,16 @@ def test_a_turn_replays_from_the_trace_and_from_an_export_that_holds_no_content(
     history = [user("zebra 斑马 31337", IMAGE), thought("zebra"), call("a", arguments='{"cmd":"zebra"}')]
     history += [out("a", {"name": "zebra", "id": "zebra", "zebra": [31337]}), out("b", [{"id": "zebra", "n": 31337}])]
     history += [out("c", {"role": "zebra", "id": "zebra"}), {"type": "code_interpreter_call", "code": "zebra()"}]
-    about = {"instructions": "zebra", "metadata": {"zebra": "zebra"}, "user": "zebra", "odd": {"zebra": 31337}}
-    traced.post({"thread-id": "zebra"}, input=history, tools=[SHELL, PATCH_TOOL], stream=True, **about, **fields)
+    other_fields = {"instructions": "zebra", "metadata": {"zebra": "zebra"}, "user": "zebra", "odd": {"zebra": 31337}}
+    traced.post({"thread-id": "zebra"}, input=history, tools=[SHELL, PATCH_TOOL], stream=True, **other_fields, **fields)
     traced.settled(1)
     calls = len(traced.deepseek.requests)
     assert godex("trace", "replay", "--json").json["differences"] == []
 
     assert "not go quite" not in godex("trace", "export", "-o", tmp_path / "bug.json").out
     exported = (tmp_path / "bug.json").read_text(encoding="utf-8")
-    assert not [
-        word for word in ("zebra", "okapi", "斑", "31337,", "31337\n", "iVBOR", traced.deepseek.key) if word in exported
-    ]
+    for private_text in ("zebra", "okapi", "斑", "31337,", "31337\n", "iVBOR", traced.deepseek.key):
+        assert private_text not in exported
     assert godex("trace", "replay", tmp_path / "bug.json", "--json").json["differences"] == []
     assert len(traced.deepseek.requests) == calls
 
@@ -76,7 +76,7 @@ def test_retries_a_fallback_and_a_stored_parent_replay(godex, tmp_path):
             assert godex("trace", "replay", request_id, "--json").json["differences"] == []
 
 
-def test_a_difference_is_shown_with_its_place(godex, traced, tmp_path):
+def test_a_difference_is_shown_with_its_path(godex, traced, tmp_path):
     traced.post(input=f"My key is {traced.deepseek.key}, and other-secret-value.")
     traced.settled(1)
     path = tmp_path / "bug.json"

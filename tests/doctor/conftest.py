@@ -1,3 +1,5 @@
+"""Fixtures that run `godex doctor` on a machine with nothing set up."""
+
 import json
 import os
 
@@ -10,7 +12,7 @@ from tests.support.process import free_port
 
 @pytest.fixture(autouse=True)
 def bare_machine(tmp_path, monkeypatch):
-    """No proxy, no Codex, and a Codex home of its own."""
+    """Make the machine look as if it had no proxy and no Codex, and give the test its own Codex home."""
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("NO_PROXY", "unused.invalid")  # with no variable at all, the system's settings would count
@@ -25,6 +27,8 @@ def port():
 
 @pytest.fixture
 def configure(tmp_path, port):
+    """A function that writes a private config file, with a free port unless the config has a `server` section."""
+
     def write(config):
         (tmp_path / "godex.yaml").touch(mode=0o600)
         (tmp_path / "godex.yaml").write_text(yaml.safe_dump({"server": {"port": port}} | config), encoding="utf-8")
@@ -34,14 +38,16 @@ def configure(tmp_path, port):
 
 @pytest.fixture
 def doctor(godex, configure):
-    """The JSON report on a config, which is given a free port."""
+    """A function that writes a config, runs `godex doctor` on it, and returns the JSON report."""
 
     def run(config, *arguments, **variables):
         configure(config)
-        ran = godex("doctor", "--json", *arguments, **variables)
-        report = json.loads(ran.out)
-        assert ran.error == (None if report["ok"] else 1)
-        assert all(each["fix"] for each in report["findings"] if each["level"] in ("warning", "problem"))
+        result = godex("doctor", "--json", *arguments, **variables)
+        report = json.loads(result.out)
+        assert result.error == (None if report["ok"] else 1)
+        for finding in report["findings"]:
+            if finding["level"] in ("warning", "problem"):
+                assert finding["fix"]
         return report
 
     return run

@@ -1,3 +1,5 @@
+"""The checks of `godex doctor` that send nothing to a provider."""
+
 import json
 import os
 import re
@@ -15,49 +17,50 @@ LOCAL = {"providers": {"local": HOST | {"default_model": "qwen"}}}
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs file modes and shell scripts")
 
 
-def said(report, subject):
-    """Level, message and fix of each finding on the subject, a line each."""
-    about = [each for each in report["findings"] if each["subject"] == subject]
-    return "\n".join(f"{each['level']}: {each['message']} | {each['fix']}" for each in about)
+def findings_on(report, subject):
+    """Return the report's findings on a subject as text, one `level: message | fix` line for each."""
+    findings = [finding for finding in report["findings"] if finding["subject"] == subject]
+    return "\n".join(f"{finding['level']}: {finding['message']} | {finding['fix']}" for finding in findings)
 
 
-def test_a_sound_installation(godex, configure, port, tmp_path):
+def test_a_healthy_installation_has_no_problems(godex, configure, port, tmp_path):
     configure({})
-    ran = godex("doctor", DEEPSEEK_API_KEY=KEY)
-    assert ran.error is None
-    assert [" ".join(line.split()) for line in ran.out.splitlines()[:5]] == [
+    result = godex("doctor", DEEPSEEK_API_KEY=KEY)
+    assert result.error is None
+    assert [" ".join(line.split()) for line in result.out.splitlines()[:5]] == [
         f"ok config {tmp_path / 'godex.yaml'} is well formed",
         "ok keys deepseek: https://api.deepseek.com, key from DEEPSEEK_API_KEY",
         f"ok port 127.0.0.1:{port} is free",
         "ok proxy none is set",
         f"ok state {tmp_path} is private and in order",
     ]
-    assert ran.out.endswith("\nNo problems, 1 warning.\n")  # Codex is not on PATH
+    assert result.out.endswith("\nNo problems, 1 warning.\n")  # Codex is not on PATH
 
 
 def test_a_broken_config_does_not_stop_the_other_checks(doctor, port):
     report = doctor({"provider": {"deepseek": {"credentials": {"api_key": "${ACME_API_KEY}"}}}})
-    assert "provider: unknown key; did you mean providers?" in said(report, "config")
-    assert "ACME_API_KEY, which is not set" in said(report, "keys")
-    assert f"127.0.0.1:{port} is free" in said(report, "port")
-    assert {"proxy", "state", "codex"} <= {each["subject"] for each in report["findings"]}
+    assert "provider: unknown key; did you mean providers?" in findings_on(report, "config")
+    assert "ACME_API_KEY, which is not set" in findings_on(report, "keys")
+    assert f"127.0.0.1:{port} is free" in findings_on(report, "port")
+    assert {"proxy", "state", "codex"} <= {finding["subject"] for finding in report["findings"]}
     assert not report["ok"]
 
 
 def test_every_unset_variable_is_named(doctor):
-    report = doctor({"providers": {n: {"credentials": {"api_key": f"${{{n}_API_KEY}}"}} for n in ("zhipu", "xiaomi")}})
-    assert [line.split(",")[0] for line in said(report, "keys").splitlines()] == [
+    providers = {name: {"credentials": {"api_key": f"${{{name}_API_KEY}}"}} for name in ("zhipu", "xiaomi")}
+    report = doctor({"providers": providers})
+    assert [line.split(",")[0] for line in findings_on(report, "keys").splitlines()] == [
         "problem: the config needs xiaomi_API_KEY",
         "problem: the config needs zhipu_API_KEY",
     ]
 
 
 def test_no_provider_is_a_problem(doctor):
-    assert said(doctor({}), "keys").startswith("problem: no provider is configured | Run `godex init`")
+    assert findings_on(doctor({}), "keys").startswith("problem: no provider is configured | Run `godex init`")
 
 
 @pytest.mark.parametrize(
-    ("providers", "variables", "words"),
+    ("providers", "variables", "expected"),
     [
         ({}, {"MIMO_API_KEY": "tp-0123456789"}, "endpoint.name to plan-cn or plan-sgp or plan-ams"),
         ({}, {"XIAOMI_TOKEN_PLAN_CN_API_KEY": KEY}, "looks like a metered key"),
@@ -68,16 +71,16 @@ def test_no_provider_is_a_problem(doctor):
         ({"zhipu": {"endpoint": {"base_url": "http://glm.invalid"}}}, {"ZAI_API_KEY": KEY}, "unencrypted"),
     ],
 )
-def test_a_doubtful_key_is_a_warning(doctor, providers, variables, words):
+def test_a_doubtful_key_is_a_warning(doctor, providers, variables, expected):
     report = doctor({"providers": providers}, **variables)
     assert report["ok"]
-    assert said(report, "keys").startswith("warning")
-    assert words in said(report, "keys")
+    assert findings_on(report, "keys").startswith("warning")
+    assert expected in findings_on(report, "keys")
 
 
 def test_a_plan_on_the_keys_own_host_is_fine(doctor):
     report = doctor({"providers": {"zhipu": {"endpoint": {"name": "global-plan"}}}}, ZAI_API_KEY=KEY)
-    assert said(report, "keys").startswith("ok")
+    assert findings_on(report, "keys").startswith("ok")
 
 
 @pytest.mark.parametrize("config", [{"compatibility": "${DEEPSEEK_API_KEY}"}, {"default_provider": f"${{{KEY}x}}"}])
@@ -89,22 +92,22 @@ def test_a_key_in_the_wrong_place_is_not_printed(doctor, config):
 
 def test_a_key_in_an_address_is_not_printed(doctor):
     report = doctor({"providers": {"local": HOST | {"endpoint": {"base_url": f"http://127.0.0.1:9/v1?key={KEY}"}}}})
-    assert "http://127.0.0.1:9/v1?key=[masked]" in said(report, "keys")
+    assert "http://127.0.0.1:9/v1?key=[masked]" in findings_on(report, "keys")
     assert KEY not in json.dumps(report)
 
 
 def test_a_port_held_by_a_gateway_or_by_something_else(doctor, served):
     report = doctor(LOCAL | {"server": {"port": urlsplit(served.gateway.url).port}})
-    assert said(report, "port").startswith("ok: a gateway is running")
+    assert findings_on(report, "port").startswith("ok: a gateway is running")
     with Simulator("zhipu") as stranger:
         report = doctor(LOCAL | {"server": {"port": urlsplit(stranger.url).port}})
-    assert said(report, "port").startswith("problem: another program holds")
+    assert findings_on(report, "port").startswith("problem: another program holds")
 
 
 def test_a_proxy_needs_an_exception_for_loopback(doctor):
     report = doctor(LOCAL, HTTP_PROXY="http://ann:pw@127.0.0.1:9")
-    assert "warning: Codex would send its calls to the gateway through HTTP_PROXY" in said(report, "proxy")
-    assert "warning" not in said(doctor(LOCAL, NO_PROXY="localhost, 127.0.0.1"), "proxy")
+    assert "warning: Codex would send its calls to the gateway through HTTP_PROXY" in findings_on(report, "proxy")
+    assert "warning" not in findings_on(doctor(LOCAL, NO_PROXY="localhost, 127.0.0.1"), "proxy")
 
 
 @pytest.mark.parametrize(
@@ -115,15 +118,17 @@ def test_doctor_and_set_up_agree_on_the_proxy_exception(godex, doctor, port, hos
     config = LOCAL | {"server": {"host": host, "port": port}}
     report = doctor(config, HTTP_PROXY="http://127.0.0.1:9", NO_PROXY=exceptions)
     fix = f"Add {host} to NO_PROXY"
-    assert ("warning" in said(report, "proxy")) == is_proxied
-    assert (fix in said(report, "proxy")) == is_proxied
+    assert ("warning" in findings_on(report, "proxy")) == is_proxied
+    assert (fix in findings_on(report, "proxy")) == is_proxied
     assert (fix in godex("setup", "--dry-run").out) == is_proxied
 
 
 def test_a_socks_proxy_is_a_problem_only_for_a_provider_that_needs_it(doctor):
     assert doctor(LOCAL, ALL_PROXY="socks5://ann:hunter2@127.0.0.1:9")["ok"]
     report = doctor({}, DEEPSEEK_API_KEY=KEY)
-    assert "problem: deepseek: ALL_PROXY: only HTTP proxies can be used | Set HTTPS_PROXY" in said(report, "proxy")
+    assert "problem: deepseek: ALL_PROXY: only HTTP proxies can be used | Set HTTPS_PROXY" in findings_on(
+        report, "proxy"
+    )
     assert "hunter2" not in json.dumps(report)
 
 
@@ -131,7 +136,7 @@ def test_damaged_and_newer_databases(doctor, tmp_path):
     (tmp_path / "trace.db").write_text("This is no database. " * 20, encoding="utf-8")
     with closing(sqlite3.connect(tmp_path / "sessions.db")) as sessions:
         sessions.execute("PRAGMA user_version = 999")
-    state = said(doctor(LOCAL), "state")
+    state = findings_on(doctor(LOCAL), "state")
     assert f"problem: {tmp_path / 'trace.db'}: file is not a database" in state
     assert f"problem: {tmp_path / 'sessions.db'} is from a newer godex-py" in state
 
@@ -140,38 +145,38 @@ def test_a_missing_home_is_not_created_and_a_file_is_no_home(doctor, tmp_path):
     config = tmp_path / "godex.yaml"
     assert doctor(LOCAL, "--config", config, GODEX_HOME=str(tmp_path / "new"))["ok"]
     assert not (tmp_path / "new").exists()
-    assert "is no folder" in said(doctor(LOCAL, "--config", config, GODEX_HOME=str(config / "home")), "state")
+    assert "is no folder" in findings_on(doctor(LOCAL, "--config", config, GODEX_HOME=str(config / "home")), "state")
 
 
 @posix_only
 def test_a_home_that_others_can_read(doctor, tmp_path):
     tmp_path.chmod(0o755)
-    assert said(doctor(LOCAL), "state") == f"warning: {tmp_path} is open to other users | chmod go= {tmp_path}"
+    assert findings_on(doctor(LOCAL), "state") == f"warning: {tmp_path} is open to other users | chmod go= {tmp_path}"
 
 
 @posix_only
 @pytest.mark.parametrize(
-    ("printed", "level", "words"),
+    ("printed", "level", "expected"),
     [("codex-cli 0.177.4", "ok", "0.177.4"), ("codex-cli 0.99.0", "warning", "Upgrade"), ("", "warning", "again")],
 )
-def test_codexs_version(doctor, tmp_path, printed, level, words):
-    assert said(doctor(LOCAL), "codex").startswith("warning: it is not on PATH")
+def test_codexs_version(doctor, tmp_path, printed, level, expected):
+    assert findings_on(doctor(LOCAL), "codex").startswith("warning: it is not on PATH")
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/codex").write_text(f"#!/bin/sh\necho {printed}\n", encoding="utf-8")
     (tmp_path / "bin/codex").chmod(0o700)
-    line = said(doctor(LOCAL), "codex")
+    line = findings_on(doctor(LOCAL), "codex")
     assert line.startswith(level)
-    assert words in line
+    assert expected in line
 
 
 def test_set_up_is_absent_then_current_then_stale_then_broken(godex, doctor, tmp_path):
-    assert said(doctor({}, DEEPSEEK_API_KEY=KEY), "set-up").startswith("ok: none")
+    assert findings_on(doctor({}, DEEPSEEK_API_KEY=KEY), "set-up").startswith("ok: none")
     assert not (tmp_path / "codex").exists()
     assert godex("setup", "--yes").error is None
-    assert "points at this gateway" in said(doctor({}), "set-up")
-    assert "Run `godex setup` again" in said(doctor({}, ZAI_API_KEY=KEY), "set-up")
+    assert "points at this gateway" in findings_on(doctor({}), "set-up")
+    assert "Run `godex setup` again" in findings_on(doctor({}, ZAI_API_KEY=KEY), "set-up")
     (tmp_path / "codex/config.toml").write_text("model = ", encoding="utf-8")
-    assert said(doctor({}), "set-up").startswith("problem")
+    assert findings_on(doctor({}), "set-up").startswith("problem")
 
 
 @pytest.fixture
@@ -190,13 +195,13 @@ def codex_config(tmp_path):
         ("model_context_window = 272000", "warning: model_context_window overrides the window"),
     ],
 )
-def test_codexs_settings_may_be_in_the_way(godex, doctor, configure, codex_config, is_set_up, added, finding):
+def test_a_conflict_in_codexs_settings_is_reported(godex, doctor, configure, codex_config, is_set_up, added, finding):
     configure(LOCAL)
     codex_config.touch()
     if is_set_up:
         godex("setup", "--yes")
     codex_config.write_bytes(codex_config.read_bytes() + added.encode())
-    assert re.match(finding, said(doctor(LOCAL), "set-up"))
+    assert re.match(finding, findings_on(doctor(LOCAL), "set-up"))
 
 
 @posix_only
@@ -206,39 +211,39 @@ def test_a_profile_line_stops_a_recent_codex(doctor, codex_config, tmp_path):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/codex").write_text("#!/bin/sh\necho codex-cli 0.173.0\n", encoding="utf-8")
     (tmp_path / "bin/codex").chmod(0o700)
-    assert said(doctor(LOCAL), "set-up").startswith("problem: The active profile w keeps this version")
+    assert findings_on(doctor(LOCAL), "set-up").startswith("problem: The active profile w keeps this version")
 
 
-def test_a_lost_catalog_is_a_problem_that_set_up_mends(godex, doctor, configure, codex_config):
+def test_a_lost_catalog_is_a_problem_that_set_up_repairs(godex, doctor, configure, codex_config):
     configure(LOCAL)
     godex("setup", "--yes")
     codex_config.with_name("godex-models.json").unlink()
-    assert said(doctor(LOCAL), "set-up").startswith("problem: Codex cannot start")
+    assert findings_on(doctor(LOCAL), "set-up").startswith("problem: Codex cannot start")
     godex("setup", "--yes")
     assert doctor(LOCAL)["ok"]
 
 
 def test_no_default_model_is_a_problem_unless_codex_names_one(doctor, codex_config):
     config = {"providers": {"local": HOST}}
-    assert said(doctor(config), "models").startswith("problem: local has no default model")
+    assert findings_on(doctor(config), "models").startswith("problem: local has no default model")
     codex_config.write_bytes(b'model = "qwen"')
-    assert said(doctor(config), "models").startswith("warning")
-    assert said(doctor(LOCAL), "models") == ""
+    assert findings_on(doctor(config), "models").startswith("warning")
+    assert findings_on(doctor(LOCAL), "models") == ""
 
 
 def test_a_local_server_needs_no_key_but_one_that_cuts_silently_needs_a_window(doctor):
     report = doctor({"providers": {"ollama": {"models": {"a": {}, "b": {"context_window": 8192}}}, "vllm": {}}})
     assert report["ok"] is True
-    assert said(report, "keys").count("no key") == 2
-    assert re.findall(r"warning: (\S+) has no context_window", said(report, "models")) == ["ollama/a"]
+    assert findings_on(report, "keys").count("no key") == 2
+    assert re.findall(r"warning: (\S+) has no context_window", findings_on(report, "models")) == ["ollama/a"]
 
 
 def test_the_key_variable_of_any_vendor_is_named_and_may_serve_all_its_regions(doctor):
     config = {"providers": {"moonshot": {"endpoint": {"name": "china"}}}}
-    assert "needs MOONSHOT_API_KEY" in said(doctor(config), "keys")
-    assert said(doctor(config, MOONSHOT_API_KEY=KEY), "keys").startswith("ok")
+    assert "needs MOONSHOT_API_KEY" in findings_on(doctor(config), "keys")
+    assert findings_on(doctor(config, MOONSHOT_API_KEY=KEY), "keys").startswith("ok")
     config["providers"]["moonshot"]["credentials"] = {"api_key": "${OPENAI_API_KEY}"}
-    assert "usually for api.openai.com" in said(doctor(config, OPENAI_API_KEY="sk-another-key"), "keys")
+    assert "usually for api.openai.com" in findings_on(doctor(config, OPENAI_API_KEY="sk-another-key"), "keys")
 
 
 FAKE_AGY = """#!/bin/sh
@@ -255,17 +260,19 @@ def test_a_program_that_the_gateway_would_not_start_is_not_found(doctor, tmp_pat
     (tmp_path / "agy").write_text(FAKE_AGY, encoding="utf-8")
     (tmp_path / "agy").chmod(0o700)
     monkeypatch.chdir(tmp_path)
-    assert said(doctor({"providers": {"agy": {}}}, PATH="."), "keys").startswith("problem: agy: the program agy is not")
+    assert findings_on(doctor({"providers": {"agy": {}}}, PATH="."), "keys").startswith(
+        "problem: agy: the program agy is not"
+    )
 
 
 @posix_only
 def test_a_program_is_looked_for_probed_once_and_listed_with_its_short_names(doctor, godex, tmp_path):
     config = {"providers": {"agy": {"options": {"program": str(tmp_path / "agy")}}}}
-    assert re.match("problem: agy: the program .* is not found", said(doctor(config), "keys"))
+    assert re.match("problem: agy: the program .* is not found", findings_on(doctor(config), "keys"))
     (tmp_path / "agy").write_text(FAKE_AGY, encoding="utf-8")
     (tmp_path / "agy").chmod(0o700)
     report = doctor(config, "--probe", "flash")
     assert report["ok"] is True
     assert report["probe"]["requests"] == 1
     assert report["probe"]["override"] is None
-    assert {"flash", "agy/gemini-9-ultra"} <= {each["id"] for each in godex("models", "--refresh", "--json").json}
+    assert {"flash", "agy/gemini-9-ultra"} <= {model["id"] for model in godex("models", "--refresh", "--json").json}

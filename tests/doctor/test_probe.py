@@ -1,3 +1,5 @@
+"""`godex doctor --probe`, against simulated vendors."""
+
 import json
 import sqlite3
 from contextlib import ExitStack, closing
@@ -13,19 +15,20 @@ KEY = "sk-simulated-key"
 
 
 def obliging(body):
-    """A model that does as it is told."""
-    asked = json.dumps(body["messages"])
+    """Reply to a Chat request as a model that does what it is told."""
+    request_text = json.dumps(body["messages"])
     if 16 in (body.get("max_tokens"), body.get("max_completion_tokens")):
         return Reply("1, 2, 3", finish="length")
     if body.get("tools") and body["messages"][-1]["role"] != "tool":
         return Reply(reasoning="Look it up.", calls=[Call("get_weather", {"city": "Paris"})])
-    if "Count" in asked:
+    if "Count" in request_text:
         return Reply(", ".join(map(str, range(1, 61))))
-    return Reply('{"sum": 42}' if "json" in asked or "response_format" in body else "42", "Add them.")
+    return Reply('{"sum": 42}' if "json" in request_text or "response_format" in body else "42", "Add them.")
 
 
 @pytest.fixture
 def vendor():
+    """A function that starts a simulated vendor. It replies with the steps in `first`, and then with `model`."""
     with ExitStack() as running:
 
         def start(name, model=obliging, first=()):
@@ -42,12 +45,12 @@ def config_for(simulator, spec=None, key=KEY, **fields):
 
 
 def problems(probe):
-    return [(each["subject"], each["message"]) for each in probe["findings"] if each["level"] == "problem"]
+    return [(finding["subject"], finding["message"]) for finding in probe["findings"] if finding["level"] == "problem"]
 
 
 @pytest.fixture
-def mend(doctor):
-    """Probes, applies the override, sees that a second probe is clean, and returns the override's fields."""
+def probe_and_repair(doctor):
+    """A function that probes, applies the override, checks that a second probe is clean, and returns the fields."""
 
     def run(config, model):
         first = doctor(config, "--probe", f"acme/{model}")
@@ -56,7 +59,8 @@ def mend(doctor):
         override = first["probe"]["override"]["providers"]["acme"]
         config["providers"]["acme"] |= override
         second = doctor(config, "--probe", f"acme/{model}")["probe"]
-        assert (problems(second), second["override"]) == ([], None)
+        assert problems(second) == []
+        assert second["override"] is None
         return override["models"][model]
 
     return run
@@ -66,13 +70,15 @@ def mend(doctor):
 def test_a_built_in_descriptor_agrees_with_its_vendor(doctor, vendor, name, model):
     simulator = vendor(name)
     probe = doctor(config_for(simulator), "--probe", model)["probe"]
-    assert {each["level"] for each in probe["findings"]} <= {"ok", "skipped"}, probe
-    assert (simulator.refused, probe["override"]) == ([], None)
-    assert probe["requests"] == len(simulator.requests) <= 14
+    assert {finding["level"] for finding in probe["findings"]} <= {"ok", "skipped"}, probe
+    assert simulator.refused == []
+    assert probe["override"] is None
+    assert probe["requests"] == len(simulator.requests)
+    assert probe["requests"] <= 14
 
 
 @pytest.mark.parametrize(
-    ("name", "model", "wrong", "mended"),
+    ("name", "model", "wrong", "overrides"),
     [
         ("zhipu", "glm-5.3", {"token_limit_field": "max_completion_tokens"}, {"token_limit_field": "max_tokens"}),
         ("zhipu", "glm-5.3", {"max_output_tokens": 200_000}, {"max_output_tokens": 131_072}),
@@ -87,19 +93,25 @@ def test_a_built_in_descriptor_agrees_with_its_vendor(doctor, vendor, name, mode
         ("xiaomi", "mimo-v2.6-pro", {"reasoning_filler": None}, {"reasoning_filler": " "}),
     ],
 )
-def test_a_wrong_field_is_found_and_mended(mend, vendor, name, model, wrong, mended):
-    assert mend(config_for(vendor(name), **wrong), model) == mended
+def test_a_wrong_field_is_found_and_repaired(probe_and_repair, vendor, name, model, wrong, overrides):
+    assert probe_and_repair(config_for(vendor(name), **wrong), model) == overrides
 
 
-def obliging_elsewhere(body):
-    """The same model behind another API."""
-    asked, settings = json.dumps(body), body | body.get("generationConfig", {})
-    for field, word in (("max_tokens",) * 2, ("maxOutputTokens", "MAX_TOKENS"), ("max_output_tokens",) * 2):
+def obliging_on_other_apis(body):
+    """Reply as `obliging` does, to a request of the Anthropic, Gemini or Responses API."""
+    request_text = json.dumps(body)
+    settings = body | body.get("generationConfig", {})
+    finish_reasons = {
+        "max_tokens": "max_tokens",
+        "maxOutputTokens": "MAX_TOKENS",
+        "max_output_tokens": "max_output_tokens",
+    }
+    for field, finish_reason in finish_reasons.items():
         if settings.get(field) == 16:
-            return Reply("1, 2, 3", finish=word)
-    if body.get("tools") and "Sunny" not in asked:
+            return Reply("1, 2, 3", finish=finish_reason)
+    if body.get("tools") and "Sunny" not in request_text:
         return Reply(reasoning="Look it up.", calls=[Call("get_weather", {"city": "Paris"})])
-    return Reply('{"sum": 42}' if "the sum" in asked else "42", "Add them.")
+    return Reply('{"sum": 42}' if "the sum" in request_text else "42", "Add them.")
 
 
 @pytest.mark.parametrize(
@@ -112,61 +124,63 @@ def obliging_elsewhere(body):
     ],
 )
 def test_another_api_is_probed_too(doctor, vendor, name, model):
-    simulator = vendor(name, obliging_elsewhere)
+    simulator = vendor(name, obliging_on_other_apis)
     probe = doctor(config_for(simulator), "--probe", model)["probe"]
-    assert ({each["level"] for each in probe["findings"]}, probe["override"]) == ({"ok"}, None), probe
-    assert {each["subject"] for each in probe["findings"]} >= {"usage", "efforts", "tools", "pass-back", "JSON"}
+    assert {finding["level"] for finding in probe["findings"]} == {"ok"}, probe
+    assert probe["override"] is None
+    assert {finding["subject"] for finding in probe["findings"]} >= {"usage", "efforts", "tools", "pass-back", "JSON"}
 
 
-def test_another_api_is_mended_in_its_own_spelling(mend, vendor):
-    config = config_for(vendor("anthropic", obliging_elsewhere), efforts={"high": {"reasoning_effort": "high"}})
-    mended = mend(config, "claude-opus-5-6")
-    assert mended == {"efforts": {"high": load_descriptor("anthropic").shared["efforts"]["high"]}}
+def test_another_api_is_repaired_in_its_own_encoding(probe_and_repair, vendor):
+    config = config_for(vendor("anthropic", obliging_on_other_apis), efforts={"high": {"reasoning_effort": "high"}})
+    overrides = probe_and_repair(config, "claude-opus-5-6")
+    assert overrides == {"efforts": {"high": load_descriptor("anthropic").shared["efforts"]["high"]}}
 
 
 def test_a_limit_that_another_api_ignores_gets_no_field_of_chat(doctor, vendor):
     counted = Reply(", ".join(map(str, range(1, 61))))
-    simulator = vendor("google", lambda body: counted if "Count" in json.dumps(body) else obliging_elsewhere(body))
+    simulator = vendor("google", lambda body: counted if "Count" in json.dumps(body) else obliging_on_other_apis(body))
     probe = doctor(config_for(simulator), "--probe", "gemini-3.8-flash")["probe"]
-    (warned,) = [each["message"] for each in probe["findings"] if each["level"] == "warning"]
+    (warned,) = [finding["message"] for finding in probe["findings"] if finding["level"] == "warning"]
     assert warned.startswith("a limit is ignored")
     assert probe["override"] is None
 
 
-def test_an_effort_is_respelled_or_removed(mend, vendor):
+def test_an_effort_is_encoded_differently_or_removed(probe_and_repair, vendor):
     efforts = {"none": {}, "low": {"reasoning_effort": "low"}, "high": {"thinking": {"type": "adaptive"}}}
-    assert mend(config_for(vendor("xiaomi"), efforts=efforts, default_effort="low"), "mimo-v2.6-pro") == {
+    assert probe_and_repair(config_for(vendor("xiaomi"), efforts=efforts, default_effort="low"), "mimo-v2.6-pro") == {
         "efforts": {"none": {"thinking": {"type": "disabled"}}, "high": {"thinking": {"type": "enabled"}}},
         "default_effort": "high",
     }
 
 
-def test_another_vendors_descriptor_is_mended_in_one_go(mend, vendor):
-    mended = mend(
+def test_another_vendors_descriptor_is_repaired_in_one_go(probe_and_repair, vendor):
+    overrides = probe_and_repair(
         config_for(vendor("zhipu"), "xiaomi", default_output_tokens=500_000, max_output_tokens=None), "glm-5.4"
     )
-    assert list(mended) == ["token_limit_field", "max_output_tokens", "efforts", "formats"]
+    assert list(overrides) == ["token_limit_field", "max_output_tokens", "efforts", "formats"]
 
 
 @pytest.mark.parametrize(("name", "model"), [("deepseek", "deepseek-flash"), ("xiaomi", "mimo-v2.6-pro")])
-def test_an_unknown_host_that_wants_its_reasoning_back(mend, vendor, name, model):
-    mended = mend(config_for(vendor(name), "openai-compatible"), model)
-    assert mended == {"reasoning_replay": "field", "reasoning_filler": " "}
+def test_an_unknown_host_that_wants_its_reasoning_back(probe_and_repair, vendor, name, model):
+    overrides = probe_and_repair(config_for(vendor(name), "openai-compatible"), model)
+    assert overrides == {"reasoning_replay": "field", "reasoning_filler": " "}
 
 
-def test_a_limit_field_that_is_silently_ignored(mend, vendor):
+def test_a_limit_field_that_is_silently_ignored(probe_and_repair, vendor):
     simulator = vendor("deepseek", lambda body: obliging(body | {"max_completion_tokens": None}))
     config = config_for(simulator, token_limit_field="max_completion_tokens")
-    assert mend(config, "deepseek-flash") == {"token_limit_field": "max_tokens"}
+    assert probe_and_repair(config, "deepseek-flash") == {"token_limit_field": "max_tokens"}
 
 
 def rewriting(old, new):
+    """Return an obliging model whose raw stream has `old` replaced by `new`."""
     return lambda body: Wire([frame.replace(old, new) for frame in stream("zhipu", body, obliging(body))])
 
 
-def test_usage_in_another_place_is_found_with_the_trace_off(mend, vendor):
+def test_usage_in_another_place_is_found_with_the_trace_off(probe_and_repair, vendor):
     config = config_for(vendor("zhipu", rewriting(b'"usage"', b'"x_stats"'))) | {"trace": {"enabled": False}}
-    assert mend(config, "glm-5.3")["usage_paths"] == {
+    assert probe_and_repair(config, "glm-5.3")["usage_paths"] == {
         "input_tokens": ["x_stats.prompt_tokens"],
         "output_tokens": ["x_stats.completion_tokens"],
         "cached_tokens": ["x_stats.prompt_tokens_details.cached_tokens"],
@@ -178,21 +192,21 @@ def test_no_usage_at_all_is_a_warning(doctor, vendor):
     simulator = vendor("zhipu", lambda body: replace(obliging(body), usage=False))
     report = doctor(config_for(simulator), "--probe", "glm-5.3")
     assert report["ok"]
-    assert [each["subject"] for each in report["probe"]["findings"] if each["level"] == "warning"] == ["usage"]
+    assert [finding["subject"] for finding in report["probe"]["findings"] if finding["level"] == "warning"] == ["usage"]
 
 
-def test_an_unknown_word_for_a_good_finish(mend, vendor):
-    mended = mend(config_for(vendor("zhipu", rewriting(b'"stop"', b'"done"'))), "glm-5.3")
-    assert mended["finish_reasons"].items() >= {"done": "finished", "sensitive": "content_filter"}.items()
+def test_an_unknown_finish_reason_of_a_good_answer_is_added(probe_and_repair, vendor):
+    overrides = probe_and_repair(config_for(vendor("zhipu", rewriting(b'"stop"', b'"done"'))), "glm-5.3")
+    assert overrides["finish_reasons"].items() >= {"done": "finished", "sensitive": "content_filter"}.items()
 
 
 @pytest.mark.parametrize("first_try", ["It is 42.", '```json\n{"sum": 42}\n```'])
-def test_the_gateways_own_mending_does_not_hide_an_ignored_json_mode(mend, vendor, first_try):
+def test_the_gateways_own_repairs_do_not_hide_an_ignored_json_mode(probe_and_repair, vendor, first_try):
     def careless(body):
         is_first_try = "response_format" in body and "refused" not in json.dumps(body)
         return Reply(first_try) if is_first_try else obliging(body)
 
-    assert mend(config_for(vendor("deepseek", careless)), "deepseek-flash") == {"formats": []}
+    assert probe_and_repair(config_for(vendor("deepseek", careless)), "deepseek-flash") == {"formats": []}
 
 
 def test_a_model_that_calls_no_tool_has_no_override(doctor, vendor):
@@ -212,11 +226,12 @@ def test_a_model_that_calls_no_tool_has_no_override(doctor, vendor):
         (Failure(400, {"error": {"message": "your account is frozen"}}), "your account is frozen"),
     ],
 )
-def test_a_failure_of_the_account_or_the_service_is_no_disagreement(doctor, vendor, answered, failure, cause):
+def test_a_failure_of_the_account_or_the_service_is_no_mismatch(doctor, vendor, answered, failure, cause):
     simulator = vendor("deepseek", failure, first=[obliging] * answered)
     probe = doctor(config_for(simulator), "--probe", "deepseek-flash")["probe"]
     ((subject, message),) = problems(probe)
-    assert (subject, probe["override"]) == ("probe", None)
+    assert subject == "probe"
+    assert probe["override"] is None
     assert cause in message
 
 
@@ -232,15 +247,15 @@ def test_a_fallback_does_not_answer_for_the_probed_model(doctor, vendor):
 def test_the_probe_is_traced_and_ends_with_yaml(godex, configure, vendor, tmp_path):
     simulator = vendor("minimax")
     configure(config_for(simulator, ask_for_usage=False))
-    ran = godex("doctor", "--probe", "MiniMax-M4")
-    assert f"Probe of acme/MiniMax-M4: {len(simulator.requests)} requests" in ran.out.splitlines()
-    pasted = yaml.safe_load(ran.out[ran.out.index("\n# Merge this") :])
+    result = godex("doctor", "--probe", "MiniMax-M4")
+    assert f"Probe of acme/MiniMax-M4: {len(simulator.requests)} requests" in result.out.splitlines()
+    pasted = yaml.safe_load(result.out[result.out.index("\n# Merge this") :])
     assert pasted == {"providers": {"acme": {"models": {"MiniMax-M4": {"ask_for_usage": True}}}}}
     with closing(sqlite3.connect(tmp_path / "trace.db")) as trace:
         assert trace.execute("SELECT count(*) FROM attempts").fetchone() == (len(simulator.requests),)
 
 
-def test_a_providers_words_stay_text(godex, configure, vendor):
+def test_control_characters_from_a_provider_are_escaped(godex, configure, vendor):
     configure(config_for(vendor("zhipu", Failure(400, {"error": {"message": "no\x1b[2J"}}))))
     assert "no\\u001b[2J" in godex("doctor", "--probe", "glm-5.3").out
 
@@ -261,16 +276,16 @@ def test_an_override_keeps_the_providers_that_are_on_by_their_variables(doctor, 
     assert doctor(override, "--probe", "zhipu/glm-5.3")["ok"]
 
 
-def test_reasoning_that_repeats_itself(mend, vendor):
+def test_reasoning_that_repeats_itself(probe_and_repair, vendor):
     def repeating(body):
-        thoughts = ["First I add the tens.", "First I add the tens. Then the ones."]
-        chunks = [json.dumps({"choices": [{"delta": {"reasoning_content": text}}]}) for text in thoughts]
+        reasoning_so_far = ["First I add the tens.", "First I add the tens. Then the ones."]
+        chunks = [json.dumps({"choices": [{"delta": {"reasoning_content": text}}]}) for text in reasoning_so_far]
         return Wire([*(f"data: {chunk}\n\n".encode() for chunk in chunks), *stream("zhipu", body, obliging(body))])
 
-    assert mend(config_for(vendor("zhipu", repeating)), "glm-5.3") == {"reasoning_may_repeat": True}
+    assert probe_and_repair(config_for(vendor("zhipu", repeating)), "glm-5.3") == {"reasoning_may_repeat": True}
 
 
-def test_a_passing_outage_is_no_disagreement(doctor, vendor):
+def test_a_transient_outage_is_no_mismatch(doctor, vendor):
     simulator = vendor("zhipu", first=[obliging, Failure(503, "busy", {"retry-after": "0"})])
     probe = doctor(config_for(simulator), "--probe", "glm-5.3")["probe"]
     assert {subject for subject, _ in problems(probe)} <= {"probe"}

@@ -1,1 +1,1 @@
-"""`godex trace`. These commands need no config and no key, except a replay against a live model."""
+"""The `godex trace` commands. They need no config and no key, except for a replay against a live model."""

@@ -1,4 +1,4 @@
-"""What the trace commands share: the file, the filters and the way that figures look."""
+"""What the trace commands share: opening the trace file, and parsing the options that select requests."""
 
 import re
 from argparse import Namespace
@@ -13,7 +13,7 @@ from godex_py.trace.query.reader import Filter, TraceError, TraceReader, reading
 from godex_py.trace.schema import as_stored
 from godex_py.util.validation import ConfigError
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_AGE_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def trace_path() -> Path:
@@ -21,7 +21,8 @@ def trace_path() -> Path:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def reporting_trace_errors() -> Iterator[None]:
+    """Turn a `TraceError` or a `ConfigError` into a one-line `CommandError`."""
     try:
         yield
     except (TraceError, ConfigError) as error:
@@ -29,55 +30,32 @@ def explained() -> Iterator[None]:
 
 
 @contextmanager
-def opened_trace() -> Iterator[TraceReader]:
-    with explained(), reading(trace_path()) as reader:
+def open_trace() -> Iterator[TraceReader]:
+    """Open the trace file for reading. A trace error inside the `with` block ends the command with one line."""
+    with reporting_trace_errors(), reading(trace_path()) as reader:
         yield reader
 
 
-def wanted(arguments: Namespace, reader: TraceReader) -> Filter:
+def build_filter(arguments: Namespace, reader: TraceReader) -> Filter:
+    """Build the filter that the command's options describe. `reader` resolves `--thread` to a whole thread id."""
     return Filter(
         failed=arguments.failed,
         model=arguments.model,
-        thread=arguments.thread and reader.thread(arguments.thread),
-        since=arguments.since and moment(arguments.since),
+        thread=reader.thread(arguments.thread) if arguments.thread else None,
+        since=parse_time(arguments.since) if arguments.since else None,
         text=arguments.text,
     )
 
 
-def moment(given: str) -> str:
-    """An age, or a date and time that is local unless it says otherwise, as the trace spells times."""
+def parse_time(text: str) -> str:
+    """Convert an age such as `2h`, or an ISO date and time, to a timestamp in the trace's stored format.
+
+    A time without a zone is local.
+    """
     try:
-        if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", given):
-            return as_stored(datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])}))
-        return as_stored(datetime.fromisoformat(given))
+        if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text):
+            amount, unit = float(age[1]), _AGE_UNITS[age[2]]
+            return as_stored(datetime.now(UTC) - timedelta(**{unit: amount}))
+        return as_stored(datetime.fromisoformat(text))
     except (ValueError, OverflowError):
-        raise CommandError(f"{given} is no age such as 30m, 2h or 7d, and no date such as 2027-01-31") from None
-
-
-def local_time(started_at: str) -> str:
-    return f"{datetime.fromisoformat(started_at).astimezone():%Y-%m-%d %H:%M:%S}"
-
-
-def number(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}"
-
-
-def percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.0%}"
-
-
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return ""
-    return f"${cost:.6f}" if 0 < cost < 0.00005 else f"${cost:,.4f}"
-
-
-def duration(milliseconds: float | None) -> str:
-    if milliseconds is None:
-        return ""
-    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:.1f} s"
-
-
-def clipped(text: str | None, longest: int) -> str:
-    text = text or ""
-    return text if len(text) <= longest else f"{text[: longest - 3]}..."
+        raise CommandError(f"{text} is no age such as 30m, 2h or 7d, and no date such as 2027-01-31") from None

@@ -1,4 +1,4 @@
-"""`godex trace show`: what became of one request, and why."""
+"""`godex trace show`: prints what became of one request, and why."""
 
 from argparse import Namespace
 from itertools import zip_longest
@@ -6,19 +6,43 @@ from typing import Any
 
 import msgspec
 
-from godex_py.cli.terminal import print_decisions, print_json, print_table, printable
-from godex_py.cli.trace.common import clipped, dollars, duration, local_time, number, opened_trace, percent
+from godex_py.cli.terminal import print_decisions, print_json, print_table, printable, truncate
+from godex_py.cli.trace.common import open_trace
+from godex_py.cli.trace.formatting import format_duration, format_local_time, output_item_text, timing_and_usage_rows
 from godex_py.protocol.decisions import Decision
-from godex_py.protocol.items import part_texts
-from godex_py.trace.query.reader import Row, call_input, parse_json
+from godex_py.trace.query.reader import Row, parse_json
 from godex_py.trace.query.repeated_calls import repeated_calls
 from godex_py.trace.query.timeline import gist, in_reads
 
-_GIST_WIDTH = 70
+_MAX_ARGUMENTS_WIDTH = 120
+_MAX_OUTPUT_WIDTH = 160
+_MAX_EVENT_WIDTH = 70
 
 
-def show(arguments: Namespace) -> None:
-    with opened_trace() as reader:
+def show_request(arguments: Namespace) -> None:
+    """Print a request's outcome first, then its route, decisions, attempts, usage and output."""
+    report = _read_report(arguments)
+    if arguments.json:
+        print_json(report)
+        return
+    _print_outcome(report)
+    print()
+    _print_route(report)
+    print_decisions(Decision(**decision) for decision in report["decisions"])
+    _print_attempts(report["attempts"])
+    print()
+    print_table(timing_and_usage_rows(report))
+    if report["output"]:
+        _print_output(report["output"])
+    for body in report.get("bodies", ()):
+        _print_body(body)
+    if arguments.events:
+        _print_events(report["events"])
+
+
+def _read_report(arguments: Namespace) -> Row:
+    """Read from the trace all that the command shows, in the form that `--json` prints."""
+    with open_trace() as reader:
         report = reader.outcome(arguments.id)
         request_id = report["id"]
         report["repeated_calls"] = msgspec.to_builtins(repeated_calls(reader.whole_request(request_id)))
@@ -27,68 +51,35 @@ def show(arguments: Namespace) -> None:
             report["bodies"] = reader.bodies(request_id)
         if arguments.events:
             report["events"] = reader.events(request_id)
-    if arguments.json:
-        print_json(report)
-        return
-    _print_outcome(report)
-    print_decisions(Decision(**decision) for decision in report["decisions"])
-    _print_attempts(report["attempts"])
-    print()
-    print_table(figures(report))
-    if report["output"]:
-        print("\nOutput")
-        print_table([(kind, clipped(" ".join(text.split()), 160)) for kind, text in said(report["output"])], "  ")
-    for body in report.get("bodies", ()):
-        print(f"\n{body['side'].capitalize()} body" + (f", attempt {body['attempt']}" if body["attempt"] else ""))
-        print_json(parse_json(body["payload"]) if body["payload"] else "not traced, as trace.capture_payload was off")
-    if arguments.events:
-        _print_events(report["events"])
-
-
-def figures(row: Row) -> list[tuple[str, str]]:
-    share = row["cached_tokens"] / row["input_tokens"] if row["cached_tokens"] and row["input_tokens"] else None
-    timing = {"to the first token": duration(row["first_token_ms"]), "in all": duration(row["total_ms"])}
-    usage = {
-        "in": number(row["input_tokens"]),
-        f"cached ({percent(share or 0)})": number(row["cached_tokens"]),
-        "out": number(row["output_tokens"]),
-        "of them reasoning": number(row["reasoning_tokens"]),
-    }
-    timed, used = (", ".join(f"{value} {name}" for name, value in each.items() if value) for each in (timing, usage))
-    return [("Timing", timed), ("Tokens", used), ("Cost", dollars(row["cost_usd"]))]
-
-
-def said(output: list[dict[str, Any]]) -> list[tuple[str, str]]:
-    """The kind and the text of each output item."""
-
-    def text(item: dict[str, Any]) -> str:
-        parts = item.get("summary") or item.get("content")
-        return "".join(part_texts(parts)) or f"{item.get('name', '')} {call_input(item)}".strip()
-
-    return [(item["type"], text(item)) for item in output]
+    return report
 
 
 def _print_outcome(report: Row) -> None:
+    """Print the request's status, and under it everything that went wrong."""
+    status = report["status"].replace("_", " ").capitalize()
     reason = f" ({report['incomplete_reason']})" if report["incomplete_reason"] else ""
-    print(printable(f"{report['status'].replace('_', ' ').capitalize()}{reason}: {report['id']}"))
+    print(printable(f"{status}{reason}: {report['id']}"))
     if report["silent_since"]:
-        since = local_time(report["silent_since"])
+        since = format_local_time(report["silent_since"])
         print(f"  Nothing has been recorded since {since}. The request is waiting, or its gateway was killed.")
     if report["trace_loss"]:
         print(printable(f"  Its trace is incomplete: {report['trace_loss']}."))
     for error in report["errors"]:
         print(printable(f"  At stage {error['stage']}, {error['code']}: {error['message']}"))
     for repeat in report["repeated_calls"]:
-        call = f"{repeat['tool']} {clipped(repeat['arguments'], 120)}"
+        call = f"{repeat['tool']} {truncate(repeat['arguments'], _MAX_ARGUMENTS_WIDTH)}"
         print(printable(f"  Repeated call: {call} got the same result {repeat['count']} times"))
-    target = report["provider"] and f"{report['provider']}/{report['upstream_model']}"
-    key = report["key_name"] and f"key {report['key_name']}"
-    client = ", ".join(filter(None, (report["client"], report["front"], key)))
-    print()
+
+
+def _print_route(report: Row) -> None:
+    """Print where the request went, when and from whom it came, and its thread."""
+    target = f"{report['provider']}/{report['upstream_model']}" if report["provider"] else "nowhere"
+    key = f"key {report['key_name']}" if report["key_name"] else None
+    sender = _join_present(report["client"], report["front"], key)
     print_table(
         [
-            ("Route", f"{report['model'] or 'no model'} -> {target or 'nowhere'}"),
-            ("Started", f"{local_time(report['started_at'])} ({client})"),
+            ("Route", f"{report['model'] or 'no model'} -> {target}"),
+            ("Started", f"{format_local_time(report['started_at'])} ({sender})"),
             ("Thread", report["thread"]),
         ]
     )
@@ -96,25 +87,56 @@ def _print_outcome(report: Row) -> None:
 
 def _print_attempts(attempts: list[Row]) -> None:
     print("\nAttempts" if attempts else "\nAttempts: none")
-    for each in attempts:
-        words = [f"{each['purpose']} at {duration(each['at_ms'])}", each["upstream_model"], each["url"]]
-        words += [f"HTTP {each['http_status']}" if each["http_status"] else "no reply"]
-        words += [each["finish_reason"] and f"finish {each['finish_reason']}"]
-        print(printable(f"  {each['attempt']}. {', '.join(filter(None, words))}"))
-        if each["error"]:
-            print(printable(f"     {each['error']}"))
+    for attempt in attempts:
+        start = f"{attempt['purpose']} at {format_duration(attempt['at_ms'])}"
+        status = f"HTTP {attempt['http_status']}" if attempt["http_status"] else "no reply"
+        finish = f"finish {attempt['finish_reason']}" if attempt["finish_reason"] else None
+        details = _join_present(start, attempt["upstream_model"], attempt["url"], status, finish)
+        print(printable(f"  {attempt['attempt']}. {details}"))
+        if attempt["error"]:
+            print(printable(f"     {attempt['error']}"))
+
+
+def _join_present(*details: str | None) -> str:
+    """Join the details with commas, leaving out those that are None or empty."""
+    return ", ".join(detail for detail in details if detail)
+
+
+def _print_output(output: list[dict[str, Any]]) -> None:
+    print("\nOutput")
+    rows = []
+    for item in output:
+        one_line = " ".join(output_item_text(item).split())
+        rows.append((item["type"], truncate(one_line, _MAX_OUTPUT_WIDTH)))
+    print_table(rows, "  ")
+
+
+def _print_body(body: Row) -> None:
+    heading = f"\n{body['side'].capitalize()} body"
+    if body["attempt"]:
+        heading += f", attempt {body['attempt']}"
+    print(heading)
+    if body["payload"]:
+        print_json(parse_json(body["payload"]))
+    else:
+        print_json("not traced, as trace.capture_payload was off")
 
 
 def _print_events(events: list[Row]) -> None:
+    """Print the provider's raw events beside the converted events that were made from them."""
     rows = [("MS", "RAW", "CONVERTED")]
-    for read in in_reads(events):
-        for raw, converted in zip_longest(*read):
-            came = (_gist(raw) or raw["type"]) if raw else ""
-            went = f"{converted['type']} {_gist(converted)}" if converted else ""
-            rows.append((f"{(raw or converted)['at_ms']:.1f}", came, went))
+    for raw_events, converted_events in in_reads(events):
+        for raw, converted in zip_longest(raw_events, converted_events):
+            raw_cell = converted_cell = ""
+            if raw:
+                raw_cell = _summarize_event(raw) or raw["type"]
+            if converted:
+                converted_cell = f"{converted['type']} {_summarize_event(converted)}"
+            at_ms = (raw or converted)["at_ms"]
+            rows.append((f"{at_ms:.1f}", raw_cell, converted_cell))
     print("\nEvents (--json has them whole)")
     print_table(rows, "  ")
 
 
-def _gist(event: Row) -> str:
-    return clipped(gist(event["payload"]), _GIST_WIDTH)
+def _summarize_event(event: Row) -> str:
+    return truncate(gist(event["payload"]), _MAX_EVENT_WIDTH)

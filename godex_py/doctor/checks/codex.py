@@ -1,4 +1,4 @@
-"""Checks the user's Codex: that it is there, recent enough, and set up for this gateway."""
+"""Checks the user's Codex: that it is installed, recent enough, and set up for this gateway."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,72 +13,97 @@ from godex_py.codex.setup import CONFIG, setup_state
 from godex_py.doctor.findings import Finding, ok, problem, skipped, warning
 from godex_py.responses.gateway import Gateway
 
-_OLDEST_KNOWN = (0, 135, 0)
-_INSTALL = "`npm install -g @openai/codex`"
+_Version = tuple[int, ...]
+
+_OLDEST_KNOWN_VERSION = (0, 135, 0)
+_INSTALL_COMMAND = "`npm install -g @openai/codex`"
 
 
 def check_codex(gateway: Gateway | None, environ: Mapping[str, str]) -> Iterator[Finding]:
-    codex = find_codex(environ)
-    version = codex_version(codex) if codex else None
-    yield _installation(codex, version)
-    home = codex_home(environ)
+    """Check the `codex` command, Codex's own config, and the models that Codex would be offered.
+
+    `gateway` is None if the gateway's config does not load.
+    """
+    program = find_codex(environ)
+    version = codex_version(program) if program else None
+    yield _check_installation(program, version)
+
+    codex_folder = codex_home(environ)
     try:
-        values = SettingsFile.read(home / CONFIG).values()
+        codex_config = SettingsFile.read(codex_folder / CONFIG).values()
     except CodexError as error:
         yield problem("set-up", str(error), "Codex does not start until that is mended.")
         return
-    found = [
-        (problem if each.is_fatal else warning)("set-up", each.message, each.fix)
-        for each in filter(None, [lost_catalog(home, values), *obstacles(values, version)])
-    ]
+    findings = list(_check_conflicts(codex_folder, codex_config, version))
     if gateway:
-        found += [*_default_model(gateway, values), *_unknown_windows(gateway)]
-    yield from found
-    if all(each.level != "problem" for each in found):
-        yield _set_up(gateway, home, version, environ)
+        findings += _check_default_model(gateway, codex_config)
+        findings += _check_context_windows(gateway)
+    yield from findings
+    if all(finding.level != "problem" for finding in findings):
+        yield _check_setup(gateway, codex_folder, version, environ)
 
 
-def _installation(codex: Path | None, version: tuple[int, ...] | None) -> Finding:
-    # Only warnings: the desktop app and other clients need no `codex` command.
-    if codex is None:
-        return warning("codex", "it is not on PATH, so `godex codex` cannot start it", f"Install it with {_INSTALL}.")
+def _check_installation(program: Path | None, version: _Version | None) -> Finding:
+    # These are only warnings, because the desktop app and other clients need no `codex` command.
+    if program is None:
+        fix = f"Install it with {_INSTALL_COMMAND}."
+        return warning("codex", "it is not on PATH, so `godex codex` cannot start it", fix)
     if version is None:
-        return warning("codex", f"{codex} does not tell its version", f"Install it again with {_INSTALL}.")
-    found = f"{codex} is version {'.'.join(map(str, version))}"
-    if version < _OLDEST_KNOWN:
-        return warning("codex", f"{found}, older than any that the gateway knows", f"Upgrade with {_INSTALL}.")
-    return ok("codex", found)
+        return warning("codex", f"{program} does not tell its version", f"Install it again with {_INSTALL_COMMAND}.")
+    message = f"{program} is version {'.'.join(map(str, version))}"
+    if version < _OLDEST_KNOWN_VERSION:
+        fix = f"Upgrade with {_INSTALL_COMMAND}."
+        return warning("codex", f"{message}, older than any that the gateway knows", fix)
+    return ok("codex", message)
 
 
-def _default_model(gateway: Gateway, values: dict[str, Any]) -> Iterator[Finding]:
+def _check_conflicts(codex_folder: Path, codex_config: dict[str, Any], version: _Version | None) -> Iterator[Finding]:
+    """Report each setting in Codex's config that would stop Codex or work against the gateway."""
+    for conflict in [lost_catalog(codex_folder, codex_config), *obstacles(codex_config, version)]:
+        if conflict is None:
+            continue
+        if conflict.is_fatal:
+            yield problem("set-up", conflict.message, conflict.fix)
+        else:
+            yield warning("set-up", conflict.message, conflict.fix)
+
+
+def _check_default_model(gateway: Gateway, codex_config: dict[str, Any]) -> Iterator[Finding]:
+    """Report a default provider without a default model. It is only a warning if Codex's config names a model."""
     provider = gateway.router.default
     if provider is None or provider.default_model or "*" in gateway.router.aliases:
         return
-    message, fix = f"{provider.name} has no default model", f"Set providers.{provider.name}.default_model."
+    message = f"{provider.name} has no default model"
+    fix = f"Set providers.{provider.name}.default_model."
     try:
-        model_in_place_of(str(values.get("model", "")), catalog(gateway.router))
+        model_in_place_of(str(codex_config.get("model", "")), catalog(gateway.router))
     except CodexError:
         yield problem("models", f"{message}, so Codex has none to start with", fix)
     else:
         yield warning("models", f"{message}, so a request for no model, or for one of OpenAI's, is refused", fix)
 
 
-def _unknown_windows(gateway: Gateway) -> Iterator[Finding]:
-    """Elsewhere a wrong guess ends in an overflow, which Codex survives."""
-    for target in {target.name: target for target in gateway.router.listing().values()}.values():
+def _check_context_windows(gateway: Gateway) -> Iterator[Finding]:
+    """Warn of each model whose context window is unknown and whose host silently cuts a prompt that is too long.
+
+    On other hosts, a wrong guess at the window ends in an overflow error, from which Codex recovers.
+    """
+    distinct_targets = {target.name: target for target in gateway.router.listing().values()}  # aliases repeat them
+    for target in distinct_targets.values():
         if target.model.overflows_silently and not target.model.context_window:
             message = f"{target.name} has no context_window, and its host may cut a long prompt without a word"
             setting = f"providers.{target.provider.name}.context_window"
             yield warning("models", message, f"Set {setting} to the server's own, so that Codex compacts in time.")
 
 
-def _set_up(
-    gateway: Gateway | None, home: Path, version: tuple[int, ...] | None, environ: Mapping[str, str]
+def _check_setup(
+    gateway: Gateway | None, codex_folder: Path, version: _Version | None, environ: Mapping[str, str]
 ) -> Finding:
+    """Check that what `godex setup` wrote, if it was run, still matches the config and any running gateway."""
     if gateway is None or not gateway.providers:
         return skipped("set-up", "it can be compared only with a config that has providers")
     try:
-        state = setup_state(home, gateway_url(gateway.config.server), catalog(gateway.router), version)
+        state = setup_state(codex_folder, gateway_url(gateway.config.server), catalog(gateway.router), version)
     except CodexError as error:
         return problem("set-up", str(error), "Mend that, then run `godex setup` again.")
     except OSError as error:
@@ -89,6 +114,6 @@ def _set_up(
     if running and not running.comparison.is_same:
         return problem("set-up", f"Codex uses this address, but {running.mismatch()}", "Restart it with this config.")
     if state == "stale":
-        message = f"the address or the models in {home} are not those of this config"
+        message = f"the address or the models in {codex_folder} are not those of this config"
         return warning("set-up", message, "Run `godex setup` again, or `godex setup --undo`.")
-    return ok("set-up", f"{home} points at this gateway, which must be running: `godex serve`")
+    return ok("set-up", f"{codex_folder} points at this gateway, which must be running: `godex serve`")

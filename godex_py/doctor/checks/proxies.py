@@ -1,4 +1,4 @@
-"""Checks the proxy settings. A proxy is named by its variable only, since its address may hold a password."""
+"""Checks the proxy settings. A finding names a proxy only by its variable, since its address may hold a password."""
 
 import urllib.request
 from collections.abc import Iterable, Iterator
@@ -13,33 +13,36 @@ from godex_py.util.validation import ConfigError
 
 
 def check_proxies(providers: Iterable[Provider], server: Server) -> Iterator[Finding]:
-    if not urllib.request.getproxies().keys() & {"http", "https", "all"}:
+    """Report whether a proxy is used from the gateway to each provider, and from Codex to the gateway."""
+    proxies = urllib.request.getproxies()
+    if not any(scheme in proxies for scheme in ("http", "https", "all")):
         yield ok("proxy", "none is set")
         return
     for provider in providers:
-        if not program_of(provider):  # a program finds its own way
-            yield from _ways_to(provider)
-    yield _way_from_codex(gateway_url(server))
+        if not program_of(provider):  # a local program makes its own connections
+            yield from _check_provider(provider)
+    yield _check_codex_connection(gateway_url(server))
 
 
-def _ways_to(provider: Provider) -> Iterator[Finding]:
-    """One finding for each host at which the provider or one of its models is called."""
-    own, *others = dict.fromkeys(f"{url.scheme}://{url.netloc}" for url in map(urlsplit, provider.base_urls))
-    yield _way_to(provider.name, own)
-    for address in others:
-        yield _way_to(f"{provider.name} at {address}", address)
+def _check_provider(provider: Provider) -> Iterator[Finding]:
+    """Yield one finding for each host at which the provider or one of its models is called."""
+    urls = [urlsplit(base_url) for base_url in provider.base_urls]
+    main_origin, *other_origins = dict.fromkeys(f"{url.scheme}://{url.netloc}" for url in urls)
+    yield _check_connection(provider.name, main_origin)
+    for origin in other_origins:
+        yield _check_connection(f"{provider.name} at {origin}", origin)
 
 
-def _way_to(name: str, address: str) -> Finding:
+def _check_connection(label: str, origin: str) -> Finding:
     try:
-        way = "through the proxy" if proxy_to(address) else "directly"
+        route = "through the proxy" if proxy_to(origin) else "directly"
     except ConfigError as error:
-        cause, _, fix = str(error).partition("; ")
-        return problem("proxy", f"{name}: {cause}", f"{fix[:1].upper()}{fix[1:]}.")
-    return ok("proxy", f"{name} is reached {way}")
+        cause, _, fix = str(error).partition("; ")  # the error reads "cause; fix"
+        return problem("proxy", f"{label}: {cause}", f"{fix[:1].upper()}{fix[1:]}.")
+    return ok("proxy", f"{label} is reached {route}")
 
 
-def _way_from_codex(url: str) -> Finding:
+def _check_codex_connection(url: str) -> Finding:
     if variable := proxy_in_the_way(url):
         message = f"Codex would send its calls to the gateway through {variable}, and get an empty 502"
         fix = f"Add {urlsplit(url).hostname} to NO_PROXY, or start Codex with `godex codex`, which does."

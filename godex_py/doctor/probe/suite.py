@@ -1,4 +1,4 @@
-"""Compares a model with its descriptor, and words the difference as config."""
+"""Runs the probe checks on one model, and turns the mismatches that they find into config that the user can paste."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from godex_py.doctor.findings import Finding, problem
-from godex_py.doctor.probe.checks import answers, limits, thinking, tools, usage
+from godex_py.doctor.probe.checks import answers, limits, reasoning, tools, usage
 from godex_py.doctor.probe.runner import PLAIN, Fields, ProbeRunner
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.errors import GatewayError
@@ -14,56 +14,77 @@ from godex_py.providers.registry.descriptor import PROGRAMS, Model
 from godex_py.providers.registry.target import Target
 from godex_py.responses.gateway import Gateway
 
+_ProbeCheck = Callable[[ProbeRunner], Awaitable[list[Finding]]]
 
-class Probe(Struct):
+
+class ProbeReport(Struct):
+    """The result of probing one model. The field names are those of `godex doctor --json`."""
+
     model: str
     findings: list[Finding]
-    requests: int = 0
-    override: dict[str, Any] | None = None
+    requests: int = 0  # the number of upstream calls that the probe made
+    override: dict[str, Any] | None = None  # config that corrects the descriptor, for the user to merge into theirs
 
 
-async def probe(gateway: Gateway, name: str) -> Probe:
+async def run_probe(gateway: Gateway, model_name: str) -> ProbeReport:
+    """Probe a model. An error of the account or the service stops the probe, and then no mismatch is reported."""
     try:
-        target = gateway.router.route(name, Decisions())[0]
+        target = gateway.router.route(model_name, Decisions())[0]
     except GatewayError as error:
-        return Probe(name, [problem("probe", error.message, "`godex models` lists the names.")])
+        return ProbeReport(model_name, [problem("probe", error.message, "`godex models` lists the names.")])
     findings: list[Finding] = []
     async with gateway.running():
         runner = ProbeRunner(gateway, target)
         try:
-            for question in _questions_for(target.model):
-                findings += await question(runner)
-            # A balance that ran out midway may have been worded like a refusal. Then this one fails too.
-            disagrees = any(finding.level == "problem" for finding in findings)
-            if disagrees and (control := (await runner.send_anew(PLAIN, runner.model())).error):
-                raise control
+            for check in _checks_for(target.model):
+                findings += await check(runner)
+            if any(finding.level == "problem" for finding in findings):
+                await _confirm_provider_still_answers(runner)
         except GatewayError as error:
-            stop = problem("probe", f"stopped: {error.message}", "Mend that and probe again.")
-            return Probe(target.name, [*(each for each in findings if each.level == "ok"), stop], runner.calls)
-    return Probe(target.name, findings, runner.calls, _as_config(gateway, target, runner.overrides))
+            passed = [finding for finding in findings if finding.level == "ok"]
+            stopped = problem("probe", f"stopped: {error.message}", "Mend that and probe again.")
+            return ProbeReport(target.name, [*passed, stopped], runner.calls)
+    return ProbeReport(target.name, findings, runner.calls, _build_override_config(gateway, target, runner.overrides))
 
 
-def _questions_for(model: Model) -> list[Callable[[ProbeRunner], Awaitable[list[Finding]]]]:
-    """In this order, since each relies on what the earlier ones have mended."""
-    if model.api in PROGRAMS:  # each run is slow and spends the user's plan, and it has no fields to vary
-        return [answers.answer, usage.any_usage]
+def _checks_for(model: Model) -> list[_ProbeCheck]:
+    """Return the checks that apply to a model. Their order matters: each relies on the overrides of those before it."""
+    if model.api in PROGRAMS:  # each run of a program is slow and spends the user's plan, and it has no fields to vary
+        return [answers.check_plain_answer, usage.check_usage_is_reported]
     is_chat = model.api == "chat"
-    return [
-        answers.answer,
-        answers.fixed_fields,
-        usage.chat_usage if is_chat else usage.any_usage,
-        limits.limit_field,
-        limits.limit_size,
-        thinking.efforts,
-        *([thinking.reasoning] if is_chat else []),
-        *([tools.free_call, tools.forced_call, tools.pass_back] if model.takes_tools else []),
-        answers.json_mode,
+    checks: list[_ProbeCheck] = [
+        answers.check_plain_answer,
+        answers.check_fixed_fields,
+        usage.check_chat_usage if is_chat else usage.check_usage_is_reported,
+        limits.check_limit_field,
+        limits.check_largest_limit,
+        reasoning.check_efforts,
     ]
+    if is_chat:
+        checks.append(reasoning.check_reasoning_format)
+    if model.takes_tools:
+        checks += [tools.check_tool_call, tools.check_forced_tool_choice, tools.check_pass_back]
+    checks.append(answers.check_json_formats)
+    return checks
 
 
-def _as_config(gateway: Gateway, target: Target, overrides: Fields) -> dict[str, Any] | None:
+async def _confirm_provider_still_answers(runner: ProbeRunner) -> None:
+    """Send the plain request once more, as a control, and raise its error if it now fails.
+
+    A balance that ran out during the probe may have been worded like a refusal, and so mistaken for a mismatch.
+    """
+    outcome = await runner.send_anew(PLAIN, runner.model())
+    if outcome.error:
+        raise outcome.error
+
+
+def _build_override_config(gateway: Gateway, target: Target, overrides: Fields) -> dict[str, Any] | None:
+    """Nest the overrides as they would stand in the config file. Return None if there are none."""
     if not overrides:
         return None
-    # Listing one provider would switch off those that are on by their key variables alone.
-    others: Fields = {} if gateway.config.providers else {name: {} for name in gateway.providers}
-    return {"providers": others | {target.provider.name: {"models": {target.model_id: overrides}}}}
+    providers: dict[str, Any] = {}
+    if not gateway.config.providers:
+        # List them all: a config that listed just one would switch off the others, which only their keys switch on.
+        providers = {name: {} for name in gateway.providers}
+    providers[target.provider.name] = {"models": {target.model_id: overrides}}
+    return {"providers": providers}

@@ -1,70 +1,84 @@
-"""Whether a plain question is answered, with the descriptor's fixed fields and in its formats."""
+"""Probe checks of plain answers, of the fixed fields that the descriptor adds to each request, and of JSON formats."""
 
 from godex_py.doctor.findings import Finding, ok, skipped
-from godex_py.doctor.probe.checks.limits import USUAL_LIMITS
+from godex_py.doctor.probe.checks.limits import COMMON_OUTPUT_LIMITS
 from godex_py.doctor.probe.runner import PLAIN, PLAIN_ANSWER, Fields, Outcome, ProbeRunner
 
-_BARE: Fields = {
+# For each descriptor field that adds something to every request, the value with which it adds nothing.
+_NEUTRAL_FIELDS: Fields = {
     "extra_body": {},
     "ask_for_usage": False,
     "default_output_tokens": None,
     "default_effort": None,
 }
-_SCHEMA = {
+_SUM_SCHEMA = {
     "type": "object",
     "properties": {"sum": {"type": "integer"}},
     "required": ["sum"],
     "additionalProperties": False,
 }
-_FORMATS = {"json_object": {}, "json_schema": {"name": "sum", "schema": _SCHEMA, "strict": True}}
+_FORMAT_OPTIONS = {"json_object": {}, "json_schema": {"name": "sum", "schema": _SUM_SCHEMA, "strict": True}}
 
 
-async def answer(runner: ProbeRunner) -> list[Finding]:
+async def check_plain_answer(runner: ProbeRunner) -> list[Finding]:
+    """Check that a plain question is answered. If nothing makes that work, raise the error, which ends the probe."""
     findings = []
     outcome = await runner.attempt(PLAIN)
     if outcome.refused:
-        # Any of several fields may be the cause. Each comes back in its own question.
-        runner.set_aside = dict(_BARE)
+        # Any of several fields may be the cause, so all are neutralised. Later checks restore them one at a time.
+        runner.set_aside = dict(_NEUTRAL_FIELDS)
         if runner.needs_limit:
-            runner.set_aside["default_output_tokens"] = USUAL_LIMITS[-1]
+            runner.set_aside["default_output_tokens"] = min(COMMON_OUTPUT_LIMITS)
         outcome = await runner.attempt(PLAIN)
-    if outcome.error and (word := outcome.finish_reason) and _ends_well(runner, outcome):
-        mend = {"finish_reasons": runner.model().finish_reasons | {word: "finished"}}
-        findings.append(runner.disagreement("answer", f"a whole answer ends with the unknown word {word}", mend))
+    finish_reason = outcome.finish_reason
+    if outcome.error and finish_reason and _is_answer_with_unknown_finish(runner, outcome):
+        message = f"a whole answer ends with the unknown word {finish_reason}"
+        overrides = {"finish_reasons": runner.model().finish_reasons | {finish_reason: "finished"}}
+        findings.append(runner.disagreement("answer", message, overrides))
         outcome = await runner.attempt(PLAIN)
     if outcome.error:
         raise outcome.error
     return findings or [ok("answer", "a plain question is answered")]
 
 
-def _ends_well(runner: ProbeRunner, outcome: Outcome) -> bool:
-    """An unknown finish reason may also name a failure, so the answer has to be there."""
-    known = ("stop", "length", "content_filter", *runner.model().finish_reasons)
-    return outcome.finish_reason not in known and PLAIN_ANSWER in "".join(outcome.pieces("content"))
+def _is_answer_with_unknown_finish(runner: ProbeRunner, outcome: Outcome) -> bool:
+    """Whether the reply has the right answer, and a finish reason that the descriptor does not know.
+
+    The answer is required because an unknown finish reason could also mean a failure.
+    """
+    known_reasons = ("stop", "length", "content_filter", *runner.model().finish_reasons)
+    return outcome.finish_reason not in known_reasons and PLAIN_ANSWER in "".join(outcome.pieces("content"))
 
 
-async def fixed_fields(runner: ProbeRunner) -> list[Finding]:
-    fields = runner.take_up("extra_body").extra_body
-    if not fields or not (refusal := (await runner.send(PLAIN)).refusal):
+async def check_fixed_fields(runner: ProbeRunner) -> list[Finding]:
+    """Check that the descriptor's `extra_body` is accepted. If not, add its fields one by one to see which are."""
+    extra_body = runner.take_up("extra_body").extra_body
+    if not extra_body:
         return []
-    kept: Fields = {}
-    for name, value in fields.items():
-        if not (await runner.send(PLAIN, extra_body=kept | {name: value})).error:
-            kept[name] = value
-    message = f"{', '.join(name for name in fields if name not in kept)} is refused: {refusal}"
-    return [runner.disagreement("fixed fields", message, {"extra_body": kept})]
+    refusal = (await runner.send(PLAIN)).refusal
+    if not refusal:
+        return []
+    accepted: Fields = {}
+    for name, value in extra_body.items():
+        outcome = await runner.send(PLAIN, extra_body=accepted | {name: value})
+        if not outcome.error:
+            accepted[name] = value
+    refused_names = ", ".join(name for name in extra_body if name not in accepted)
+    return [runner.disagreement("fixed fields", f"{refused_names} is refused: {refusal}", {"extra_body": accepted})]
 
 
-async def json_mode(runner: ProbeRunner) -> list[Finding]:
+async def check_json_formats(runner: ProbeRunner) -> list[Finding]:
+    """Check that the provider itself enforces each JSON output format that the descriptor lists."""
     formats = runner.model().formats
     if not formats:
         return [skipped("JSON", "the descriptor has no format, so the gateway instructs and checks")]
-    errors = {}
+    violations = {}
     for name in formats:
-        request = {"input": "What is the sum of 17 and 25?", "text": {"format": {"type": name, **_FORMATS[name]}}}
-        if error := (await runner.send(request)).broken_promise:
-            errors[name] = f"{name} {error}"
-    if not errors:
+        text_format = {"type": name, **_FORMAT_OPTIONS[name]}
+        outcome = await runner.send({"input": "What is the sum of 17 and 25?", "text": {"format": text_format}})
+        if violation := outcome.broken_promise:
+            violations[name] = f"{name} {violation}"
+    if not violations:
         return [ok("JSON", f"{', '.join(formats)}: honoured")]
-    mend = {"formats": [name for name in formats if name not in errors]}
-    return [runner.disagreement("JSON", "; ".join(errors.values()), mend)]
+    overrides = {"formats": [name for name in formats if name not in violations]}
+    return [runner.disagreement("JSON", "; ".join(violations.values()), overrides)]

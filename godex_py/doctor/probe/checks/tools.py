@@ -1,73 +1,116 @@
-"""Whether a tool is called, also when forced, and whether the call is taken back."""
+"""Probe checks of tools: that the model calls one, obeys `tool_choice`, and accepts its own call back as history."""
+
+from typing import Any
 
 from godex_py.doctor.findings import Finding, ok, problem, skipped
 from godex_py.doctor.probe.runner import PLAIN, Fields, ProbeRunner
 
-_TOOL = {
+_Item = dict[str, Any]  # an input or output item of the Responses API
+
+_WEATHER_TOOL = {
     "type": "function",
     "name": "get_weather",
     "description": "The weather in a city now.",
     "parameters": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
     "strict": False,
 }
-_WEATHER = {"role": "user", "content": "Call get_weather for Paris, then tell me the result in three words."}
-_CALL = {"input": [_WEATHER], "tools": [_TOOL]}
-_FORCED_CHOICES = {"required": "required", "named": {"type": "function", "name": _TOOL["name"]}}
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
+_WEATHER_MESSAGE = {"role": "user", "content": "Call get_weather for Paris, then tell me the result in three words."}
+_WEATHER_REQUEST = {"input": [_WEATHER_MESSAGE], "tools": [_WEATHER_TOOL]}
+# The `tool_choice` to send for each of the descriptor's modes that forces a call.
+_FORCED_TOOL_CHOICES = {"required": "required", "named": {"type": "function", "name": _WEATHER_TOOL["name"]}}
+_CHAT_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 
 
-async def free_call(runner: ProbeRunner) -> list[Finding]:
-    findings, outcome = [], await runner.send(_CALL)
+async def check_tool_call(runner: ProbeRunner) -> list[Finding]:
+    """Check that a request with a tool is accepted, and that the model calls the tool when the prompt asks it to."""
+    findings = []
+    outcome = await runner.send(_WEATHER_REQUEST)
     if outcome.error:
-        mend = await runner.first_accepted(_CALL, [{"extra_body_with_tools": {}}])
-        findings.append(runner.disagreement("tools", f"a request with a tool is refused: {outcome.refusal}", mend))
-        outcome = await runner.send(_CALL)
-    if not (outcome.error or outcome.items("function_call")):
+        overrides = await runner.first_accepted(_WEATHER_REQUEST, [{"extra_body_with_tools": {}}])
+        findings.append(runner.disagreement("tools", f"a request with a tool is refused: {outcome.refusal}", overrides))
+        outcome = await runner.send(_WEATHER_REQUEST)
+    if not outcome.error and not outcome.items("function_call"):
         fix = "Codex needs tool calls. On your own server, turn its tool parser on; else use another model."
         findings.append(problem("tools", f"asked for a call, the model wrote: {outcome.text[:200]}", fix))
     return findings or [ok("tools", "the model calls a tool")]
 
 
-async def forced_call(runner: ProbeRunner) -> list[Finding]:
-    if not (await runner.send(_CALL)).items("function_call"):
-        return []
+async def check_forced_tool_choice(runner: ProbeRunner) -> list[Finding]:
+    """Check that the provider itself enforces each mode of `tool_choice` that the descriptor lists."""
+    if not (await runner.send(_WEATHER_REQUEST)).items("function_call"):
+        return []  # `check_tool_call` has reported that
     model = runner.model()
-    thinks = model.default_effort not in (None, "none")
-    narrower = model.tool_choices_while_thinking if thinks else None
-    modes = model.tool_choices if narrower is None else narrower
-    errors = {}
-    for mode in (mode for mode in modes if mode in _FORCED_CHOICES):
-        outcome = await runner.send(PLAIN | {"tools": [_TOOL], "tool_choice": _FORCED_CHOICES[mode]})
-        if error := outcome.broken_promise:
-            errors[mode] = f"{mode} {error}"
-    if not errors:
+    is_reasoning = model.default_effort not in (None, "none")
+    modes = model.tool_choices
+    if is_reasoning and model.tool_choices_while_thinking is not None:
+        modes = model.tool_choices_while_thinking
+    violations = await _find_tool_choice_violations(runner, [mode for mode in modes if mode in _FORCED_TOOL_CHOICES])
+    if not violations:
         return []
-    field = "tool_choices_while_thinking" if thinks else "tool_choices"
-    mend = {field: [mode for mode in modes if mode not in errors]}
-    return [runner.disagreement("tool choice", "; ".join(errors.values()), mend)]
+    field = "tool_choices_while_thinking" if is_reasoning else "tool_choices"
+    overrides = {field: [mode for mode in modes if mode not in violations]}
+    return [runner.disagreement("tool choice", "; ".join(violations.values()), overrides)]
 
 
-async def pass_back(runner: ProbeRunner) -> list[Finding]:
-    called = await runner.send(_CALL)
-    if not (calls := called.items("function_call")):
+async def _find_tool_choice_violations(runner: ProbeRunner, modes: list[str]) -> dict[str, str]:
+    """Force a call in each mode, on a question that needs no tool. Return a message for each mode that fails."""
+    violations = {}
+    for mode in modes:
+        outcome = await runner.send(PLAIN | {"tools": [_WEATHER_TOOL], "tool_choice": _FORCED_TOOL_CHOICES[mode]})
+        if violation := outcome.broken_promise:
+            violations[mode] = f"{mode} {violation}"
+    return violations
+
+
+async def check_pass_back(runner: ProbeRunner) -> list[Finding]:
+    """Check that the model's call and its result are accepted in the next request, with and without the reasoning."""
+    outcome = await runner.send(_WEATHER_REQUEST)
+    calls = outcome.items("function_call")
+    if not calls:
         return [skipped("pass-back", "it needs a tool call")]
-    results = [{"type": "function_call_output", "call_id": call["call_id"], "output": "Sunny."} for call in calls]
     findings = []
-    names = _REASONING_FIELDS if runner.api == "chat" else ()
-    if called.items("reasoning"):
-        request = _CALL | {"input": [_WEATHER, *called.output, *results]}
-        if refusal := (await runner.send(request)).refusal:
-            ways: list[Fields] = [{"reasoning_replay": "field", "reasoning_field": name} for name in names]
-            ways += [{"reasoning_replay": way} for way in ("field", "text", "drop")]
-            mend = await runner.first_accepted(request, ways)
-            findings.append(runner.disagreement("pass-back", f"a call with its reasoning is refused: {refusal}", mend))
-    # As after a change of model, or when the model did not think.
-    if runner.api != "chat":  # there a host knows its own calls by their ids, and misses their reasoning
-        calls = [call | {"id": None, "call_id": f"call_{number}"} for number, call in enumerate(calls)]
-        results = [result | {"call_id": call["call_id"]} for call, result in zip(calls, results, strict=True)]
-    request = _CALL | {"input": [_WEATHER, *calls, *results]}
-    if refusal := (await runner.send(request)).refusal:
-        ways = [{"reasoning_filler": " ", "reasoning_field": name} for name in names]
-        mend = await runner.first_accepted(request, [{"reasoning_filler": " "}, {"reasoning_filler": None}, *ways])
-        findings.append(runner.disagreement("pass-back", f"a call without reasoning is refused: {refusal}", mend))
+    if outcome.items("reasoning"):
+        findings += await _check_pass_back_with_reasoning(runner, outcome.output)
+    findings += await _check_pass_back_without_reasoning(runner, calls)
     return findings or [ok("pass-back", "a call and its result are taken back")]
+
+
+async def _check_pass_back_with_reasoning(runner: ProbeRunner, output: list[_Item]) -> list[Finding]:
+    """Send the model's whole output back. If that is refused, try the other ways to send reasoning."""
+    request = _build_follow_up(output)
+    refusal = (await runner.send(request)).refusal
+    if not refusal:
+        return []
+    candidates: list[Fields] = []
+    if runner.api == "chat":
+        candidates += [{"reasoning_replay": "field", "reasoning_field": name} for name in _CHAT_REASONING_FIELDS]
+    candidates += [{"reasoning_replay": mode} for mode in ("field", "text", "drop")]
+    overrides = await runner.first_accepted(request, candidates)
+    return [runner.disagreement("pass-back", f"a call with its reasoning is refused: {refusal}", overrides)]
+
+
+async def _check_pass_back_without_reasoning(runner: ProbeRunner, calls: list[_Item]) -> list[Finding]:
+    """Send only the calls back, as happens after a change of model or when the model did not reason.
+
+    If that is refused, try with and without filler text in the place of the reasoning.
+    """
+    is_chat = runner.api == "chat"
+    if not is_chat:
+        # On the other APIs a host recognises its own calls by their ids, and would notice that their reasoning is gone.
+        calls = [call | {"id": None, "call_id": f"call_{number}"} for number, call in enumerate(calls)]
+    request = _build_follow_up(calls)
+    refusal = (await runner.send(request)).refusal
+    if not refusal:
+        return []
+    candidates: list[Fields] = [{"reasoning_filler": " "}, {"reasoning_filler": None}]
+    if is_chat:
+        candidates += [{"reasoning_filler": " ", "reasoning_field": name} for name in _CHAT_REASONING_FIELDS]
+    overrides = await runner.first_accepted(request, candidates)
+    return [runner.disagreement("pass-back", f"a call without reasoning is refused: {refusal}", overrides)]
+
+
+def _build_follow_up(model_items: list[_Item]) -> dict[str, Any]:
+    """Build the request that continues the weather request: the model's items, and then a result for each call."""
+    calls = [item for item in model_items if item["type"] == "function_call"]
+    results = [{"type": "function_call_output", "call_id": call["call_id"], "output": "Sunny."} for call in calls]
+    return _WEATHER_REQUEST | {"input": [_WEATHER_MESSAGE, *model_items, *results]}

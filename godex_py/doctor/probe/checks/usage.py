@@ -1,20 +1,21 @@
-"""Whether usage is reported, and where."""
+"""Probe checks of token usage: whether the provider reports it, and where in the reply."""
 
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
+from msgspec.structs import asdict
 
 from godex_py.doctor.findings import Finding, ok, warning
 from godex_py.doctor.probe.runner import PLAIN, Outcome, ProbeRunner
 from godex_py.providers.registry.descriptor import UsagePaths
 
-_NO_USAGE = warning(
+_NO_USAGE_WARNING = warning(
     "usage",
     "none is reported, so costs stay blank and Codex cannot see its context",
     "Turn usage on at the host, if it has such a setting.",
 )
-_COUNTER_NAMES = {
+# For each usage counter, the JSON field names under which providers are known to send it.
+_COUNTER_FIELD_NAMES = {
     "input_tokens": ("prompt_tokens", "input_tokens"),
     "cached_tokens": ("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens"),
     "output_tokens": ("completion_tokens", "output_tokens"),
@@ -22,50 +23,76 @@ _COUNTER_NAMES = {
 }
 
 
-async def chat_usage(runner: ProbeRunner) -> list[Finding]:
-    model, findings = runner.take_up("ask_for_usage"), []
+async def check_usage_is_reported(runner: ProbeRunner) -> list[Finding]:
+    """Check that usage is reported, on an API other than Chat. Those fix its place, so there is nothing to override."""
     outcome = await runner.send(PLAIN)
-    if outcome.error:
-        message = f"stream_options is refused: {outcome.refusal}"
-        findings.append(runner.disagreement("usage", message, {"ask_for_usage": False}))
-    elif not model.ask_for_usage and not outcome.usage and not _unread_counters(outcome):
-        asked = await runner.send(PLAIN, ask_for_usage=True)
-        if asked.usage or _unread_counters(asked):
-            findings.append(runner.disagreement("usage", "it comes only when asked for", {"ask_for_usage": True}))
-    outcome = await runner.send(PLAIN)
-    if unread := _unread_counters(outcome):
-        usual = msgspec.structs.asdict(UsagePaths())
-        paths = {name: [*own] for name, own in msgspec.structs.asdict(model.usage_paths).items() if own != usual[name]}
-        mend = {"usage_paths": paths | {name: [path] for name, path in unread.items()}}
-        works = not _unread_counters(await runner.send(PLAIN, **mend))
-        message = f"counters are at {', '.join(unread.values())}"
-        findings.append(runner.disagreement("usage", message, mend if works else None))
-    elif not outcome.usage:
-        findings.append(_NO_USAGE)
+    if outcome.usage:
+        return [ok("usage", "it is reported")]
+    return [_NO_USAGE_WARNING]
+
+
+async def check_chat_usage(runner: ProbeRunner) -> list[Finding]:
+    """Check whether a Chat provider must be asked for usage, and whether usage is where the descriptor says."""
+    findings = await _check_ask_for_usage(runner)
+    findings += await _check_usage_paths(runner)
     return findings or [ok("usage", "it is where the descriptor says")]
 
 
-async def any_usage(runner: ProbeRunner) -> list[Finding]:
-    """Outside Chat the API fixes where it stands, so there is nothing to override."""
-    return [ok("usage", "it is reported") if (await runner.send(PLAIN)).usage else _NO_USAGE]
+async def _check_ask_for_usage(runner: ProbeRunner) -> list[Finding]:
+    """Check `ask_for_usage`, which adds `stream_options` to a request. Some hosts need that, and some refuse it."""
+    model = runner.take_up("ask_for_usage")
+    outcome = await runner.send(PLAIN)
+    if outcome.error:
+        message = f"stream_options is refused: {outcome.refusal}"
+        return [runner.disagreement("usage", message, {"ask_for_usage": False})]
+    if model.ask_for_usage or _has_usage_anywhere(outcome):
+        return []
+    if _has_usage_anywhere(await runner.send(PLAIN, ask_for_usage=True)):
+        return [runner.disagreement("usage", "it comes only when asked for", {"ask_for_usage": True})]
+    return []
 
 
-def _unread_counters(outcome: Outcome) -> dict[str, str]:
-    """The path of each counter that the reply holds and the descriptor misses."""
-    return {
-        counter: path
-        for chunk in outcome.chunks
-        for path, count in _numbers(chunk)
-        for counter, names in _COUNTER_NAMES.items()
-        if path.rpartition(".")[2] in names
-        and getattr(outcome.usage, counter, None) is None
-        and (count or outcome.usage)  # all zeros is a placeholder
-    }
+async def _check_usage_paths(runner: ProbeRunner) -> list[Finding]:
+    """Look for counters that the descriptor's `usage_paths` miss, and confirm that corrected paths read them."""
+    outcome = await runner.send(PLAIN)
+    missed_counters = _find_missed_counters(outcome)
+    if not missed_counters:
+        return [] if outcome.usage else [_NO_USAGE_WARNING]
+
+    # An override replaces `usage_paths` whole, so it must repeat the descriptor's paths that are not the defaults.
+    default_paths = asdict(UsagePaths())
+    described_paths = asdict(runner.model().usage_paths)
+    usage_paths = {name: list(paths) for name, paths in described_paths.items() if paths != default_paths[name]}
+    usage_paths |= {name: [path] for name, path in missed_counters.items()}
+
+    still_missed = _find_missed_counters(await runner.send(PLAIN, usage_paths=usage_paths))
+    overrides = None if still_missed else {"usage_paths": usage_paths}
+    return [runner.disagreement("usage", f"counters are at {', '.join(missed_counters.values())}", overrides)]
 
 
-def _numbers(value: Any, path: str = "") -> Iterator[tuple[str, int]]:
-    if isinstance(value, dict | list):
-        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _numbers(inner, f"{path}.{step}" if path else str(step))
-    elif type(value) is int:
+def _has_usage_anywhere(outcome: Outcome) -> bool:
+    return bool(outcome.usage or _find_missed_counters(outcome))
+
+
+def _find_missed_counters(outcome: Outcome) -> dict[str, str]:
+    """Return the dotted path of each counter that is in the raw reply, but that the gateway did not read."""
+    missed_counters = {}
+    for chunk in outcome.chunks:
+        for path, count in _find_integers(chunk):
+            if count == 0 and not outcome.usage:
+                continue  # usage that is all zeros is a placeholder
+            field_name = path.rpartition(".")[2]
+            for counter, field_names in _COUNTER_FIELD_NAMES.items():
+                if field_name in field_names and getattr(outcome.usage, counter, None) is None:
+                    missed_counters[counter] = path
+    return missed_counters
+
+
+def _find_integers(value: Any, path: str = "") -> Iterator[tuple[str, int]]:
+    """Yield the dotted path and the value of every integer in JSON data."""
+    if type(value) is int:  # not `isinstance`, which would count booleans
         yield path, value
+    elif isinstance(value, dict | list):
+        children = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, child in children:
+            yield from _find_integers(child, f"{path}.{key}" if path else str(key))
