@@ -1,1 +1,1 @@
-"""Upstream hosts: descriptors as data, one codec per API, and the HTTP transport."""
+"""Everything that faces a provider: descriptors as data, one codec for each API, HTTP, and local programs."""

@@ -1,1 +1,1 @@
-"""One codec for each upstream API. It encodes a plan as a request, and decodes the reply as deltas."""
+"""One codec for each upstream API. A codec encodes a plan as a request, and reads the reply as neutral deltas."""

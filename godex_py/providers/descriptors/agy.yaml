@@ -1,4 +1,5 @@
-# From its users' reports, December 2026. Not checked against the program. The effort is part of a model's name.
+# From the reports of Antigravity CLI's users, December 2026. Not checked against the program.
+# The effort is part of a model's name.
 api: agy
 default_model: gemini-3.8-flash-low
 own_models: gemini

@@ -5,7 +5,7 @@ own_models: claude
 endpoints:
   default: {base_url: "https://api.anthropic.com", key_variables: [ANTHROPIC_API_KEY]}
 
-# A model that is not listed is taken for a new one: it always thinks, and its signatures are bound to the prefix.
+# A model that is not listed is assumed to be a new one: it always thinks, and its signatures are bound to the prefix.
 context_window: 1000000
 max_output_tokens: 128000
 default_output_tokens: 64000

@@ -25,7 +25,7 @@ efforts:
 effort_folds: {xhigh: high}
 default_effort: high
 reasoning_replay: field
-reasoning_filler: " "  # without the field a tool loop gets 400, and an empty string has been refused too
+reasoning_filler: " "  # without the field a tool loop gets HTTP 400, and an empty string has been refused too
 
 temperature: {min: 0, max: 2}
 top_p: {min: 0.01, max: 1}

@@ -7,8 +7,8 @@ endpoints:
     base_url: https://generativelanguage.googleapis.com/v1beta
     key_variables: [GEMINI_API_KEY, GOOGLE_API_KEY]
 
-late_headers: true  # also on its Chat Completions route
-# A model that is not listed is taken for Gemini 3 or later.
+late_headers: true  # also true on its Chat Completions route
+# A model that is not listed is assumed to be Gemini 3 or later.
 context_window: 1048576
 max_output_tokens: 65536
 inputs: [text, image, video]

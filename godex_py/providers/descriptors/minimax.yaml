@@ -19,7 +19,7 @@ max_image_mb: 10
 tool_choices: [auto, none]
 leaked_markup: [invoke]
 
-efforts: {high: {}}  # M2.x always thinks and has no setting, and no later model minds
+efforts: {high: {}}  # M2.x always thinks and has no setting, and later models also work without one
 default_effort: high
 reasoning_replay: field
 reasoning_detail_fields: {type: reasoning.text, id: reasoning-text-1, format: MiniMax-response-v1, index: 0}

@@ -12,12 +12,12 @@ takes_sampling: false
 reasoning_replay: field
 reasoning_filler: " "  # a message with calls is refused without the field
 
-usage_paths:  # a stream may have it inside the choice
+usage_paths:  # a stream may have the usage inside the choice
   input_tokens: [usage.prompt_tokens, choices.0.usage.prompt_tokens]
   cached_tokens: [usage.prompt_tokens_details.cached_tokens, usage.cached_tokens, choices.0.usage.cached_tokens]
   output_tokens: [usage.completion_tokens, choices.0.usage.completion_tokens]
 errors:
-  - {kind: unavailable, code: [engine_overloaded_error]}  # it comes as 429
+  - {kind: unavailable, code: [engine_overloaded_error]}  # it comes as HTTP 429, but is not throttling
 
 apis:
   responses: {native: [], reasoning_replay: field, media_in_results: false, tool_schemas: {ref_siblings: false}}

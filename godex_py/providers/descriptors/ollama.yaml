@@ -3,14 +3,14 @@
 endpoints:
   default: {base_url: "http://127.0.0.1:11434/v1"}
 
-late_headers: true  # not before the model is loaded and has read the prompt
+late_headers: true  # none come until the model is loaded and has read the prompt
 overflows_silently: true
 leaked_markup: [function]
 formats: [json_object]
 think_tags: true
 reasoning_replay: field
 reasoning_field: reasoning
-# No efforts: their names depend on the model, and Codex would ask one of a model that cannot think.
+# No efforts: their names depend on the model, and Codex would request an effort even from a model that cannot think.
 
 errors:
   - {kind: refused, status: [404], text: model .* not found, fix: "Fetch it with `ollama pull`, or see `godex models`."}

@@ -1,5 +1,5 @@
-# Any Chat Completions host. Nothing is known of it, so it gets only what nearly all of them take: text, plain
-# functions and no vendor's field. Set what your host can do in the config.
+# Any Chat Completions host. Nothing is known of it, so it gets only what nearly all of them accept: text, plain
+# functions and no vendor-specific field. Set what your host can do in the config.
 late_headers: true  # many relays and local servers send none until the first token
 max_stops: 4
 think_tags: true  # a server without a reasoning parser leaves the tags in the text

@@ -3,7 +3,7 @@
 endpoints:
   default: {base_url: "https://openrouter.ai/api/v1", key_variables: [OPENROUTER_API_KEY]}
 
-efforts:  # one spelling, whatever the model's own
+efforts:  # one form for all models, whatever each one's own API uses
   none: {reasoning: {effort: none}}
   minimal: {reasoning: {effort: minimal}}
   low: {reasoning: {effort: low}}
@@ -14,7 +14,7 @@ reasoning_replay: field
 reasoning_field: reasoning
 
 error_paths:
-  text: [error.message, error.metadata.raw, error]  # the words of the host behind it
+  text: [error.message, error.metadata.raw, error]  # metadata.raw is the error of the host behind it
 errors:
   - {kind: bad_signature, text: "(invalid|corrupted).{0,20}signature|encrypted.content.{0,80}could not be"}
 

@@ -7,7 +7,7 @@ tool_choices: [auto, none, required, named]
 leaked_markup: [function]
 formats: [json_object, json_schema]
 formats_beside_tools: false  # the grammar of the answer leaves no room for a call
-efforts:  # Qwen's switch; a template that lacks it pays no heed
+efforts:  # Qwen's switch; a chat template that lacks it ignores it
   none: {chat_template_kwargs: {enable_thinking: false}}
   high: {chat_template_kwargs: {enable_thinking: true}}
 think_tags: true  # without a reasoning parser the tags stay in the text

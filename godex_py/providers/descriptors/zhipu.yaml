@@ -36,7 +36,7 @@ max_tools: 128
 leaked_markup: [arg_key]
 formats: [json_object]
 
-# What every generation takes. clear_thinking keeps the cached prefix whole.
+# The efforts that every generation accepts. The clear_thinking setting keeps the cached prefix whole.
 efforts:
   high: {thinking: &thinking {type: enabled, clear_thinking: false}}
 default_effort: high
@@ -46,7 +46,7 @@ temperature: {min: 0, max: 1, decimals: 2}
 top_p: {min: 0.01, max: 1, decimals: 2}
 user_field: user_id
 user_id_length: {min: 6, max: 128}
-ask_for_usage: false  # it always comes, and the option is undocumented
+ask_for_usage: false  # usage always comes, and the option is undocumented
 extra_body_with_tools: {tool_stream: true}  # otherwise a long call is one long silence, which the host cuts
 
 finish_reasons: {sensitive: content_filter, network_error: unavailable, model_context_window_exceeded: overflow}
@@ -55,7 +55,7 @@ error_paths:
   text: [error.message, msg]
 errors:  # messages come in English or Chinese, so these go by code
   - {kind: overflow, code: [1261]}
-  - {kind: overflow, text: "Prompt (too long|exceeds max length|超长)"}  # at times under a rate limit's code
+  - {kind: overflow, text: "Prompt (too long|exceeds max length|超长)"}  # sometimes sent with a rate limit's code
   - {kind: bad_key, code: [1000, 1001, 1002, 1003, 1004, 1005, 1220, 1315]}
   - kind: quota
     code: [1113]

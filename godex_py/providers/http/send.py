@@ -1,4 +1,4 @@
-"""Sends one request on one aiohttp connection, and shows how far it has come."""
+"""Sends one request on one aiohttp connection, and tracks its progress so that the pool can tell when it is stuck."""
 
 import asyncio
 import base64
@@ -19,85 +19,91 @@ from aiohttp.connector import Connection
 
 from godex_py.util.clock import clock, fail_after
 
-_IDLE_SECONDS = 30
-_LONGEST_HEADER = 65_536
-_LARGEST_SINGLE_WRITE = 1_000_000
+_IDLE_SECONDS = 30  # how long an unused connection is kept
+_LONGEST_HEADER = 65_536  # bytes
+_LARGEST_SINGLE_WRITE = 1_000_000  # bytes; a larger body is uploaded in pieces
 _PIECE_BYTES = 256_000
 # A silent connection is probed after 30 s, and is dead after three unanswered probes 10 s apart.
 # TCP_KEEPALIVE is macOS's name for TCP_KEEPIDLE.
 _KEEP_ALIVE_OPTIONS = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 _loading_certificates = threading.Lock()
-_current_send: ContextVar["Send"] = ContextVar("current_send")  # aiohttp has no way to pass it to the connector
+# The send that the current task runs. aiohttp has no other way to pass it to the connector.
+_current_send: ContextVar["Send"] = ContextVar("current_send")
 
 
 class Route:
     """How a host is reached: through which proxy, and with which certificates. Making one may read files."""
 
-    def __init__(self, url: httpx.URL, proxy: str | None) -> None:
-        through = httpx.Proxy(proxy) if proxy else None
-        self.proxy = str(through.url) if through else None  # without its password, as errors quote it
-        self.proxy_login: dict[str, str] = {}
-        if through and through.raw_auth:
-            login = base64.b64encode(b":".join(through.raw_auth)).decode()
+    def __init__(self, url: httpx.URL, proxy_address: str | None) -> None:
+        proxy = httpx.Proxy(proxy_address) if proxy_address else None
+        self.proxy_url = str(proxy.url) if proxy else None  # without the password, because errors quote it
+        self.proxy_login: dict[str, str] = {}  # the header that holds the proxy's user name and password
+        if proxy and proxy.raw_auth:
+            login = base64.b64encode(b":".join(proxy.raw_auth)).decode()
             self.proxy_login["proxy-authorization"] = f"Basic {login}"
-        self.certificates: ssl.SSLContext | None = None
+        self.certificates: ssl.SSLContext | None = None  # None for plain HTTP
         if url.scheme == "https":
             with _loading_certificates:  # so that a burst of first requests loads them once
-                self.certificates = _certificates()
+                self.certificates = _load_certificates()
 
 
 class Send:
-    """A request on its way, in a task that ends with the headers of the reply."""
+    """One transmission of a request. It runs in its own task, which ends when the headers of the reply have come."""
 
     def __init__(self, session: aiohttp.ClientSession, route: Route, request: httpx.Request) -> None:
         self.connect_seconds: float = request.extensions["timeout"]["connect"]
-        self.is_on_kept_connection = False
-        self._last_progress: float | None = None
+        self.is_on_kept_connection = False  # an earlier request has used its connection
+        self._last_progress_at: float | None = None
         self.task = asyncio.create_task(self._run(session, route, request))
 
     @property
     def silent_seconds(self) -> float:
-        """The time since the host last took a part of the request. Connecting has a limit of its own."""
-        return 0 if self._last_progress is None else clock.now() - self._last_progress
+        """The time since the host last accepted a part of the request. It is 0 while connecting, which has a limit."""
+        if self._last_progress_at is None:
+            return 0
+        return clock.now() - self._last_progress_at
 
     @property
     def response(self) -> aiohttp.ClientResponse | None:
+        """The response, or None if the send is still running or has failed."""
         if self.task.done() and not self.task.cancelled() and not self.task.exception():
             return self.task.result()
         return None
 
     def result(self) -> aiohttp.ClientResponse:
-        """The response, once the wait for it is over. Without one, this raises the reason."""
+        """The response, for a caller that will wait no longer. Raises the send's error, or a timeout if it runs on."""
         if not self.task.done():
             raise httpx.ReadTimeout("")
         return self.task.result()
 
     def note_progress(self) -> None:
-        self._last_progress = clock.now()
+        self._last_progress_at = clock.now()
 
     def close(self, keep: aiohttp.ClientResponse | None) -> None:
-        """Close the connection, unless `keep` is its response."""
+        """Cancel the send and close its connection, unless `keep` is its response."""
         self.task.cancel()
-        if (response := self.response) and response is not keep:
+        response = self.response
+        if response and response is not keep:
             response.close()
-        del self.task  # its traceback leads back here, and that cycle would hold the body until a collection
+        # The task's traceback refers to this object. That cycle would keep the body alive until a garbage collection.
+        del self.task
 
     async def _run(
         self, session: aiohttp.ClientSession, route: Route, request: httpx.Request
     ) -> aiohttp.ClientResponse:
         _current_send.set(self)
+        # HTTPS goes through a proxy in a tunnel. The login then belongs in the request that opens the tunnel.
         is_tunnel = route.certificates is not None
         headers = {name.decode(): value.decode() for name, value in request.headers.raw}
-        body = request.content
         try:
             return await session.request(
                 request.method,
-                _url(str(request.url)),
+                _parse_url(str(request.url)),
                 headers=headers if is_tunnel else headers | route.proxy_login,
                 proxy_headers=route.proxy_login if is_tunnel else None,
-                data=self._in_pieces(body) if len(body) > _LARGEST_SINGLE_WRITE else body or None,
+                data=self._payload(request.content),
                 allow_redirects=False,
-                proxy=route.proxy,
+                proxy=route.proxy_url,
                 ssl=route.certificates or True,
             )
         except aiohttp.ConnectionTimeoutError:
@@ -105,17 +111,25 @@ class Send:
         except aiohttp.ClientHttpProxyError as error:
             raise httpx.ProxyError(f"the proxy answered {error.status}") from None
         finally:
-            self.note_progress()  # so that one which never connected is silent from now on
+            self.note_progress()  # so that a send which never connected counts as silent from now on
 
-    async def _in_pieces(self, body: bytes) -> AsyncIterator[memoryview]:
-        """aiohttp asks for a piece when the one before has left, which tells a slow upload from a stuck one."""
+    def _payload(self, body: bytes) -> bytes | AsyncIterator[memoryview] | None:
+        if len(body) > _LARGEST_SINGLE_WRITE:
+            return self._upload_in_pieces(body)
+        return body or None
+
+    async def _upload_in_pieces(self, body: bytes) -> AsyncIterator[memoryview]:
+        """Yield a body piece by piece, and note the progress that tells a slow upload from a stuck one.
+
+        aiohttp asks for the next piece only when the one before has been sent.
+        """
         for start in range(0, len(body), _PIECE_BYTES):
             yield memoryview(body)[start : start + _PIECE_BYTES]
             self.note_progress()
 
 
 class _Connector(aiohttp.TCPConnector):
-    """Limits the time to connect, and tells each `Send` what connection it got."""
+    """An aiohttp connector that limits the time to connect, and tells each `Send` whether its connection is reused."""
 
     def __init__(self, **options: Any) -> None:
         # No cap on connections: a queue here would look like a stalled provider.
@@ -133,9 +147,11 @@ class _Connector(aiohttp.TCPConnector):
 
 
 def open_session(*, keeps_connections: bool) -> aiohttp.ClientSession:
+    """Open an aiohttp session for `Send`. It keeps no cookies, and leaves bodies and their headers as they are."""
+    connector = _Connector(keepalive_timeout=_IDLE_SECONDS) if keeps_connections else _Connector(force_close=True)
     return aiohttp.ClientSession(
-        connector=_Connector(keepalive_timeout=_IDLE_SECONDS) if keeps_connections else _Connector(force_close=True),
-        timeout=aiohttp.ClientTimeout(),  # none, as aiohttp's own would run on while the gateway is suspended
+        connector=connector,
+        timeout=aiohttp.ClientTimeout(),  # no limits, because aiohttp's would run on while the gateway is suspended
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("accept-encoding", "content-type"),
         auto_decompress=False,
@@ -145,7 +161,10 @@ def open_session(*, keeps_connections: bool) -> aiohttp.ClientSession:
 
 
 def _socket_with_keep_alive(address: aiohttp.AddrInfoType) -> socket.socket:
-    """TCP keep-alive finds a dead link while a model thinks, and keeps a NAT from forgetting a live one."""
+    """Make a socket with TCP keep-alive on.
+
+    Keep-alive detects a dead connection while a model thinks, and keeps a NAT from forgetting a live one.
+    """
     family, kind, protocol, _, _ = address
     new_socket = socket.socket(family, kind, protocol)
     new_socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -156,13 +175,13 @@ def _socket_with_keep_alive(address: aiohttp.AddrInfoType) -> socket.socket:
 
 
 @lru_cache(maxsize=256)
-def _url(url: str) -> yarl.URL:
+def _parse_url(url: str) -> yarl.URL:
     return yarl.URL(url, encoded=True)
 
 
 @cache
-def _certificates() -> ssl.SSLContext:
-    """Those of certifi, or of SSL_CERT_FILE. Loading them takes a while, so it waits for the first use."""
+def _load_certificates() -> ssl.SSLContext:
+    """The trusted certificates, from SSL_CERT_FILE or else certifi. Loading is slow, so it waits for the first use."""
     try:
         return httpx.create_ssl_context()
     except OSError as error:

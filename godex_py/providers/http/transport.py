@@ -1,4 +1,7 @@
-"""Connections to providers. Requests go straight to an httpx transport: no redirects, cookies or default headers."""
+"""Opens the transports to providers, and has what every request on them needs: proxy, headers, reading the body.
+
+Requests go straight to an httpx transport, without a client. So there are no redirects, cookies or default headers.
+"""
 
 import urllib.request
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -11,7 +14,7 @@ from msgspec import Struct
 
 from godex_py import __version__
 from godex_py.config import is_loopback
-from godex_py.providers.codecs.base import codec_of
+from godex_py.providers.codecs.base import TransportFactory, codec_of
 from godex_py.providers.registry.target import Provider, Target
 from godex_py.util.validation import ConfigError
 
@@ -25,12 +28,13 @@ _COMMON_HEADERS = {
 class HeaderWait(Struct, frozen=True, kw_only=True):
     """How long a request waits for the headers of its reply, in seconds from the end of its upload.
 
-    It travels in the request's `header_wait` extension. Each callback says why the request is being sent again.
+    It travels in the request's `header_wait` extension. The pool may send the request again on a new connection, and
+    then calls one of the two callbacks to say why.
     """
 
     resend_after: float
     give_up_after: float
-    headers_may_be_late: bool = False  # if so, silence casts doubt only on a connection that was kept from earlier
+    headers_may_be_late: bool = False  # if so, a silent request is sent again only if its connection was a reused one
     on_closed_connection: Callable[[], None] = lambda: None
     on_silent_connection: Callable[[], None] = lambda: None
 
@@ -41,66 +45,87 @@ def proxies_of(provider: Provider) -> dict[str, str | None]:
 
 
 def proxy_to(address: str) -> str | None:
-    """The proxy from the environment or the system's settings. An explicit transport would ignore both."""
+    """The proxy for an address, by the environment or the system's settings. None means a direct connection.
+
+    httpx would look these up itself, but not for an explicit transport. Raises if the proxy is not an HTTP proxy.
+    """
     url = urlsplit(address)
     if is_loopback(url.hostname or "") or urllib.request.proxy_bypass(url.netloc):
         return None
     proxies = urllib.request.getproxies()
-    scheme = next((scheme for scheme in (url.scheme, "all") if proxies.get(scheme)), None)
-    if scheme is None:
+    scheme = url.scheme if proxies.get(url.scheme) else "all"
+    proxy = proxies.get(scheme)
+    if not proxy:
         return None
-    proxy = proxies[scheme] if "://" in proxies[scheme] else f"http://{proxies[scheme]}"
-    try:
-        usable = (parsed := httpx.URL(proxy)).scheme in ("http", "https") and bool(parsed.host)
-    except httpx.InvalidURL:
-        usable = False
-    if not usable:
+    if "://" not in proxy:
+        proxy = f"http://{proxy}"
+    if not _is_http_url(proxy):
         fix = f"set {url.scheme.upper()}_PROXY to an http:// proxy, or add {url.hostname} to NO_PROXY"
         raise ConfigError(f"{scheme.upper()}_PROXY", f"only HTTP proxies can be used; {fix}")
     return proxy
 
 
-def open_transports(hosts: Mapping[str, Provider]) -> dict[str, httpx.AsyncBaseTransport]:
-    """Each program has a transport of its own, and all other providers share one pool."""
-    from godex_py.providers.http.pool import Pool
-
-    pool = cache(Pool)  # made only if a provider needs it
-    return {
-        host: program(provider) if (program := program_of(provider)) else pool() for host, provider in hosts.items()
-    }
+def _is_http_url(address: str) -> bool:
+    try:
+        url = httpx.URL(address)
+        return url.scheme in ("http", "https") and bool(url.host)
+    except httpx.InvalidURL:
+        return False
 
 
-def program_of(provider: Provider) -> Callable[[Provider], httpx.AsyncBaseTransport] | None:
+def open_transports(providers: Mapping[str, Provider]) -> dict[str, httpx.AsyncBaseTransport]:
+    """A transport for each provider, under the same key. Each program has its own, and all others share one pool."""
+    from godex_py.providers.http.pool import Pool  # imported late, because aiohttp is slow to load
+
+    shared_pool = cache(Pool)  # made only if a provider needs it
+    transports = {}
+    for key, provider in providers.items():
+        open_program_transport = program_of(provider)
+        transports[key] = open_program_transport(provider) if open_program_transport else shared_pool()
+    return transports
+
+
+def program_of(provider: Provider) -> TransportFactory | None:
+    """The factory of the provider's transport if it is a program on this machine, and None if it is an HTTP host."""
     return codec_of(provider.unlisted.api).program
 
 
 def headers_for(target: Target) -> dict[str, str]:
-    """The model's own replace even the key's, unless the codec has already listed them among its values."""
+    """The headers of a request: the common ones, then the codec's, then the model's `headers`.
+
+    A header of the model replaces any other of its name, even the one with the API key. The exception is a
+    comma-separated header in which the codec has already listed the model's value, as it does for `anthropic-beta`.
+    """
     headers = _COMMON_HEADERS | codec_of(target.model.api).headers(target)
     for name, value in target.model.headers.items():
-        if name not in headers or f",{value}," not in f",{headers[name]},":
+        is_already_listed = name in headers and f",{value}," in f",{headers[name]},"
+        if not is_already_listed:
             headers[name] = value
     return headers
 
 
-def reads_of(response: httpx.Response) -> AsyncIterator[bytes]:
-    """Straight from the transport, unless it must be decompressed: each layer between would cost on every token."""
-    is_plain = not (response.is_stream_consumed or "content-encoding" in response.headers)
-    if is_plain and isinstance(response.stream, httpx.AsyncByteStream):
+def iter_body(response: httpx.Response) -> AsyncIterator[bytes]:
+    """Iterate over a body as it arrives.
+
+    It is read straight from the transport unless it must be decompressed, because each of httpx's layers would cost
+    time on every token.
+    """
+    needs_httpx = response.is_stream_consumed or "content-encoding" in response.headers
+    if not needs_httpx and isinstance(response.stream, httpx.AsyncByteStream):
         return aiter(response.stream)
     return response.aiter_bytes()
 
 
-async def read_bounded(response: httpx.Response, limit: float) -> bytes:
-    """As much of the body as arrives, up to about `limit`."""
+async def read_bounded(response: httpx.Response, max_bytes: float) -> bytes:
+    """Read as much of a body as arrives, and close the response. It stops after the read that exceeds `max_bytes`."""
     body = bytearray()
     try:
-        async for read in response.aiter_bytes():
-            body += read
-            if len(body) > limit:
+        async for data in response.aiter_bytes():
+            body += data
+            if len(body) > max_bytes:
                 break
     except httpx.RequestError:
-        pass  # the status, or the part that came, says more than this would
+        pass  # the status, or the part that came, says more than this error would
     finally:
         with anyio.CancelScope(shield=True):
             await response.aclose()

@@ -1,24 +1,30 @@
-"""Claude Code, in its print mode. It passes on the raw events of the Messages API."""
+"""The backend for Claude Code, which is run in its print mode.
+
+The program passes on the raw events of the Messages API, so the Anthropic codec's reader does most of the reading.
+"""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.deltas import Delta, Signature, Stop, TextDelta, ToolCallDelta
+from godex_py.protocol.errors import GatewayError
 from godex_py.protocol.json_text import JSON_ERRORS
 from godex_py.providers.codecs.anthropic.reply import ReplyReader
-from godex_py.providers.codecs.base import count, decode_object, encode, inline_media
-from godex_py.providers.programs.process import Command, Site
+from godex_py.providers.codecs.anthropic.request import encode_media_source
+from godex_py.providers.codecs.encoding import encode_json
+from godex_py.providers.codecs.reader import decode_object, parse_count
+from godex_py.providers.programs.process import Command, Workspace
 from godex_py.providers.programs.program import Launch, Program
-from godex_py.providers.programs.prompt import Image, Job, flattened
+from godex_py.providers.programs.prompt import Image, Job, flatten
 from godex_py.providers.programs.reply import ProgramReader
 from godex_py.providers.programs.transport import codec_for
 from godex_py.providers.registry.descriptor import at_path
 from godex_py.providers.registry.target import Target
 
+# The flags that leave it nothing but chat.
 # An empty list of tools is not enough: hooks, memory files and `@path` in a prompt would still work.
-_CHAT_ONLY = (
+_CHAT_ONLY_FLAGS = (
     *("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
     *("--include-partial-messages", "--tools=", "--max-turns=1", "--setting-sources=", "--strict-mcp-config"),
     *("--disable-slash-commands", "--no-session-persistence", "--safe-mode", "--permission-mode=dontAsk"),
@@ -33,87 +39,103 @@ _ENV = {
 }
 
 
-async def _launch(site: Site, job: Job) -> Launch:
+async def _prepare_launch(workspace: Workspace, job: Job) -> Launch:
+    system_prompt_path = await workspace.write_file("system.txt", job.system.encode())
     arguments = [
-        *_CHAT_ONLY,
-        f"--system-prompt-file={await site.file('system.txt', job.system.encode())}",
+        *_CHAT_ONLY_FLAGS,
+        f"--system-prompt-file={system_prompt_path}",
         f"--model={job.model}",
         "--thinking-display=summarized",
-        *([f"--effort={job.effort}"] if job.effort else []),
     ]
-    message = {"role": "user", "content": [*map(_block, flattened(job.messages))]}
-    line = encode({"type": "user", "message": message, "client_composed": True}) + b"\n"
-    limit = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(job.max_output_tokens)} if job.max_output_tokens else {}
-    return Launch(Command(arguments, line, _ENV | limit))
+    if job.effort:
+        arguments.append(f"--effort={job.effort}")
+    env = dict(_ENV)
+    if job.max_output_tokens:
+        env["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(job.max_output_tokens)
+    message = {"role": "user", "content": [_encode_block(piece) for piece in flatten(job.messages)]}
+    stdin = encode_json({"type": "user", "message": message, "client_composed": True}) + b"\n"
+    return Launch(Command(arguments, stdin, env))
 
 
-def _block(piece: str | Image) -> dict[str, Any]:
+def _encode_block(piece: str | Image) -> dict[str, Any]:
     if isinstance(piece, str):
         return {"type": "text", "text": piece}
-    inline = inline_media(piece.url)
-    source = {"type": "base64", "media_type": inline[0], "data": inline[1]} if inline else None
-    return {"type": "image", "source": source or {"type": "url", "url": piece.url}}
+    return {"type": "image", "source": encode_media_source(piece.url)}
 
 
-async def _models(site: Site) -> list[str]:
-    question = encode({"type": "control_request", "request_id": "1", "request": {"subtype": "initialize"}}) + b"\n"
-    for line in (await site.output(Command(_CHAT_ONLY, question, _ENV))).split("\n"):
-        with suppress(*JSON_ERRORS):
-            if isinstance(models := at_path(decode_object(line), "response.response.models"), list):
-                names = [at_path(model, field) for model in models for field in ("value", "resolvedModel")]
-                return [name for name in names if isinstance(name, str) and name != "default"]
+async def _list_models(workspace: Workspace) -> list[str]:
+    """The short names and the full ids of the models, from the program's answer to an `initialize` request."""
+    request = {"type": "control_request", "request_id": "1", "request": {"subtype": "initialize"}}
+    output = await workspace.output_of(Command(_CHAT_ONLY_FLAGS, encode_json(request) + b"\n", _ENV))
+    for line in output.split("\n"):
+        try:
+            models = at_path(decode_object(line), "response.response.models")
+        except JSON_ERRORS:
+            continue
+        if isinstance(models, list):
+            names = [at_path(model, field) for model in models for field in ("value", "resolvedModel")]
+            return [name for name in names if isinstance(name, str) and name != "default"]
     return []
 
 
 class ClaudeReader(ProgramReader):
-    """The reader that turns Claude Code's output into deltas."""
+    """Reads the JSON lines that Claude Code prints as deltas."""
 
     PROGRAM = Program(
         name="claude",
-        install="with `npm install -g @anthropic-ai/claude-code`",
-        login="`claude auth login`",
-        own_variables=("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_GIT_BASH_PATH"),
-        launch=_launch,
-        models=_models,
+        install_hint="with `npm install -g @anthropic-ai/claude-code`",
+        login_hint="`claude auth login`",
+        login_variables=("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_GIT_BASH_PATH"),
+        prepare_launch=_prepare_launch,
+        list_models=_list_models,
     )
 
     def __init__(self, target: Target, decisions: Decisions) -> None:
         super().__init__(target, decisions)
-        self._messages = ReplyReader(target, decisions)
+        self._api_reader = ReplyReader(target, decisions)
         self._has_text = False
-        self._codes: tuple[str, ...] = ()
+        self._error_codes: tuple[str, ...] = ()  # they come in an event before the result that reports the error
 
-    def read_own(self, event: dict[str, Any]) -> Iterator[Delta]:
+    def read_program_event(self, event: dict[str, Any]) -> Iterator[Delta]:
         match event:
             case {"type": "stream_event", "event": {"type": "message_start"}} if self._has_text:
-                raise self.PROGRAM.reported(self._target, "Began its answer a second time.")
-            case {"type": "stream_event", "event": dict(inner)}:
-                yield from self._streamed(inner)
+                raise self.PROGRAM.reported_error(self._target, "Began its answer a second time.")
+            case {"type": "stream_event", "event": dict(api_event)}:
+                yield from self._read_api_event(api_event)
             case {"type": "system", "subtype": "init", "tools": [_, *_]}:
-                raise self.PROGRAM.error(self._target, "program_has_tools", "it started with tools")
+                raise self.PROGRAM.gateway_error(self._target, "program_has_tools", "it started with tools")
             case {"type": "system", "subtype": "model_fallback", "fallback_model": str(model)}:
                 self._decisions.degraded("model", f"the program switched to {model[:80]} by itself")
-            case {"type": "assistant", "error": str(code)}:  # its text is the error, and no answer
-                self._codes = (code,)
+            case {"type": "assistant", "error": str(code)}:  # this message's text is the error, and no answer
+                self._error_codes = (code,)
             case {"type": "result", "is_error": False, "result": str(text)} if not self._has_text:
-                # Some of its retries are not streamed.
+                # Some of the program's own retries are not streamed, and then the answer is only in the result.
                 yield TextDelta(text)
-                yield from self._streamed(event | {"type": "message"})
+                yield from self._read_api_event(event | {"type": "message"})
             case {"type": "result"}:
-                words = str(event.get("result") or event.get("errors") or event.get("subtype"))
-                codes = (*self._codes, str(event.get("terminal_reason")))
-                raise self.PROGRAM.reported(self._target, words, count(event.get("api_error_status")), codes)
+                raise self._result_error(event)
 
-    def _streamed(self, event: dict[str, Any]) -> Iterator[Delta]:
-        for delta in self._messages.read(event):
+    def _result_error(self, result: dict[str, Any]) -> GatewayError:
+        """Build the error for a result event. A streamed answer would have ended the run before its result."""
+        text = str(result.get("result") or result.get("errors") or result.get("subtype"))
+        status = parse_count(result.get("api_error_status"))
+        codes = (*self._error_codes, str(result.get("terminal_reason")))
+        return self.PROGRAM.reported_error(self._target, text, status, codes)
+
+    def _read_api_event(self, event: dict[str, Any]) -> Iterator[Delta]:
+        """Read an event of the Messages API, and keep of it what a chat-only backend can use."""
+        for delta in self._api_reader.read(event):
             if isinstance(delta, ToolCallDelta):
-                raise self.PROGRAM.error(self._target, "program_has_tools", "the model called a tool")
-            if not isinstance(delta, Signature):  # a flattened history has no place for it
-                self._has_text |= isinstance(delta, TextDelta)
-                yield delta
+                raise self.PROGRAM.gateway_error(self._target, "program_has_tools", "the model called a tool")
+            if isinstance(delta, Signature):
+                continue  # a flattened history has no place for it
+            if isinstance(delta, TextDelta):
+                self._has_text = True
+            yield delta
             if isinstance(delta, Stop):
                 # The first stop ends the run. After a cut or a refusal, the program would ask the model again.
-                self.done, self.finish_reason = True, self._messages.finish_reason
+                self.done = True
+                self.finish_reason = self._api_reader.finish_reason
 
 
 CODEC = codec_for(ClaudeReader)

@@ -1,4 +1,4 @@
-"""What sets one program apart from the others, and how its failures are worded."""
+"""The description of one program: how it is started, how it lists its models, and the messages for its failures."""
 
 from collections.abc import Awaitable, Callable
 
@@ -6,13 +6,13 @@ from msgspec import Struct
 
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.errors import ErrorKind, GatewayError
-from godex_py.providers.errors import RAISE_THE_FILE_LIMIT, classify
-from godex_py.providers.programs.process import Command, Options, Site
+from godex_py.providers.errors import RAISE_THE_FILE_LIMIT, ReportedError, classify
+from godex_py.providers.programs.process import Command, Options, Workspace
 from godex_py.providers.programs.prompt import Job
 from godex_py.providers.registry.target import Target
 from godex_py.util.secrets import Secrets
 
-# For each failure of the gateway's own finding: its kind, what happened, and the fix.
+# The failures that the gateway finds itself, by their code. Each has its kind, what happened, and the fix.
 _FAILURES = {
     "program_missing": (
         ErrorKind.WRONG_ADDRESS,
@@ -34,6 +34,7 @@ _FAILURES = {
     ),
     "invalid_value": (ErrorKind.REFUSED, "cannot be given this request", "Correct it."),
 }
+# The parts of a request that a program may be unable to receive: each decision's subject, and its reason.
 _OMISSIONS = {
     "max_output_tokens": "this program has no such setting",
     "input.input_image": "this program takes only images that come as base64 data URLs; a note is in its place",
@@ -41,43 +42,50 @@ _OMISSIONS = {
 
 
 class Launch(Struct):
+    """The command that carries out a job."""
+
     command: Command
-    omitted: list[str] = []  # what of the job the program cannot be given
+    omitted: list[str] = []  # the parts of the job that the program cannot be given, as keys of `_OMISSIONS`
 
 
 class Program(Struct, frozen=True, kw_only=True):
     """A command-line program that serves as a backend: how to run it, and what to advise when it fails."""
 
-    name: str
-    install: str
-    login: str
-    own_variables: tuple[str, ...] = ()  # those that say where its login is
+    name: str  # also the default name of its executable
+    install_hint: str  # completes the sentence "Install it ..."
+    login_hint: str  # completes the sentence "Run ..."
+    login_variables: tuple[str, ...] = ()  # the further variables that it inherits, which say where its login is
     options: type[Options] = Options
-    launch: Callable[[Site, Job], Awaitable[Launch]]
-    models: Callable[[Site], Awaitable[list[str]]]
+    prepare_launch: Callable[[Workspace, Job], Awaitable[Launch]]
+    list_models: Callable[[Workspace], Awaitable[list[str]]]
 
-    def error(self, target: Target, code: str, words: str) -> GatewayError:
+    def gateway_error(self, target: Target, code: str, detail: str) -> GatewayError:
+        """Build the error for a failure that the gateway has found. An unknown code is classified by its detail."""
         if code not in _FAILURES:
-            return self.reported(target, words)
+            return self.reported_error(target, detail)
         kind, what, fix = _FAILURES[code]
-        name, quoted = target.provider.name, f" ({Secrets(target.provider.keys).mask(words)[:600]})"
-        fix = fix.format(install=self.install, options=f"providers.{name}.options")
+        name = target.provider.name
+        quoted = f" ({Secrets(target.provider.keys).mask(detail)[:600]})"
+        fix = fix.format(install=self.install_hint, options=f"providers.{name}.options")
         error = GatewayError(kind, "upstream", code, f"{name} {what}{quoted}. {fix}")
         error.quoted = quoted
         return error
 
-    def reported(
-        self, target: Target, words: str, status: int | None = None, codes: tuple[str, ...] = ()
+    def reported_error(
+        self, target: Target, text: str, status: int | None = None, codes: tuple[str, ...] = ()
     ) -> GatewayError:
-        """A failure in the program's own words."""
-        error = classify(target, "upstream", status or 200, [*codes], words, f"the program {self.name} says")
-        if error.kind is ErrorKind.BAD_KEY:
+        """Build the error for a failure that the program has reported. `status` is that of its own HTTP call."""
+        reported = ReportedError(list(codes), text)
+        error = classify(target, "upstream", status or 200, reported, f"the program {self.name} says")
+        if error.kind is ErrorKind.BAD_KEY:  # a program has a login, so advice about an API key would mislead
             message = f"{target.provider.name} is not logged in, or its login was refused (it says{error.quoted})."
-            error.code, error.message = "not_logged_in", f"{message} Run {self.login}."
+            error.code = "not_logged_in"
+            error.message = f"{message} Run {self.login_hint}."
             error.args = (error.message,)
         return error
 
 
 def note_omission(subject: str, decisions: Decisions) -> None:
+    """Record that a part of the request, named in `Launch.omitted`, was dropped."""
     if subject in _OMISSIONS:
         decisions.dropped(subject, _OMISSIONS[subject])

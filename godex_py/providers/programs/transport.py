@@ -1,6 +1,14 @@
-"""Stands in for the network: a request starts a program, and its output comes back as an event stream.
+"""A transport that stands in for the network: a request starts a program, whose output comes back as an event stream.
 
-Whatever befalls a run is an event too, even a program that is missing. So the trace holds it, and it replays.
+Whatever else happens in a run becomes an event too, even a missing program. So the trace holds it, and it replays.
+The types of these events are:
+
+- `godex.omitted`: a part of the request could not be given to the program.
+- `godex.text`: output of a program that prints plain text.
+- `godex.notice`: a line that is not a JSON object, from a program that prints JSON.
+- `godex.error`: a wrapper around an error event of the program.
+- `godex.exit`: the program has ended, with this exit code and stderr.
+- `godex.failure`: the run has failed with a `ProgramError`.
 """
 
 import codecs
@@ -15,21 +23,25 @@ import httpx
 import msgspec
 
 from godex_py.protocol.json_text import JSON_ERRORS, without_lone_surrogates
-from godex_py.providers.codecs.base import Codec, decode_object, encode
+from godex_py.providers.codecs.base import Codec
+from godex_py.providers.codecs.encoding import encode_json
+from godex_py.providers.codecs.reader import decode_object
 from godex_py.providers.programs import prompt
-from godex_py.providers.programs.process import Child, Options, ProgramError, site_for
+from godex_py.providers.programs.process import ChildProcess, Options, ProgramError, open_workspace
 from godex_py.providers.programs.program import Program
 from godex_py.providers.programs.reply import ProgramReader
 from godex_py.providers.registry.target import Provider, Target
 from godex_py.util.clock import fail_after
 
-_MODEL_ID = re.compile(r"\w[\w .:/@()\[\]-]{0,199}", re.ASCII)  # it becomes an argument, so never an option
+# A model id becomes a command-line argument, so it must never look like an option.
+_MODEL_ID = re.compile(r"\w[\w .:/@()\[\]-]{0,199}", re.ASCII)
 
 
 def codec_for(reader: type[ProgramReader]) -> Codec:
+    """Build the codec of the program whose output this class reads."""
     return Codec(
         encode_messages=prompt.encode_messages,
-        body=prompt.body,
+        body=prompt.build_body,
         url=lambda target: httpx.URL(target.provider.base_url),
         headers=lambda target: {},
         reader=reader,
@@ -45,102 +57,117 @@ class ProgramTransport(httpx.AsyncBaseTransport):
     def __init__(self, program: Program, provider: Provider) -> None:
         self._program = program
         self._options: Options = provider.unlisted.options
-        self._places = anyio.Semaphore(self._options.concurrency)
-        self._admitted = 0
+        self._run_slots = anyio.Semaphore(self._options.concurrency)
+        self._running_or_queued = 0
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        events = self._events(
-            request.content, request.extensions["timeout"]["read"], request.extensions["largest_event"]
-        )
-        return httpx.Response(200, stream=_Stream(events))
+        stall_seconds = request.extensions["timeout"]["read"]
+        max_line_bytes = request.extensions["largest_event"]
+        return httpx.Response(200, stream=_ClosingStream(self._run(request.content, stall_seconds, max_line_bytes)))
 
-    async def _events(self, body: bytes, stall_seconds: float, largest: float) -> AsyncGenerator[bytes]:
+    async def _run(self, body: bytes, stall_seconds: float, max_line_bytes: float) -> AsyncGenerator[bytes]:
+        """Run the job in a request's body, and yield the events of the run as SSE frames."""
         program = self._program
         try:
-            job = _job(body)
-            async with self._place(stall_seconds), site_for(program.name, self._options, program.own_variables) as site:
-                launch = await program.launch(site, job)
+            job = _decode_job(body)
+            async with (
+                self._run_slot(stall_seconds),
+                open_workspace(program.name, self._options, program.login_variables) as workspace,
+            ):
+                launch = await program.prepare_launch(workspace, job)
                 for subject in launch.omitted:
-                    yield _event("omitted", code=subject)
-                output = _Lines(largest) if launch.command.prints_json else _Prose()
-                async with site.running(launch.command) as child:
-                    while read := await _read(child, stall_seconds):
-                        yield output.feed(read)
-                    yield output.feed(b"") + _event("exit", code=child.exit_code, error=await child.stderr())
+                    yield _encode_event("omitted", code=subject)
+                framer = _JsonLineFramer(max_line_bytes) if launch.command.prints_json else _PlainTextFramer()
+                async with workspace.running(launch.command) as child:
+                    while data := await _read_output(child, stall_seconds):
+                        yield framer.feed(data)
+                    yield framer.feed(b"") + _encode_event("exit", code=child.exit_code, error=await child.stderr())
         except ProgramError as error:
-            yield _event("failure", code=error.code, error=error.detail)
+            yield _encode_event("failure", code=error.code, error=error.detail)
 
     @asynccontextmanager
-    async def _place(self, patience: float) -> AsyncIterator[None]:
+    async def _run_slot(self, max_wait_seconds: float) -> AsyncIterator[None]:
+        """Hold one of the `concurrency` slots for the length of the block. If none is free, queue for one."""
         options = self._options
-        if self._admitted >= options.concurrency + options.max_queue:
+        if self._running_or_queued >= options.concurrency + options.max_queue:
             raise ProgramError("program_busy", f"{options.concurrency} running and {options.max_queue} waiting")
-        self._admitted += 1
+        self._running_or_queued += 1
         try:
-            try:
-                with fail_after(patience):
-                    await self._places.acquire()
-            except TimeoutError:
-                raise ProgramError("program_busy", f"no run ended in {patience:g} s") from None
+            await self._wait_for_slot(max_wait_seconds)
             try:
                 yield
             finally:
-                self._places.release()
+                self._run_slots.release()
         finally:
-            self._admitted -= 1
+            self._running_or_queued -= 1
+
+    async def _wait_for_slot(self, max_wait_seconds: float) -> None:
+        try:
+            with fail_after(max_wait_seconds):
+                await self._run_slots.acquire()
+        except TimeoutError:
+            raise ProgramError("program_busy", f"no run ended in {max_wait_seconds:g} s") from None
 
 
-class _Stream(httpx.AsyncByteStream):
-    """Closing it ends the run at once. httpx would leave a plain generator to the garbage collector."""
+class _ClosingStream(httpx.AsyncByteStream):
+    """A response body that closes its generator when it is closed, which ends the run at once.
 
-    def __init__(self, events: AsyncGenerator[bytes]) -> None:
-        self._events = events
+    httpx would leave a plain generator to the garbage collector.
+    """
+
+    def __init__(self, frames: AsyncGenerator[bytes]) -> None:
+        self._frames = frames
 
     def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._events
+        return self._frames
 
     async def aclose(self) -> None:
-        await self._events.aclose()
+        await self._frames.aclose()
 
 
-class _Lines:
-    """A line of JSON is an event as it stands. An empty read ends the output."""
+class _JsonLineFramer:
+    """Turns the output of a program that prints JSON into SSE frames, one for each line."""
 
-    def __init__(self, largest: float) -> None:
-        self._largest = largest
-        self._unfinished = bytearray()
+    def __init__(self, max_line_bytes: float) -> None:
+        self._max_line_bytes = max_line_bytes
+        self._partial_line = bytearray()
 
-    def feed(self, read: bytes) -> bytes:
-        self._unfinished += read
+    def feed(self, data: bytes) -> bytes:
+        """The frames of the lines that this data completes. Empty data means that the output has ended."""
+        data = data or b"\n"  # the end of the output also ends its last line
+        self._partial_line += data
         lines: list[bytearray] = []
-        if not read or b"\n" in read:
-            *lines, self._unfinished = (self._unfinished if read else self._unfinished + b"\n").split(b"\n")
-        if max(map(len, [*lines, self._unfinished])) > self._largest:
-            raise ProgramError("output_too_large", f"more than {self._largest / 1e6:g} MB")
-        return b"".join(self._framed(line.decode(errors="replace")) for line in lines if line.strip())
+        if b"\n" in data:
+            *lines, self._partial_line = self._partial_line.split(b"\n")
+        if max(map(len, [*lines, self._partial_line])) > self._max_line_bytes:
+            raise ProgramError("output_too_large", f"more than {self._max_line_bytes / 1e6:g} MB")
+        return b"".join(self._frame(line.decode(errors="replace")) for line in lines if line.strip())
 
-    def _framed(self, line: str) -> bytes:
+    def _frame(self, line: str) -> bytes:
         data = line.replace("\r", " ").strip().encode()
         try:
             event = decode_object(without_lone_surrogates(data))
         except JSON_ERRORS:
-            return _event("notice", text=data.decode())
-        # An export replaces all words by filler but those under `error`, and these decide the outcome.
-        return _event("error", error=event) if event.get("type") == "error" else b"data: %b\n\n" % data
+            return _encode_event("notice", text=data.decode())
+        if event.get("type") == "error":
+            # An export redacts all text except that under an `error` member, and this text decides the outcome.
+            return _encode_event("error", error=event)
+        return b"data: %b\n\n" % data
 
 
-class _Prose:
-    """Plain text, of which a read may end within a character."""
+class _PlainTextFramer:
+    """Turns the output of a program that prints plain text into SSE frames. A read may end within a character."""
 
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
-    def feed(self, read: bytes) -> bytes:
-        text = self._decoder.decode(read, final=not read)
-        return _event("text", text=text) if text else b""
+    def feed(self, data: bytes) -> bytes:
+        """The frame of the text that this data completes. Empty data means that the output has ended."""
+        text = self._decoder.decode(data, final=not data)
+        return _encode_event("text", text=text) if text else b""
 
 
-def _job(body: bytes) -> prompt.Job:
+def _decode_job(body: bytes) -> prompt.Job:
     try:
         job = msgspec.json.decode(body, type=prompt.Job)
     except msgspec.ValidationError as error:  # the config can put anything into `efforts` and `extra_body`
@@ -150,7 +177,8 @@ def _job(body: bytes) -> prompt.Job:
     return job
 
 
-async def _read(child: Child, stall_seconds: float) -> bytes:
+async def _read_output(child: ChildProcess, stall_seconds: float) -> bytes:
+    """The program's next output. A stall raises the same error as that of an HTTP host."""
     try:
         with fail_after(stall_seconds):
             return await child.read()
@@ -158,17 +186,18 @@ async def _read(child: Child, stall_seconds: float) -> bytes:
         raise httpx.ReadTimeout("") from None
 
 
-def _event(kind: str, **fields: Any) -> bytes:
-    return b"data: %b\n\n" % encode({"type": f"godex.{kind}"} | fields)
+def _encode_event(kind: str, **fields: Any) -> bytes:
+    """The SSE frame of one of the `godex.*` events."""
+    return b"data: %b\n\n" % encode_json({"type": f"godex.{kind}"} | fields)
 
 
 async def _list_models(program: Program, provider: Provider, transport: httpx.AsyncBaseTransport) -> list[str]:
-    """It asks no model, so it does not wait in the transport's queue."""
+    """Ask the program for its models. That calls no model, so it does not wait in the transport's queue."""
     try:
-        async with site_for(program.name, provider.unlisted.options, program.own_variables) as site:
-            listed = [name for name in await program.models(site) if _MODEL_ID.fullmatch(name)]
-        if not listed:
+        async with open_workspace(program.name, provider.unlisted.options, program.login_variables) as workspace:
+            model_ids = [name for name in await program.list_models(workspace) if _MODEL_ID.fullmatch(name)]
+        if not model_ids:
             raise ProgramError("program_failed", "it lists no models")
     except ProgramError as error:
-        raise program.error(Target(provider, ""), error.code, error.detail) from None
-    return list(dict.fromkeys(listed))
+        raise program.gateway_error(Target(provider, ""), error.code, error.detail) from None
+    return list(dict.fromkeys(model_ids))

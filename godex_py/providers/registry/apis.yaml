@@ -1,4 +1,5 @@
-# The model fields that come with each API. A descriptor, and then the config, can replace any of them.
+# The default model fields of each API. A descriptor, and then the config, can replace any of them.
+# Chat Completions has no entry, because the defaults of `Model` are its own. The last three entries are programs.
 
 anthropic:
   default_output_tokens: 32000  # the API has no default

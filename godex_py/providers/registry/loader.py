@@ -1,4 +1,11 @@
-"""Joins the user's settings with the descriptors into providers that can be called."""
+"""Builds the providers that can be called, by applying the user's settings to the descriptors.
+
+A model's fields come from these sources, each of which overrides those before it: the defaults of its API, the
+descriptor's shared fields, the descriptor's entry for the model, the endpoint, the user's entry for the provider, and
+the user's entry for the model.
+
+Throughout, `where` is the dotted config key that an error should name, such as `providers.deepseek`.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -24,71 +31,96 @@ from godex_py.providers.registry.descriptor import (
 from godex_py.providers.registry.target import Provider
 from godex_py.util.validation import ConfigError, reject_unknown_keys, suggest_nearest, validate
 
+_Fields = dict[str, Any]  # keys and values as YAML gives them, not yet validated
+
 
 class _Credentials(Struct):
     api_key: str | None = None
 
 
-class _Address(Struct):
+class _EndpointChoice(Struct):
+    """The user's choice of an endpoint: one of the descriptor's by name, or any address."""
+
     name: str | None = None
     base_url: str | None = None
 
 
 class _Entry(Struct):
-    spec: str | None = None
+    """A provider's entry in the config, except for the model fields that it sets for all of its models."""
+
+    spec: str | None = None  # the name of its descriptor; by default the provider's own name
     credentials: _Credentials = field(default_factory=_Credentials)
-    endpoint: _Address = field(default_factory=_Address)
+    endpoint: _EndpointChoice = field(default_factory=_EndpointChoice)
     default_model: str | None = None
-    models: dict[str, dict[str, Any]] = {}
+    models: dict[str, _Fields] = {}  # from a model id to the fields that the user sets for it
 
 
 def key_variables(spec: str) -> list[str]:
+    """The environment variables that may hold an API key for any endpoint of this descriptor."""
     return [name for endpoint in load_descriptor(spec).endpoints.values() for name in endpoint.key_variables]
 
 
 def main_key_variables() -> str:
-    """For a message: one variable of each vendor that needs no config."""
+    """One key variable of each vendor that needs no config, as a list for a message."""
     return ", ".join(key_variables(vendor)[0] for vendor in VENDORS)
 
 
 def first_set(variables: Iterable[str], environ: Mapping[str, str]) -> str | None:
+    """The name of the first of these variables that is set to more than blanks."""
     return next((name for name in variables if environ.get(name, "").strip()), None)
 
 
 def vendors_with_keys(environ: Mapping[str, str]) -> list[str]:
+    """The vendors that need no config, and whose key variable is set."""
     return [vendor for vendor in VENDORS if first_set(key_variables(vendor), environ)]
 
 
 def load_providers(config: Config, environ: Mapping[str, str]) -> dict[str, Provider]:
-    """Those in the config; if it names none, the vendors whose key variable is set."""
+    """Build the providers in the config, by name. If it has none, build the vendors whose key variable is set."""
     entries = config.providers or {vendor: {} for vendor in vendors_with_keys(environ)}
-    return {name: _provider(name, given, environ) for name, given in entries.items()}
+    return {name: _build_provider(name, settings, environ) for name, settings in entries.items()}
 
 
-def _provider(name: str, given: dict[str, Any], environ: Mapping[str, str]) -> Provider:
+def checked_url(address: str, where: str) -> str:
+    """Validate an address from the config, and return it without a trailing slash or a fragment."""
+    try:
+        url = urlsplit(address.strip())
+        is_valid = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise ConfigError(where, "expected an address that starts with http:// or https://")
+    if url.username is not None:
+        raise ConfigError(where, "the address is logged, so it cannot hold a password; use credentials.api_key")
+    return url._replace(path=url.path.rstrip("/"), fragment="").geturl()
+
+
+def _build_provider(name: str, settings: _Fields, environ: Mapping[str, str]) -> Provider:
     where = f"providers.{name}"
     if "/" in name:
         raise ConfigError(where, "a provider's name cannot hold a slash")
-    reject_unknown_keys(given, (*_Entry.__struct_fields__, *Model.__struct_fields__), where)
-    entry = validate({key: value for key, value in given.items() if key in _Entry.__struct_fields__}, _Entry, where)
-    overrides = {key: value for key, value in given.items() if key not in _Entry.__struct_fields__}
+    entry, provider_overrides = _split_settings(settings, where)
     spec = entry.spec or name
     if spec not in SPECS:
         raise ConfigError(f"{where}.spec", f"there is no descriptor {spec}; {suggest_nearest(spec, SPECS)}")
     descriptor = load_descriptor(spec)
 
     if descriptor.is_program:
-        endpoint, variable = _program_endpoint(name, given, entry), None
-        shareable = _less(given, "options")
+        _check_program_settings(settings, entry, where)
+        # Transports are looked up by address, so each program gets an address of its own.
+        endpoint, key_variable = Endpoint(f"program://localhost/{quote(name)}"), None
+        shareable_entry = _without(settings, "options")
     else:
-        endpoint, variable = _endpoint(entry, descriptor, environ, where)
-        shareable = _shareable(given, entry, descriptor, endpoint)
-    api_key, key_source = _key(entry, variable, environ, where)
-    if api_key is None and key_variables(spec) and not entry.endpoint.base_url:
-        raise ConfigError(f"{where}.credentials.api_key", f"no key: give it here, or set {key_variables(spec)[0]}")
+        endpoint, key_variable = _choose_endpoint(entry, descriptor, environ, where)
+        shareable_entry = _shareable_entry(settings, entry, descriptor, endpoint)
+    api_key, key_source = _find_api_key(entry, spec, key_variable, environ, where)
 
-    def model(built_in: dict[str, Any], own: dict[str, Any], key: str) -> Model:
-        return _model(descriptor, endpoint, descriptor.shared | built_in | endpoint.fields, _over(overrides, own), key)
+    unlisted = _build_model(descriptor, endpoint, {}, provider_overrides, where)
+    models = {}
+    for model_id in descriptor.models | entry.models:
+        built_in = descriptor.models.get(model_id, {})
+        overrides = _override(provider_overrides, entry.models.get(model_id, {}))
+        models[model_id] = _build_model(descriptor, endpoint, built_in, overrides, f"{where}.models.{model_id}")
 
     return Provider(
         name=name,
@@ -97,121 +129,163 @@ def _provider(name: str, given: dict[str, Any], environ: Mapping[str, str]) -> P
         api_key=api_key,
         key_source=key_source,
         default_model=entry.default_model or descriptor.default_model or next(iter(entry.models), None),
+        models=models,
+        unlisted=unlisted,
         families=descriptor.families,
-        unlisted=model({}, {}, where),
         aliases=descriptor.aliases,
-        shareable_entry=shareable,
-        models={
-            model_id: model(
-                descriptor.models.get(model_id, {}), entry.models.get(model_id, {}), f"{where}.models.{model_id}"
-            )
-            for model_id in descriptor.models | entry.models
-        },
+        shareable_entry=shareable_entry,
     )
 
 
-def _key(entry: _Entry, variable: str | None, environ: Mapping[str, str], where: str) -> tuple[str | None, str | None]:
-    """The key, and where it is from."""
-    if entry.credentials.api_key is not None:
-        setting = f"{where}.credentials.api_key"
-        return clean_key(entry.credentials.api_key, setting), setting
-    if variable:
-        return clean_key(environ[variable], variable), variable
-    return None, None
+def _split_settings(settings: _Fields, where: str) -> tuple[_Entry, _Fields]:
+    """Split a provider's settings into its own entry, and the model fields that it sets for all of its models."""
+    entry_keys = _Entry.__struct_fields__
+    reject_unknown_keys(settings, (*entry_keys, *Model.__struct_fields__), where)
+    entry_fields = {key: value for key, value in settings.items() if key in entry_keys}
+    model_fields = {key: value for key, value in settings.items() if key not in entry_keys}
+    return validate(entry_fields, _Entry, where), model_fields
 
 
-def _model(
-    descriptor: Descriptor, endpoint: Endpoint, described: dict[str, Any], own: dict[str, Any], key: str
-) -> Model:
-    usual_api = described.get("api", "chat")
-    api: Api = validate(own.get("api") or usual_api, Api, f"{key}.api")  # type: ignore[arg-type]
-    defaults = api_defaults().get(api, {})
-    if api != usual_api:
-        if program := next((each for each in (api, usual_api) if each in PROGRAMS), None):
-            raise ConfigError(f"{key}.api", f"{program} is a program, and needs a provider of its own: spec: {program}")
-        # The model is the same, but how the host spells things on its usual API says nothing of this one.
-        spellings, levels = defaults.get("efforts", {}), described.get("efforts")
-        described = {name: value for name, value in described.items() if name in MODEL_TRAITS}
-        described["efforts"] = {level: spellings[level] for level in levels or spellings if level in spellings}
-        described |= descriptor.apis.get(api, {}) | {"api": api, "base_url": endpoint.api_urls.get(api)}
-    unpriced = {} if endpoint.metered else {"price": None}
-    model = validate(_over(_over(defaults, described | unpriced), own), Model, key)
-    model.options = validate(model.options, codec_of(api).options, f"{key}.options")
-    model.base_url = model.base_url and checked_url(model.base_url, f"{key}.base_url")
-    model.headers = {name.lower(): value.strip() for name, value in model.headers.items()}
-    for name, value in model.headers.items():
-        if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not (value.isascii() and value.isprintable()):
-            raise ConfigError(
-                f"{key}.headers", "a header has a line break or another character that HTTP does not allow"
-            )
-    return model
-
-
-def _over(base: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
-    """A later source replaces a field whole, except that headers and options add up."""
-    both = [name for name in ("headers", "options") if all(isinstance(each.get(name), dict) for each in (base, later))]
-    return base | later | {name: base[name] | later[name] for name in both}
-
-
-def _shareable(given: dict[str, Any], entry: _Entry, descriptor: Descriptor, endpoint: Endpoint) -> dict[str, Any]:
-    endpoint_name = next((name for name, each in descriptor.endpoints.items() if each is endpoint), None)
-    return _less(given, "headers") | {
-        "credentials": {"api_key": "none"},
-        "endpoint": {"name": endpoint_name} if endpoint_name else {"base_url": endpoint.base_url.partition("?")[0]},
-        "models": {model_id: _less(own, "headers") for model_id, own in entry.models.items()},
-    }
-
-
-def _less(fields: dict[str, Any], unwanted: str) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if name != unwanted}
-
-
-def _program_endpoint(name: str, given: dict[str, Any], entry: _Entry) -> Endpoint:
-    """Transports go by address, so each provider that is a program gets one of its own."""
-    where = f"providers.{name}"
-    places = {where: given} | {f"{where}.models.{model_id}": own for model_id, own in entry.models.items()}
-    for place, fields in places.items():
+def _check_program_settings(settings: _Fields, entry: _Entry, where: str) -> None:
+    """Reject the settings that cannot work for a program, in the provider's entry and in those of its models."""
+    model_settings = {f"{where}.models.{model_id}": fields for model_id, fields in entry.models.items()}
+    for place, fields in {where: settings, **model_settings}.items():
         for key in ("credentials", "endpoint", "base_url", "headers", "search"):
             if key in fields:
                 problem = f"a program uses its own login and address; give it variables in {where}.options.env"
                 raise ConfigError(f"{place}.{key}", problem)
         if place != where and "options" in fields:
             raise ConfigError(f"{place}.options", f"all models share one program; move this to {where}.options")
-    return Endpoint(f"program://localhost/{quote(name)}")
 
 
-def _endpoint(
+def _choose_endpoint(
     entry: _Entry, descriptor: Descriptor, environ: Mapping[str, str], where: str
 ) -> tuple[Endpoint, str | None]:
-    """The endpoint, and the key variable that is set for it. A regional variable selects its own endpoint."""
-    known, given, given_key = descriptor.endpoints, entry.endpoint, entry.credentials.api_key
-    if given.name is not None and given.name not in known:
-        raise ConfigError(
-            f"{where}.endpoint.name", f"there is no endpoint {given.name}; {suggest_nearest(given.name, known)}"
-        )
-    chosen = known[given.name] if given.name else None
-    if given.base_url is not None:
-        base_url = checked_url(given.base_url, f"{where}.endpoint.base_url")
-        chosen = next((each for each in known.values() if each.base_url == base_url), Endpoint(base_url))
-    elif not known:
-        raise ConfigError(f"{where}.endpoint.base_url", "is required, for example http://127.0.0.1:8000/v1")
-    candidates = [*([chosen] if chosen else []), *known.values()]
+    """The endpoint to call, and the variable that holds its API key, if one does.
+
+    An endpoint that the config names comes first. Otherwise a key variable that is set selects its own endpoint, such
+    as that of its region. Otherwise the descriptor's first endpoint is used.
+    """
+    configured = _configured_endpoint(entry.endpoint, descriptor.endpoints, where)
+    candidates = list(descriptor.endpoints.values())
+    if configured:
+        candidates.insert(0, configured)
+    configured_key = entry.credentials.api_key
     for endpoint in candidates:
         for variable in endpoint.key_variables:
-            value = environ.get(variable, "").strip()
-            if value and (not given_key or given_key.strip() == value):
-                return chosen or endpoint, variable
+            key = environ.get(variable, "").strip()
+            # If the config has a key, a variable counts only if it holds that same key.
+            if key and (not configured_key or configured_key.strip() == key):
+                return configured or endpoint, variable
     return candidates[0], None
 
 
-def checked_url(given: str, where: str) -> str:
-    try:
-        url = urlsplit(given.strip())
-        valid = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
-        raise ConfigError(where, "expected an address that starts with http:// or https://")
-    if url.username is not None:
-        raise ConfigError(where, "the address is logged, so it cannot hold a password; use credentials.api_key")
-    return url._replace(path=url.path.rstrip("/"), fragment="").geturl()
+def _configured_endpoint(choice: _EndpointChoice, known: dict[str, Endpoint], where: str) -> Endpoint | None:
+    """The endpoint that the config selects by its address or else by its name, or None if it selects none."""
+    if choice.name is not None and choice.name not in known:
+        problem = f"there is no endpoint {choice.name}; {suggest_nearest(choice.name, known)}"
+        raise ConfigError(f"{where}.endpoint.name", problem)
+    if choice.base_url is not None:
+        base_url = checked_url(choice.base_url, f"{where}.endpoint.base_url")
+        for endpoint in known.values():
+            if endpoint.base_url == base_url:
+                return endpoint
+        return Endpoint(base_url)
+    if not known:
+        raise ConfigError(f"{where}.endpoint.base_url", "is required, for example http://127.0.0.1:8000/v1")
+    return known[choice.name] if choice.name else None
+
+
+def _find_api_key(
+    entry: _Entry, spec: str, key_variable: str | None, environ: Mapping[str, str], where: str
+) -> tuple[str | None, str | None]:
+    """The API key, and the config key or variable that it came from.
+
+    Both are None for a host that may need no key: one without key variables, or one at an address that the user gave.
+    """
+    config_key = f"{where}.credentials.api_key"
+    if entry.credentials.api_key is not None:
+        return clean_key(entry.credentials.api_key, config_key), config_key
+    if key_variable:
+        return clean_key(environ[key_variable], key_variable), key_variable
+    if key_variables(spec) and not entry.endpoint.base_url:
+        raise ConfigError(config_key, f"no key: give it here, or set {key_variables(spec)[0]}")
+    return None, None
+
+
+def _shareable_entry(settings: _Fields, entry: _Entry, descriptor: Descriptor, endpoint: Endpoint) -> _Fields:
+    """An HTTP provider's settings without what may hold a secret: the key, the headers and the address's query."""
+    address = {"base_url": endpoint.base_url.partition("?")[0]}
+    for name, known_endpoint in descriptor.endpoints.items():
+        if known_endpoint is endpoint:
+            address = {"name": name}
+    return _without(settings, "headers") | {
+        "credentials": {"api_key": "none"},
+        "endpoint": address,
+        "models": {model_id: _without(fields, "headers") for model_id, fields in entry.models.items()},
+    }
+
+
+def _build_model(
+    descriptor: Descriptor, endpoint: Endpoint, built_in: _Fields, overrides: _Fields, where: str
+) -> Model:
+    """Build one model. `built_in` is the descriptor's entry for it, and `overrides` are the user's fields."""
+    described = descriptor.shared | built_in | endpoint.fields
+    usual_api = described.get("api", "chat")
+    api: Api = validate(overrides.get("api") or usual_api, Api, f"{where}.api")  # type: ignore[arg-type]
+    if api != usual_api:
+        _reject_switch_of_program(api, usual_api, where)
+        described = _fields_on_other_api(described, api, descriptor, endpoint)
+    if not endpoint.metered:
+        described["price"] = None
+    fields = _override(api_defaults().get(api, {}), described)
+    fields = _override(fields, overrides)
+
+    model = validate(fields, Model, where)
+    model.options = validate(model.options, codec_of(api).options, f"{where}.options")
+    if model.base_url:
+        model.base_url = checked_url(model.base_url, f"{where}.base_url")
+    model.headers = _validate_headers(model.headers, f"{where}.headers")
+    return model
+
+
+def _reject_switch_of_program(api: Api, usual_api: Api, where: str) -> None:
+    """Raise if a model is switched to a program, or away from one."""
+    for name in (api, usual_api):
+        if name in PROGRAMS:
+            raise ConfigError(f"{where}.api", f"{name} is a program, and needs a provider of its own: spec: {name}")
+
+
+def _fields_on_other_api(described: _Fields, api: Api, descriptor: Descriptor, endpoint: Endpoint) -> _Fields:
+    """The descriptor's fields for a model that the user has switched from its usual API to another.
+
+    The model is the same, so its traits and its levels of effort stay. But how the host encodes things on the usual
+    API says nothing of this one, so the levels are selected in this API's default way.
+    """
+    fields = {name: value for name, value in described.items() if name in MODEL_TRAITS}
+    api_efforts = api_defaults().get(api, {}).get("efforts", {})
+    levels = described.get("efforts") or api_efforts
+    fields["efforts"] = {level: api_efforts[level] for level in levels if level in api_efforts}
+    return fields | descriptor.apis.get(api, {}) | {"api": api, "base_url": endpoint.api_urls.get(api)}
+
+
+def _validate_headers(headers: dict[str, str], where: str) -> dict[str, str]:
+    """The headers with lower-case names and stripped values. Raises if one of them could not be sent."""
+    headers = {name.lower(): value.strip() for name, value in headers.items()}
+    for name, value in headers.items():
+        if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and value.isascii() and value.isprintable()):
+            raise ConfigError(where, "a header has a line break or another character that HTTP does not allow")
+    return headers
+
+
+def _override(base: _Fields, later: _Fields) -> _Fields:
+    """Combine two sources of model fields. The later replaces a field whole, except that headers and options add up."""
+    combined = base | later
+    for name in ("headers", "options"):
+        if isinstance(base.get(name), dict) and isinstance(later.get(name), dict):
+            combined[name] = base[name] | later[name]
+    return combined
+
+
+def _without(fields: _Fields, unwanted: str) -> _Fields:
+    return {name: value for name, value in fields.items() if name != unwanted}

@@ -9,40 +9,47 @@ from msgspec import Struct
 from godex_py.providers.registry.descriptor import Model
 from godex_py.util.secrets import secret_values
 
-_SNAPSHOT = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$")  # the same model under a longer name
+# An id with a date or `-latest` at its end names the same model as the id without it.
+_SNAPSHOT_SUFFIX = re.compile(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$")
 
 
 class Provider(Struct, kw_only=True):
     """A configured provider: its descriptor with the user's address, key and overrides applied."""
 
-    name: str
-    spec: str
+    name: str  # its name in the config
+    spec: str  # the name of its descriptor
     base_url: str
     api_key: str | None
-    key_source: str | None  # the variable or config key, for messages
+    key_source: str | None  # the variable or config key that the API key came from, for messages
     default_model: str | None
-    models: dict[str, Model]
+    models: dict[str, Model]  # by id: the models that the descriptor or the config lists
     unlisted: Model  # what is assumed of any other model id
-    families: dict[str, str] = {}
+    families: dict[str, str] = {}  # from a pattern of unlisted ids to the listed model that they behave like
     aliases: dict[str, str] = {}  # from a short name to a model id
-    shareable_entry: dict[str, Any] = {}  # its config, less whatever may hold a secret
+    shareable_entry: dict[str, Any] = {}  # its entry in the config, without anything that may hold a secret
 
     @property
     def base_urls(self) -> list[str]:
-        """Its own, and then those of the models that have another."""
-        of_models = [model.base_url for model in (self.unlisted, *self.models.values()) if model.base_url]
-        return list(dict.fromkeys([self.base_url, *of_models]))
+        """The provider's base URL, and then each other one that any of its models has."""
+        model_urls = [model.base_url for model in (self.unlisted, *self.models.values()) if model.base_url]
+        return list(dict.fromkeys([self.base_url, *model_urls]))
 
     @property
     def keys(self) -> list[str]:
+        """The secrets to mask: the API key, and any credential in a URL's query, a variable or a header."""
         models = [self.unlisted, *self.models.values()]
-        queries = {urlsplit(model.base_url or self.base_url).query for model in models}
-        named = [(name, value) for query in queries for name, _, value in (p.partition("=") for p in query.split("&"))]
-        named += getattr(self.unlisted.options, "env", {}).items()  # a program's
-        return [self.api_key or "", *secret_values([*named, *(h for model in models for h in model.headers.items())])]
+        named_values: list[tuple[str, str]] = []
+        for query in {urlsplit(model.base_url or self.base_url).query for model in models}:
+            for parameter in query.split("&"):
+                name, _, value = parameter.partition("=")
+                named_values.append((name, value))
+        named_values += getattr(self.unlisted.options, "env", {}).items()  # only a program has variables
+        for model in models:
+            named_values += model.headers.items()
+        return [self.api_key or "", *secret_values(named_values)]
 
     def __repr__(self) -> str:
-        return f"Provider({self.name})"
+        return f"Provider({self.name})"  # the default would show the API key
 
 
 class Target(Struct, frozen=True):
@@ -53,13 +60,14 @@ class Target(Struct, frozen=True):
 
     @property
     def model(self) -> Model:
+        """The model's description: its own, that of the id without its date, that of its family, or the default."""
         models = self.provider.models
-        if model := models.get(self.model_id) or models.get(_SNAPSHOT.sub("", self.model_id)):
+        if model := models.get(self.model_id) or models.get(_SNAPSHOT_SUFFIX.sub("", self.model_id)):
             return model
-        kin = (
-            models[listed] for pattern, listed in self.provider.families.items() if re.search(pattern, self.model_id)
-        )
-        return next(kin, self.provider.unlisted)
+        for pattern, listed_id in self.provider.families.items():
+            if re.search(pattern, self.model_id):
+                return models[listed_id]
+        return self.provider.unlisted
 
     @property
     def base_url(self) -> str:
@@ -67,7 +75,7 @@ class Target(Struct, frozen=True):
 
     @property
     def origin(self) -> str:
-        """Names the issuer of a signature. Envelopes hold it, so its form must never change."""
+        """The name of this target as the issuer of a signature. Envelopes hold it, so its form must never change."""
         return f"{self.model.api}/{self.name}"
 
     @property

@@ -1,4 +1,4 @@
-"""Reads a Messages reply, streamed or whole, as neutral deltas."""
+"""Reads a reply of Anthropic's Messages API, streamed or whole, as neutral deltas."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -9,30 +9,38 @@ from msgspec import Struct
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.deltas import Delta, ReasoningDelta, Signature, TextDelta, ToolCallDelta, Usage
 from godex_py.protocol.json_text import to_json
-from godex_py.providers.codecs.base import NO_TOKEN, BaseReplyReader, Token, count
+from godex_py.providers.codecs.reader import NOT_PLAIN, BaseReplyReader, PlainDelta, parse_count
 from godex_py.providers.registry.descriptor import at_path
 from godex_py.providers.registry.target import Target
 
-_INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+# The paths of the token counts within `usage`.
+_UNCACHED_INPUT = "input_tokens"
+_CACHE_READ = "cache_read_input_tokens"
+_CACHE_WRITE = "cache_creation_input_tokens"
+_OUTPUT = "output_tokens"
 _THINKING = "output_tokens_details.thinking_tokens"
 
 
-class _Words(Struct, gc=False):
+class _PlainBlockDelta(Struct, gc=False):
     text: str = ""
     thinking: str = ""
     signature: None = None
 
 
-class _TokenEvent(Struct, gc=False):
+class _PlainEvent(Struct, gc=False):
+    """An event that adds to a content block, and has no signature. The decoder rejects any other."""
+
     type: Literal["content_block_delta"]
-    delta: _Words
+    delta: _PlainBlockDelta
 
 
-_decode_token = msgspec.json.Decoder(_TokenEvent).decode
+_decode_plain_event = msgspec.json.Decoder(_PlainEvent).decode
 
 
 class ReplyReader(BaseReplyReader):
-    FINISHES = {
+    """Reads the events of one Messages reply. Its content comes in numbered blocks, which start, grow and stop."""
+
+    FINISH_REASONS = {
         "end_turn": "finished",
         "stop_sequence": "finished",
         "tool_use": "finished",
@@ -43,87 +51,118 @@ class ReplyReader(BaseReplyReader):
 
     def __init__(self, target: Target, decisions: Decisions) -> None:
         super().__init__(target, decisions)
-        self._counts: dict[str, int] = {}
-        self._signature: list[str] = []
-        self._calls: set[int] = set()
-        self._opening_inputs: dict[int, Any] = {}  # by block: what a call has if no delta follows
-        self._is_unknown = False  # the open block is of a kind that is dropped
+        self._token_counts: dict[str, int] = {}  # the latest value at each path of `usage`
+        self._signature_pieces: list[str] = []  # those of the open thinking block
+        self._call_indexes: set[int] = set()  # the blocks that are tool calls
+        # By block, the `input` that a call started with. It becomes the call's arguments if no delta follows.
+        self._initial_inputs: dict[int, Any] = {}
+        self._is_in_unknown_block = False  # the open block is of a kind that is dropped
 
-    def token(self, event: bytes) -> Token:
-        if self._is_unknown:
-            return NO_TOKEN
-        delta = _decode_token(event).delta
-        return (
-            (TextDelta, delta.text) if delta.text else (ReasoningDelta, delta.thinking) if delta.thinking else NO_TOKEN
-        )
+    def decode_plain_delta(self, event: bytes) -> PlainDelta:
+        if self._is_in_unknown_block:
+            return NOT_PLAIN
+        delta = _decode_plain_event(event).delta
+        if delta.text:
+            return TextDelta, delta.text
+        if delta.thinking:
+            return ReasoningDelta, delta.thinking
+        return NOT_PLAIN
 
     def read(self, event: dict[str, Any]) -> Iterator[Delta]:
-        index = count(event.get("index")) or 0
+        index = parse_count(event.get("index")) or 0
         match event.get("type"):
             case "content_block_delta":
-                yield from self._content(event.get("delta"), index)
+                yield from self._read_content(event.get("delta"), index)
             case "content_block_start":
-                yield from self._start(event.get("content_block"), index)
+                yield from self._start_block(event.get("content_block"), index)
             case "content_block_stop":
-                yield from self._end([index])
+                yield from self._end_blocks([index])
             case "message_start":
-                yield from self._outcome(event.get("message"), None)
+                yield from self._read_outcome(event.get("message"), None)
             case "message_delta":
-                yield from self._outcome(event, at_path(event, "delta.stop_reason"))
+                yield from self._read_outcome(event, at_path(event, "delta.stop_reason"))
             case "message_stop":
                 self.done = True
             case "message":
-                for index, block in enumerate(event["content"] if isinstance(event.get("content"), list) else ()):
-                    yield from self._start(block, index)
-                    yield from self._end([index])
-                yield from self._outcome(event, event.get("stop_reason"))
+                yield from self._read_whole_message(event)
             case _:
                 self._raise_if_error(event)
 
-    def _start(self, block: Any, index: int) -> Iterator[Delta]:
+    def _read_whole_message(self, message: dict[str, Any]) -> Iterator[Delta]:
+        blocks = message.get("content")
+        if isinstance(blocks, list):
+            for index, block in enumerate(blocks):
+                yield from self._start_block(block, index)
+                yield from self._end_blocks([index])
+        yield from self._read_outcome(message, message.get("stop_reason"))
+
+    def _start_block(self, block: Any, index: int) -> Iterator[Delta]:
         match block:
             case {"type": "tool_use", "name": str(name)}:
-                self._calls.add(index)
-                self._opening_inputs[index] = block.get("input")
+                self._call_indexes.add(index)
+                self._initial_inputs[index] = block.get("input")
                 yield ToolCallDelta(index, str(block.get("id") or ""), name)
             case {"type": "redacted_thinking", "data": str(data)}:
                 yield Signature("redacted", data)
             case {"type": "text" | "thinking"}:
-                yield from self._content(block, index)
+                yield from self._read_content(block, index)
             case {"type": str(kind)}:
-                self._is_unknown = True
-                self._decisions.dropped(f"output.{kind[:60]}", "Responses has no such item")
+                self._is_in_unknown_block = True
+                self._note_unknown_output(kind)
 
-    def _content(self, part: Any, index: int) -> Iterator[Delta]:
-        if self._is_unknown or not isinstance(part, dict):
+    def _read_content(self, content: Any, index: int) -> Iterator[Delta]:
+        """Read the text, reasoning, arguments or signature in a block, or in a delta of one."""
+        if self._is_in_unknown_block or not isinstance(content, dict):
             return
-        if isinstance(text := part.get("text"), str) and text:
+        text = content.get("text")
+        reasoning = content.get("thinking")
+        arguments = content.get("partial_json")
+        if text and isinstance(text, str):
             yield TextDelta(text)
-        elif isinstance(text := part.get("thinking"), str) and text:
-            yield ReasoningDelta(text)
-        elif isinstance(text := part.get("partial_json"), str) and text and index in self._calls:
-            self._opening_inputs.pop(index, None)
-            yield ToolCallDelta(index, arguments=text)
-        if isinstance(signature := part.get("signature"), str) and signature:
-            self._signature.append(signature)
+        elif reasoning and isinstance(reasoning, str):
+            yield ReasoningDelta(reasoning)
+        elif arguments and isinstance(arguments, str) and index in self._call_indexes:
+            self._initial_inputs.pop(index, None)
+            yield ToolCallDelta(index, arguments=arguments)
+        signature = content.get("signature")
+        if signature and isinstance(signature, str):
+            self._signature_pieces.append(signature)
 
-    def _end(self, blocks: list[int]) -> Iterator[Delta]:
-        if self._signature:
-            yield Signature("thought", "".join(self._signature))
-        for index in blocks:
-            if (given := self._opening_inputs.pop(index, None)) is not None:
-                yield ToolCallDelta(index, arguments=to_json(given))
-        self._signature, self._is_unknown = [], False
+    def _end_blocks(self, indexes: list[int]) -> Iterator[Delta]:
+        """Yield what had to wait for the end of these blocks: a signature, and the input of a call without deltas."""
+        if self._signature_pieces:
+            yield Signature("thought", "".join(self._signature_pieces))
+        for index in indexes:
+            initial_input = self._initial_inputs.pop(index, None)
+            if initial_input is not None:
+                yield ToolCallDelta(index, arguments=to_json(initial_input))
+        self._signature_pieces = []
+        self._is_in_unknown_block = False
 
-    def _outcome(self, message: Any, stop_reason: Any) -> Iterator[Delta]:
+    def _read_outcome(self, message: Any, stop_reason: Any) -> Iterator[Delta]:
+        """Read what is said of the message as a whole: reasoning that was left out, usage, and why it stopped."""
         if at_path(message, "input_transformations"):
             self._decisions.dropped("input.reasoning", "the provider left out thinking signed for another prefix")
-        counts = {name: count(at_path(message, f"usage.{name}")) for name in (*_INPUTS, "output_tokens", _THINKING)}
-        self._counts |= {name: number for name, number in counts.items() if number is not None}  # they are cumulative
-        if any(self._counts.values()):
-            fresh, cached, written = map(self._counts.get, _INPUTS)
-            total = None if fresh is None else fresh + (cached or 0) + (written or 0)
-            yield Usage(total, cached, self._counts.get("output_tokens"), self._counts.get(_THINKING), written)
+        for path in (_UNCACHED_INPUT, _CACHE_READ, _CACHE_WRITE, _OUTPUT, _THINKING):
+            count = parse_count(at_path(message, f"usage.{path}"))
+            if count is not None:
+                self._token_counts[path] = count  # the counts are cumulative, so a later one replaces an earlier one
+        if any(self._token_counts.values()):
+            yield _build_usage(self._token_counts)
         if stop_reason:
-            yield from self._end([*self._opening_inputs])
-            yield self._stop(str(stop_reason), for_calls=stop_reason == "tool_use")
+            yield from self._end_blocks(list(self._initial_inputs))
+            yield self._read_finish_reason(str(stop_reason), for_calls=stop_reason == "tool_use")
+
+
+def _build_usage(counts: dict[str, int]) -> Usage:
+    """Convert the API's counts, in which the input does not include what was read from the cache or written to it."""
+    input_tokens = counts.get(_UNCACHED_INPUT)
+    if input_tokens is not None:
+        input_tokens += counts.get(_CACHE_READ, 0) + counts.get(_CACHE_WRITE, 0)
+    return Usage(
+        input_tokens=input_tokens,
+        cached_tokens=counts.get(_CACHE_READ),
+        output_tokens=counts.get(_OUTPUT),
+        reasoning_tokens=counts.get(_THINKING),
+        cache_write_tokens=counts.get(_CACHE_WRITE),
+    )

@@ -1,6 +1,9 @@
-"""Signed `reasoning_details`, as routers relay them from models that refuse a tool loop without their signatures."""
+"""Reads the `reasoning_details` member, in which routers such as OpenRouter relay a model's signed reasoning.
 
-from contextlib import suppress
+Some models refuse to go on with a tool loop unless these entries come back whole. So they are gathered into one opaque
+signature, which the client keeps, and are decoded again for the next request.
+"""
+
 from typing import Any
 
 import msgspec
@@ -8,51 +11,65 @@ import msgspec
 from godex_py.protocol.deltas import Signature
 from godex_py.protocol.json_text import JSON_ERRORS
 
-Detail = dict[str, Any]
+Detail = dict[str, Any]  # an entry of `reasoning_details`, or a streamed fragment of one
 
-_IN_PIECES = ("text", "summary")
+_TEXT_FIELDS = ("text", "summary")  # the members that are streamed in pieces
 _decode_details = msgspec.json.Decoder(list[Detail]).decode
 
 
-def readable(details: list[Detail]) -> str:
-    return "".join(text for detail in details for name in _IN_PIECES if isinstance(text := detail.get(name), str))
+def text_of_details(details: list[Detail]) -> str:
+    """The readable reasoning in these entries."""
+    texts = []
+    for detail in details:
+        for name in _TEXT_FIELDS:
+            text = detail.get(name)
+            if isinstance(text, str):
+                texts.append(text)
+    return "".join(texts)
 
 
-class Details:
-    """Joins the fragments of each entry, since a signature holds only for the whole of its text."""
+def decode_details(signature: str | None) -> list[Detail]:
+    """The entries that `DetailCollector` put into a signature. The client may have damaged it; then there are none."""
+    try:
+        return _decode_details(signature or "")
+    except JSON_ERRORS:
+        return []
+
+
+class DetailCollector:
+    """Joins the streamed fragments of each entry, because a signature is valid only for the whole of its text."""
 
     def __init__(self) -> None:
+        # For each entry: its other members, and the pieces of each of its text members.
         self._entries: list[tuple[Detail, dict[str, list[str]]]] = []
 
     def feed(self, fragments: list[Detail]) -> None:
         for fragment in fragments:
-            if not (self._entries and _continues(self._entries[-1][0], fragment)):
+            if not (self._entries and _is_continued_by(self._entries[-1][0], fragment)):
                 self._entries.append(({}, {}))
             fields, pieces = self._entries[-1]
             for name, value in fragment.items():
-                if name in _IN_PIECES and isinstance(value, str):
+                if name in _TEXT_FIELDS and isinstance(value, str):
                     pieces.setdefault(name, []).append(value)
                 elif not fields.get(name):
                     fields[name] = value
 
     def flush(self) -> list[Signature]:
-        """All entries as one opaque value. If none is signed, their text says all there is."""
+        """One signature that holds all entries. There is none if no entry is signed, since their text says it all."""
         entries, self._entries = self._entries, []
         if not any(_is_signed(fields) for fields, _ in entries):
             return []
-        whole = [fields | {name: "".join(texts) for name, texts in pieces.items()} for fields, pieces in entries]
-        return [Signature("redacted", msgspec.json.encode(whole).decode())]
+        details = []
+        for fields, pieces in entries:
+            details.append(fields | {name: "".join(texts) for name, texts in pieces.items()})
+        return [Signature("redacted", msgspec.json.encode(details).decode())]
 
 
-def restored(signature: str | None) -> list[Detail]:
-    """The value has been with the client, so it may be anything."""
-    with suppress(*JSON_ERRORS):
-        return _decode_details(signature or "")
-    return []
-
-
-def _continues(entry: Detail, fragment: Detail) -> bool:
-    return not _is_signed(entry) and all(entry.get(name) == fragment.get(name) for name in ("type", "index"))
+def _is_continued_by(entry: Detail, fragment: Detail) -> bool:
+    """Whether the fragment belongs to this entry. A signature ends an entry."""
+    if _is_signed(entry):
+        return False
+    return entry.get("type") == fragment.get("type") and entry.get("index") == fragment.get("index")
 
 
 def _is_signed(entry: Detail) -> bool:

@@ -1,4 +1,4 @@
-"""Spells a plan as a Chat Completions request."""
+"""Encodes a plan as a Chat Completions request."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,13 +17,15 @@ from godex_py.bridge.messages import (
 )
 from godex_py.bridge.planning.plan import Plan
 from godex_py.bridge.tools.name_map import Function
-from godex_py.providers.codecs.base import completed, encode, with_instructions
-from godex_py.providers.codecs.chat.details import restored
+from godex_py.providers.codecs.chat.details import decode_details
+from godex_py.providers.codecs.encoding import encode_json, finish_body, history_with_instructions
 from godex_py.providers.registry.descriptor import Model
 from godex_py.providers.registry.target import Target
 
 
 class Options(Struct):
+    """A Chat model's `options`. Each one that is set goes into the body under its own name."""
+
     seed: int | None = None
     top_k: int | None = None
     presence_penalty: float | None = None
@@ -31,22 +33,26 @@ class Options(Struct):
 
 
 def encode_messages(model: Model, messages: Sequence[Message]) -> Raw:
-    return Raw(b",".join([encode(_message(model, message)) for message in messages]))
+    """Encode history as comma-separated elements of `messages`."""
+    return Raw(b",".join([encode_json(_encode_message(model, message)) for message in messages]))
 
 
-def body(target: Target, plan: Plan) -> dict[str, Any]:
-    model, messages = target.model, with_instructions(target, plan)
+def build_body(target: Target, plan: Plan) -> dict[str, Any]:
+    model = target.model
+    history = history_with_instructions(target, plan)
     fields: dict[str, Any] = {
         "model": target.model_id,
-        "messages": [plan.system, *messages] if plan.system else messages,
+        "messages": [plan.system, *history] if plan.system else history,
         "stream": True,
         "stream_options": {"include_usage": True} if model.ask_for_usage else None,
     }
     if plan.functions:
-        fields["tools"] = [*(Raw(encode(_tool(function))) for function in plan.functions), *plan.untouched_tools]
-        fields |= {"tool_choice": _tool_choice(plan), "parallel_tool_calls": plan.parallel_tool_calls}
+        functions = [Raw(encode_json(_encode_tool(function))) for function in plan.functions]
+        fields["tools"] = [*functions, *plan.untouched_tools]
+        fields["tool_choice"] = _encode_tool_choice(plan)
+        fields["parallel_tool_calls"] = plan.parallel_tool_calls
     fields |= {
-        "response_format": _format(plan),
+        "response_format": _encode_format(plan),
         "temperature": plan.temperature,
         "top_p": plan.top_p,
         "stop": plan.sent_stops or None,
@@ -54,65 +60,86 @@ def body(target: Target, plan: Plan) -> dict[str, Any]:
         model.user_field: plan.user,
         **asdict(model.options),
     }
-    return completed(fields, model, plan)
+    return finish_body(fields, model, plan)
 
 
-def _message(model: Model, message: Message) -> dict[str, Any] | Raw:
+def _encode_message(model: Model, message: Message) -> dict[str, Any] | Raw:
+    # This runs for each history item, so the commonest kinds of message are tested first.
     if isinstance(message, ToolResult):
         return {"role": "tool", "tool_call_id": message.call.id, "content": message.text}
     if isinstance(message, AssistantMessage):
-        return _assistant(model, message)
+        return _encode_assistant_message(model, message)
     if isinstance(message, UserMessage):
         texts = [piece for piece in message.pieces if isinstance(piece, str)]
-        # A plain string is the one form that every text model takes.
-        is_text = len(texts) == len(message.pieces)
-        return {"role": "user", "content": "\n\n".join(texts) if is_text else [*map(_part, message.pieces)]}
-    return {"role": "system", "content": message.text} if isinstance(message, SystemMessage) else message.item
+        if len(texts) == len(message.pieces):  # a plain string is the one form that every text model accepts
+            return {"role": "user", "content": "\n\n".join(texts)}
+        return {"role": "user", "content": [_encode_part(piece) for piece in message.pieces]}
+    if isinstance(message, SystemMessage):
+        return {"role": "system", "content": message.text}
+    return message.item
 
 
-def _assistant(model: Model, message: AssistantMessage) -> dict[str, Any]:
-    spelled: dict[str, Any] = {"role": "assistant", "content": ""}
-    signed = []
+def _encode_assistant_message(model: Model, message: AssistantMessage) -> dict[str, Any]:
+    encoded: dict[str, Any] = {"role": "assistant", "content": ""}
+    signed_details = []
     for block in message.blocks:
         if isinstance(block, ToolCall):
             function = {"name": block.name, "arguments": block.arguments}
-            spelled.setdefault("tool_calls", []).append({"id": block.id, "type": "function", "function": function})
+            encoded.setdefault("tool_calls", []).append({"id": block.id, "type": "function", "function": function})
         elif block.kind == "text":
-            spelled["content"] += block.text
+            encoded["content"] += block.text
         elif block.kind == "redacted":
-            signed += restored(block.signature)
+            signed_details += decode_details(block.signature)
         elif model.reasoning_field == "reasoning_details":
-            spelled["reasoning_details"] = [model.reasoning_detail_fields | {"text": block.text}]
+            encoded["reasoning_details"] = [model.reasoning_detail_fields | {"text": block.text}]
         else:
-            spelled[model.reasoning_field] = block.text
-    return spelled | {"reasoning_details": signed} if signed else spelled
+            encoded[model.reasoning_field] = block.text
+    if signed_details:
+        encoded["reasoning_details"] = signed_details
+    return encoded
 
 
-def _part(piece: TextOrMedia) -> dict[str, Any]:
+def _encode_part(piece: TextOrMedia) -> dict[str, Any]:
     if isinstance(piece, str):
         return {"type": "text", "text": piece}
-    kind = f"{piece.kind}_url"
-    return {"type": kind, kind: {"url": piece.url} | ({"detail": piece.detail} if piece.detail else {})}
+    part_type = f"{piece.kind}_url"
+    source = {"url": piece.url}
+    if piece.detail:
+        source["detail"] = piece.detail
+    return {"type": part_type, part_type: source}
 
 
-def _tool(function: Function) -> dict[str, Any]:
-    spelled = {"name": function.name, "description": function.description, "parameters": function.parameters}
-    return {"type": "function", "function": spelled | ({"strict": True} if function.strict else {})}
+def _encode_tool(function: Function) -> dict[str, Any]:
+    declaration: dict[str, Any] = {
+        "name": function.name,
+        "description": function.description,
+        "parameters": function.parameters,
+    }
+    if function.strict:
+        declaration["strict"] = True
+    return {"type": "function", "function": declaration}
 
 
-def _tool_choice(plan: Plan) -> Any:
+def _encode_tool_choice(plan: Plan) -> dict[str, Any] | str | None:
     choice = plan.tool_choice
+    if choice.mode == "auto":
+        return None  # the API's default
     if choice.mode == "named":
         return {"type": "function", "function": {"name": choice.name}}
-    return None if choice.mode == "auto" else choice.mode
+    return choice.mode
 
 
-def _format(plan: Plan) -> dict[str, Any] | None:
-    if plan.format is None or plan.format.type == "json_object":
-        return {"type": "json_object"} if plan.format else None
-    given = plan.format
-    schema = {"name": given.name or "response", "schema": given.schema, "strict": bool(given.strict)}
-    return {
-        "type": "json_schema",
-        "json_schema": schema | ({"description": given.description} if given.description else {}),
+def _encode_format(plan: Plan) -> dict[str, Any] | None:
+    output_format = plan.format
+    if output_format is None:
+        return None
+    if output_format.type == "json_object":
+        return {"type": "json_object"}
+    json_schema = {
+        "name": output_format.name or "response",
+        "schema": output_format.schema,
+        "strict": bool(output_format.strict),
     }
+    if output_format.description:
+        json_schema["description"] = output_format.description
+    return {"type": "json_schema", "json_schema": json_schema}

@@ -1,4 +1,4 @@
-"""Reads a generateContent reply as neutral deltas. A chunk and a whole reply have the same shape."""
+"""Reads a reply of Gemini's generateContent API as neutral deltas. A chunk and a whole reply have the same shape."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,89 +10,135 @@ from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.deltas import Delta, ReasoningDelta, Signature, TextDelta, ToolCallDelta, Usage
 from godex_py.protocol.errors import ErrorKind
 from godex_py.protocol.json_text import to_json
-from godex_py.providers.codecs.base import NO_TOKEN, BaseReplyReader, Token, count
+from godex_py.providers.codecs.reader import NOT_PLAIN, BaseReplyReader, PlainDelta, parse_count
 from godex_py.providers.errors import provider_error
 from godex_py.providers.registry.descriptor import at_path
 from godex_py.providers.registry.target import Target
 
-_FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "IMAGE_SAFETY")
-_COUNTS = ("promptTokenCount", "cachedContentTokenCount", "candidatesTokenCount", "thoughtsTokenCount")
 
-
-class _Part(Struct, gc=False, forbid_unknown_fields=True):
+class _PlainPart(Struct, gc=False, forbid_unknown_fields=True):
     text: str
-    thought: bool = False
+    thought: bool = False  # the text is reasoning
 
 
-class _Content(Struct, gc=False):
-    parts: tuple[_Part]
+class _PlainContent(Struct, gc=False):
+    parts: tuple[_PlainPart]
 
 
-class _Candidate(Struct, gc=False):
-    content: _Content
+class _PlainCandidate(Struct, gc=False):
+    content: _PlainContent
     finishReason: None = None
 
 
-class _TokenChunk(Struct, gc=False):
-    candidates: tuple[_Candidate]
+class _PlainChunk(Struct, gc=False):
+    """A chunk with one unsigned part of text or reasoning, and no finish reason. The decoder rejects any other."""
+
+    candidates: tuple[_PlainCandidate]
     usageMetadata: Any = None
 
 
-_decode_token = msgspec.json.Decoder(_TokenChunk).decode
+_decode_plain_chunk = msgspec.json.Decoder(_PlainChunk).decode
 
 
 class ReplyReader(BaseReplyReader):
-    FINISHES = {
+    """Reads the chunks of one generateContent reply."""
+
+    FINISH_REASONS = {
         "STOP": "finished",  # also after calls
         "MAX_TOKENS": "max_output_tokens",
         "CONTINUATION": "max_output_tokens",
-        **dict.fromkeys((*_FILTERS, "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"), "content_filter"),
+        "SAFETY": "content_filter",
+        "RECITATION": "content_filter",
+        "BLOCKLIST": "content_filter",
+        "PROHIBITED_CONTENT": "content_filter",
+        "SPII": "content_filter",
+        "MODEL_ARMOR": "content_filter",
+        "IMAGE_SAFETY": "content_filter",
+        "IMAGE_PROHIBITED_CONTENT": "content_filter",
+        "IMAGE_RECITATION": "content_filter",
     }
 
     def __init__(self, target: Target, decisions: Decisions) -> None:
         super().__init__(target, decisions)
-        self._calls = 0
-        self._counts: Any = None  # the last chunk's win
+        self._call_count = 0
+        self._usage_metadata: Any = None  # from the latest plain delta that had any, in case no later chunk does
 
-    def token(self, event: bytes) -> Token:
-        chunk = _decode_token(event)
+    def decode_plain_delta(self, event: bytes) -> PlainDelta:
+        chunk = _decode_plain_chunk(event)
         (part,) = chunk.candidates[0].content.parts
-        self._counts = chunk.usageMetadata or self._counts
-        return (ReasoningDelta if part.thought else TextDelta, part.text) if part.text else NO_TOKEN
+        self._usage_metadata = chunk.usageMetadata or self._usage_metadata
+        if not part.text:
+            return NOT_PLAIN
+        return (ReasoningDelta if part.thought else TextDelta), part.text
 
     def read(self, event: dict[str, Any]) -> Iterator[Delta]:
-        candidates = event.get("candidates")
-        candidate = candidates[0] if isinstance(candidates, list) and candidates else None
-        match candidate:
-            case {"content": {"parts": list(parts)}}:
-                for part in parts:
-                    yield from self._part(part) if isinstance(part, dict) else ()
-        if isinstance(counts := event.get("usageMetadata") or self._counts, dict) and counts.get("promptTokenCount"):
-            prompt, cached, answer, thoughts = (count(counts.get(name)) for name in _COUNTS)
-            # The API leaves out a count that is zero.
-            yield Usage(prompt, cached or 0, (answer or 0) + (thoughts or 0), thoughts)
-        if not isinstance(candidate, dict):
+        candidate = _first_candidate(event)
+        for part in _parts_of(candidate):
+            yield from self._read_part(part)
+        if usage := _parse_usage(event.get("usageMetadata") or self._usage_metadata):
+            yield usage
+        if candidate is None:
             self._raise_if_error(event)
-            if reason := at_path(event, "promptFeedback.blockReason"):
-                raise provider_error(self._target, ErrorKind.FILTERED, "upstream", "the prompt", str(reason))
-        elif reason := candidate.get("finishReason"):
-            yield self._stop(str(reason))
+            self._raise_if_prompt_blocked(event)
+        elif finish_reason := candidate.get("finishReason"):
+            yield self._read_finish_reason(str(finish_reason))
 
-    def _part(self, part: dict[str, Any]) -> Iterator[Delta]:
-        signature, text = str(part.get("thoughtSignature") or ""), str(part.get("text") or "")
-        if isinstance(call := part.get("functionCall"), dict):
-            self._calls += 1
-            yield ToolCallDelta(
-                self._calls, str(call.get("id") or ""), str(call.get("name") or ""), to_json(call.get("args") or {})
-            )
-            signed = Signature("call", signature)
+    def _read_part(self, part: dict[str, Any]) -> Iterator[Delta]:
+        """Yield a part's call, reasoning or text, and then its signature if it has one."""
+        signature_value = str(part.get("thoughtSignature") or "")
+        text = str(part.get("text") or "")
+        call = part.get("functionCall")
+        if isinstance(call, dict):
+            yield self._read_call(call)
+            signature = Signature("call", signature_value)
         elif part.get("thought"):
-            yield from [ReasoningDelta(text)] if text else ()
-            signed = Signature("thought", signature)
+            if text:
+                yield ReasoningDelta(text)
+            signature = Signature("thought", signature_value)
         else:
-            yield from [TextDelta(text)] if text else ()
-            signed = Signature("text", signature, len(text))
+            if text:
+                yield TextDelta(text)
+            signature = Signature("text", signature_value, len(text))
             for kind in part.keys() - {"text", "thought", "thoughtSignature"}:
-                self._decisions.dropped(f"output.{kind[:60]}", "Responses has no such item")
-        if signature:
-            yield signed
+                self._note_unknown_output(kind)
+        if signature_value:
+            yield signature
+
+    def _read_call(self, call: dict[str, Any]) -> ToolCallDelta:
+        """The one delta of a call. A call always comes whole, so each gets an index of its own."""
+        self._call_count += 1
+        arguments = to_json(call.get("args") or {})
+        return ToolCallDelta(self._call_count, str(call.get("id") or ""), str(call.get("name") or ""), arguments)
+
+    def _raise_if_prompt_blocked(self, event: dict[str, Any]) -> None:
+        if reason := at_path(event, "promptFeedback.blockReason"):
+            raise provider_error(self._target, ErrorKind.FILTERED, "upstream", "the prompt", str(reason))
+
+
+def _first_candidate(event: dict[str, Any]) -> dict[str, Any] | None:
+    match event:
+        case {"candidates": [dict(candidate), *_]}:
+            return candidate
+    return None
+
+
+def _parts_of(candidate: dict[str, Any] | None) -> list[dict[str, Any]]:
+    match candidate:
+        case {"content": {"parts": list(parts)}}:
+            return [part for part in parts if isinstance(part, dict)]
+    return []
+
+
+def _parse_usage(metadata: Any) -> Usage | None:
+    """The usage in a chunk's `usageMetadata`, or None if that has no count of the prompt."""
+    if not (isinstance(metadata, dict) and metadata.get("promptTokenCount")):
+        return None
+    # The API leaves out a count that is zero, and its count of the answer does not include the reasoning.
+    answer_tokens = parse_count(metadata.get("candidatesTokenCount")) or 0
+    reasoning_tokens = parse_count(metadata.get("thoughtsTokenCount"))
+    return Usage(
+        input_tokens=parse_count(metadata["promptTokenCount"]),
+        cached_tokens=parse_count(metadata.get("cachedContentTokenCount")) or 0,
+        output_tokens=answer_tokens + (reasoning_tokens or 0),
+        reasoning_tokens=reasoning_tokens,
+    )

@@ -1,4 +1,8 @@
-"""Reads a provider's own Responses reply as neutral deltas. What is native comes whole as well, to be passed on."""
+"""Reads a provider's own Responses reply, streamed or whole, as neutral deltas.
+
+The model's `native` list names what may pass through unchanged, such as item ids and the ciphertext of reasoning. An
+item that has any of it is also yielded whole, as a `NativeItem`.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,28 +14,27 @@ from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.deltas import Delta, NativeItem, PartStart, ReasoningDelta, TextDelta, ToolCallDelta, Usage
 from godex_py.protocol.errors import ErrorKind
 from godex_py.protocol.json_text import to_json
-from godex_py.providers.codecs.base import NO_TOKEN, BaseReplyReader, Token, count
+from godex_py.providers.codecs.reader import NOT_PLAIN, BaseReplyReader, DeltaKind, PlainDelta, parse_count
 from godex_py.providers.errors import provider_error
 from godex_py.providers.registry.descriptor import at_path
 from godex_py.providers.registry.target import Target
 
-_STREAMS: dict[Any, type[TextDelta | ReasoningDelta]] = {
+_Item = dict[str, Any]
+# Tells one part of an item's text from the next: the item's id, the kind of delta, and then the part's indexes.
+_PartKey = tuple[Any, ...]
+
+_DELTA_KINDS: dict[str, DeltaKind] = {
     "response.output_text.delta": TextDelta,
     "response.refusal.delta": TextDelta,
     "response.reasoning_summary_text.delta": ReasoningDelta,
     "response.reasoning_text.delta": ReasoningDelta,
     "response.reasoning.delta": ReasoningDelta,
 }
-_COUNTS = (
-    "input_tokens",
-    "input_tokens_details.cached_tokens",
-    "output_tokens",
-    "output_tokens_details.reasoning_tokens",
-    "input_tokens_details.cache_write_tokens",
-)
 
 
-class _TokenEvent(Struct, gc=False):
+class _DeltaEvent(Struct, gc=False):
+    """The members of an event that show whether it is a plain delta."""
+
     type: str
     delta: str = ""
     item_id: str | None = None
@@ -39,11 +42,13 @@ class _TokenEvent(Struct, gc=False):
     summary_index: int | None = None
 
 
-_decode_token = msgspec.json.Decoder(_TokenEvent).decode
+_decode_delta_event = msgspec.json.Decoder(_DeltaEvent).decode
 
 
 class ReplyReader(BaseReplyReader):
-    FINISHES = {
+    """Reads the events of one Responses reply. Text is read from its deltas, and all else from the finished items."""
+
+    FINISH_REASONS = {
         "completed": "finished",
         "max_output_tokens": "max_output_tokens",
         "content_filter": "content_filter",
@@ -51,122 +56,192 @@ class ReplyReader(BaseReplyReader):
 
     def __init__(self, target: Target, decisions: Decisions) -> None:
         super().__init__(target, decisions)
-        self._keeps_ids = "ids" in self._model.native
-        self._part: tuple[Any, ...] = ()  # that the last text belonged to
-        self._streamed: set[type] = set()  # the kinds of open item whose text has come in deltas
-        self._call_ids: set[str] = set()
-        self._open_calls = 0
-        self._finished = 0
-        self._unsealed: Any = None  # the id of reasoning that ended without ciphertext, while only calls follow it
-        self._is_unpaired = False  # that reasoning has no text either, so the next message's id would be refused
+        self._has_native_ids = "ids" in self._model.native
+        self._current_part: _PartKey = ()  # the part that the latest text belonged to
+        self._streamed_kinds: set[DeltaKind] = set()  # the kinds of open item whose text has come in deltas
+        self._seen_call_ids: set[str] = set()
+        self._unfinished_calls = 0
+        self._finished_items = 0
+        # The id of a reasoning item that ended without ciphertext, for as long as only calls follow it.
+        self._id_awaiting_ciphertext: Any = None
+        # That item has no text either, so it cannot be sent back. The provider would refuse the id of the message
+        # that follows it, as an id without its reasoning.
+        self._is_reasoning_lost = False
 
-    def token(self, event: bytes) -> Token:
-        said = _decode_token(event)
-        stream = _STREAMS.get(said.type)
-        is_plain = (
-            said.delta
-            and stream in self._streamed
-            and (said.item_id, stream, said.content_index, said.summary_index) == self._part
-        )
-        return (stream, said.delta) if is_plain else NO_TOKEN
+    def decode_plain_delta(self, event: bytes) -> PlainDelta:
+        # The first delta of each part is not plain, since `read` has to note that a part begins.
+        decoded = _decode_delta_event(event)
+        kind = _DELTA_KINDS.get(decoded.type)
+        if decoded.delta and kind in self._streamed_kinds:
+            part = (decoded.item_id, kind, decoded.content_index, decoded.summary_index)
+            if part == self._current_part:
+                return kind, decoded.delta
+        return NOT_PLAIN
 
     def read(self, event: dict[str, Any]) -> Iterator[Delta]:
-        kind = str(event.get("type"))
-        if stream := _STREAMS.get(kind):
-            self._streamed.add(stream)
-            part = (event.get("item_id"), stream, event.get("content_index"), event.get("summary_index"))
-            yield from self._words(stream, part, event.get("delta"))
-        elif kind == "response.output_item.added":
-            self._open_calls += bool(at_path(event, "item.call_id"))
-        elif kind == "response.output_item.done" and isinstance(item := event.get("item"), dict):
-            self._open_calls = max(self._open_calls - bool(item.get("call_id")), 0)
-            yield from self._item(item)
-        elif kind in ("response.completed", "response.incomplete", "response.failed"):
-            yield from self._outcome(event.get("response"), kind.removeprefix("response."))
-        elif event.get("object") == "response":
-            yield from self._outcome(event, str(event.get("status")))
-        elif kind == "error":
-            self._raise_if_error(event if event.get("error") else {"error": event})
-        elif not kind.startswith("response."):
+        event_type = str(event.get("type"))
+        if kind := _DELTA_KINDS.get(event_type):
+            self._streamed_kinds.add(kind)
+            part = (event.get("item_id"), kind, event.get("content_index"), event.get("summary_index"))
+            yield from self._read_text(kind, part, event.get("delta"))
+        elif event_type == "response.output_item.added":
+            if at_path(event, "item.call_id"):
+                self._unfinished_calls += 1
+        elif event_type == "response.output_item.done" and isinstance(item := event.get("item"), dict):
+            if item.get("call_id") and self._unfinished_calls:
+                self._unfinished_calls -= 1
+            yield from self._read_item(item)
+        elif event_type in ("response.completed", "response.incomplete", "response.failed"):
+            yield from self._read_final_response(event.get("response"), event_type.removeprefix("response."))
+        elif event.get("object") == "response":  # the reply was not streamed
+            yield from self._read_final_response(event, str(event.get("status")))
+        elif event_type == "error" and not event.get("error"):  # the error's members are at the top level
+            self._raise_if_error({"error": event})
+        elif not event_type.startswith("response."):
             self._raise_if_error(event)
 
-    def _words(self, stream: type[TextDelta | ReasoningDelta], part: tuple[Any, ...], text: Any) -> Iterator[Delta]:
+    @property
+    def _keeps_next_id(self) -> bool:
+        """Whether the provider's id of the current item may reach the client."""
+        return self._has_native_ids and not self._is_reasoning_lost
+
+    def _read_text(self, kind: DeltaKind, part: _PartKey, text: Any) -> Iterator[Delta]:
+        """Yield a piece of text or reasoning. A new part is announced by its item's id, or else by a blank line."""
         if not (text and isinstance(text, str)):
             return
-        if part != self._part:
-            if self._keeps_ids and isinstance(part[0], str) and not self._is_unpaired:
-                yield PartStart(part[0])
-            elif stream in self._part:
+        if part != self._current_part:
+            item_id = part[0]
+            if self._keeps_next_id and isinstance(item_id, str):
+                yield PartStart(item_id)
+            elif kind in self._current_part:  # the part before was of the same kind
                 text = f"\n\n{text}"
-            self._part = part
-        yield stream(text)
+            self._current_part = part
+        yield kind(text)
 
-    def _item(self, item: dict[str, Any]) -> Iterator[Delta]:
-        kind, native = item.get("type"), self._model.native
-        self._finished += 1
-        stream = TextDelta if kind == "message" else ReasoningDelta if kind == "reasoning" else None
-        if stream and stream not in self._streamed:
-            parts = item.get("summary") or item.get("content")
-            for index, part in enumerate(parts if isinstance(parts, list) else [parts]):
-                yield from self._words(
-                    stream, (item.get("id"), stream, index), at_path(part, "text") or at_path(part, "refusal")
-                )
-        self._streamed -= {stream}
+    def _read_item(self, item: _Item) -> Iterator[Delta]:
+        """Yield whatever a finished item holds that its deltas have not already brought."""
+        self._finished_items += 1
+        match item.get("type"):
+            case "message":
+                yield from self._read_unstreamed_text(item, TextDelta)
+                is_native = self._keeps_next_id and item.get("id")
+                delta: Delta | None = NativeItem(item) if is_native else None
+            case "reasoning":
+                yield from self._read_unstreamed_text(item, ReasoningDelta)
+                delta = NativeItem(item) if self._has_native_ciphertext(item) else None
+            case "function_call":
+                delta = self._read_function_call(item)
+            case _:
+                delta = self._read_other_item(item)
+        self._note_finished(item)
+        if delta is not None:
+            yield delta
+
+    def _read_unstreamed_text(self, item: _Item, kind: DeltaKind) -> Iterator[Delta]:
+        """Yield the text of a finished message or reasoning item, unless it has come in deltas."""
+        if kind in self._streamed_kinds:
+            self._streamed_kinds.remove(kind)
+            return
+        parts = item.get("summary") or item.get("content")
+        if not isinstance(parts, list):
+            parts = [parts]
+        for index, part in enumerate(parts):
+            text = at_path(part, "text") or at_path(part, "refusal")
+            yield from self._read_text(kind, (item.get("id"), kind, index), text)
+
+    def _has_native_ciphertext(self, item: _Item) -> bool:
+        return "ciphertext" in self._model.native and bool(item.get("encrypted_content"))
+
+    def _read_function_call(self, item: _Item) -> NativeItem | ToolCallDelta:
+        """The item unchanged if its ids are native and it is well formed. Otherwise, a neutral call made from it."""
+        if self._has_native_ids and item.get("call_id") and isinstance(item.get("arguments"), str):
+            return NativeItem(item)
+        arguments = item.get("arguments") or ""
+        if not isinstance(arguments, str):
+            arguments = to_json(arguments)
+        index = -self._finished_items  # the call is whole, so any index will do that no other call has
+        return ToolCallDelta(index, str(item.get("call_id") or ""), str(item.get("name") or ""), arguments)
+
+    def _read_other_item(self, item: _Item) -> NativeItem | None:
+        """Pass on an item of any other type if the descriptor allows it, and otherwise record that it is dropped."""
+        item_type = str(item.get("type"))
+        native = self._model.native
+        if "tools" in native or "unknown_items" in native or item_type.startswith(self._model.hosted_tools):
+            return NativeItem(item)
+        self._decisions.dropped(f"output.{item_type[:60]}", "the descriptor does not list such items as native")
+        return None
+
+    def _note_finished(self, item: _Item) -> None:
+        """Remember what later items and the final response need to know of a finished item."""
         if call_id := item.get("call_id"):
-            self._call_ids.add(str(call_id))
-            self._open_calls += item.get("status") == "incomplete"
-        keeps_id = self._keeps_ids and not self._is_unpaired
-        if not item.get("call_id"):
-            self._unsealed = item.get("id") if kind == "reasoning" and not item.get("encrypted_content") else None
-            self._is_unpaired = bool(self._unsealed and not (item.get("summary") or item.get("content")))
-        if kind == "reasoning":
-            yield from [NativeItem(item)] if "ciphertext" in native and item.get("encrypted_content") else ()
-        elif kind == "message":
-            yield from [NativeItem(item)] if keeps_id and item.get("id") else ()
-        elif kind == "function_call" and not (
-            self._keeps_ids and item.get("call_id") and isinstance(item.get("arguments"), str)
-        ):
-            arguments = item.get("arguments") or ""
-            names = (str(item.get(name) or "") for name in ("call_id", "name"))
-            yield ToolCallDelta(
-                -self._finished,
-                next(names),
-                next(names),
-                arguments if isinstance(arguments, str) else to_json(arguments),
-            )
-        elif (
-            kind == "function_call"
-            or {"tools", "unknown_items"} & {*native}
-            or str(kind).startswith(self._model.hosted_tools)
-        ):
-            yield NativeItem(item)
+            self._seen_call_ids.add(str(call_id))
+            if item.get("status") == "incomplete":
+                self._unfinished_calls += 1
+        elif item.get("type") == "reasoning" and item.get("id") and not item.get("encrypted_content"):
+            self._id_awaiting_ciphertext = item["id"]
+            self._is_reasoning_lost = not (item.get("summary") or item.get("content"))
         else:
-            self._decisions.dropped(f"output.{str(kind)[:60]}", "the descriptor does not list such items as native")
+            self._id_awaiting_ciphertext = None
+            self._is_reasoning_lost = False
 
-    def _late_ciphertext(self, output: list[Any]) -> Iterator[Delta]:
-        """Azure may give it only at the end. Calls are held until then, so the reasoning before them is still open."""
-        for item in output if "ciphertext" in self._model.native else ():
-            if at_path(item, "id") == self._unsealed and item.get("encrypted_content"):
-                yield NativeItem(item)
-
-    def _outcome(self, response: Any, status: str) -> Iterator[Delta]:
-        self.done, output = True, at_path(response, "output")
+    def _read_final_response(self, response: Any, status: str) -> Iterator[Delta]:
+        """Read the response object that ends the reply: the items that are new in it, its usage and its status."""
+        self.done = True
         if at_path(response, "input_transformations"):
             self._decisions.dropped("input.reasoning", "the provider left out reasoning that followed an edit")
-        items = [item for item in output if isinstance(item, dict)] if isinstance(output, list) else []
-        if self._finished and self._unsealed:
-            yield from self._late_ciphertext(items)
-        if self._finished:  # otherwise all items come only here
-            items = [item for item in items if item.get("call_id") and str(item["call_id"]) not in self._call_ids]
-        for item in () if self._open_calls else items:
-            yield from self._item(item)
-        usage = Usage(*(count(at_path(response, f"usage.{path}")) for path in _COUNTS))
+        yield from self._read_final_items(_output_items(response))
+        usage = _parse_usage(response)
         if usage.input_tokens or usage.output_tokens:
             yield usage
         self._raise_if_error(response)
-        if status == "completed" and self._open_calls:
-            raise provider_error(
-                self._target, ErrorKind.UNAVAILABLE, "stream", "it began a tool call and never finished it"
-            )
-        reason = at_path(response, "incomplete_details.reason") or "max_output_tokens"
-        yield self._stop(str(reason) if status == "incomplete" else status)
+        if status == "completed" and self._unfinished_calls:
+            cause = "it began a tool call and never finished it"
+            raise provider_error(self._target, ErrorKind.UNAVAILABLE, "stream", cause)
+        finish_reason = status
+        if status == "incomplete":
+            finish_reason = str(at_path(response, "incomplete_details.reason") or "max_output_tokens")
+        yield self._read_finish_reason(finish_reason)
+
+    def _read_final_items(self, items: list[_Item]) -> Iterator[Delta]:
+        """Read the items of the final response. If items were streamed, only late ciphertext and new calls count."""
+        if self._finished_items:
+            yield from self._read_late_ciphertext(items)
+            items = [item for item in items if self._is_unseen_call(item)]
+        if not self._unfinished_calls:
+            for item in items:
+                yield from self._read_item(item)
+
+    def _read_late_ciphertext(self, items: list[_Item]) -> Iterator[Delta]:
+        """Yield the last reasoning item again if its ciphertext has come only in the final response, as on Azure.
+
+        That is not too late: calls are held back until the end, so the reasoning before them is still open.
+        """
+        if not self._id_awaiting_ciphertext:
+            return
+        for item in items:
+            if item.get("id") == self._id_awaiting_ciphertext and self._has_native_ciphertext(item):
+                yield NativeItem(item)
+
+    def _is_unseen_call(self, item: _Item) -> bool:
+        call_id = item.get("call_id")
+        return bool(call_id) and str(call_id) not in self._seen_call_ids
+
+
+def _output_items(response: Any) -> list[_Item]:
+    output = at_path(response, "output")
+    if not isinstance(output, list):
+        return []
+    return [item for item in output if isinstance(item, dict)]
+
+
+def _parse_usage(response: Any) -> Usage:
+    def count_at(path: str) -> int | None:
+        return parse_count(at_path(response, f"usage.{path}"))
+
+    return Usage(
+        input_tokens=count_at("input_tokens"),
+        cached_tokens=count_at("input_tokens_details.cached_tokens"),
+        output_tokens=count_at("output_tokens"),
+        reasoning_tokens=count_at("output_tokens_details.reasoning_tokens"),
+        cache_write_tokens=count_at("input_tokens_details.cache_write_tokens"),
+    )

@@ -1,4 +1,4 @@
-"""Spells a plan as a stateless Responses request."""
+"""Encodes a plan as a stateless Responses request: it holds the whole history, and the provider stores nothing."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
@@ -19,66 +19,86 @@ from godex_py.bridge.messages import (
 )
 from godex_py.bridge.planning.plan import Plan
 from godex_py.protocol.items import item_header
-from godex_py.providers.codecs.base import completed, encode, given, with_instructions
+from godex_py.providers.codecs.encoding import encode_json, finish_body, history_with_instructions, without_none
 from godex_py.providers.registry.descriptor import Model
 from godex_py.providers.registry.target import Target
 
-_CIPHERTEXT = "reasoning.encrypted_content"
+_INCLUDE_CIPHERTEXT = "reasoning.encrypted_content"  # the value of `include` that asks for the ciphertext of reasoning
 
 
 class Options(Struct):
+    """A Responses model's `options`."""
+
     service_tier: Literal["auto", "default", "flex", "priority"] | None = None
-    reasoning_summary: Literal["auto", "concise", "detailed"] | None = None
+    reasoning_summary: Literal["auto", "concise", "detailed"] | None = None  # sent as `reasoning.summary`
 
 
 def encode_messages(model: Model, messages: Sequence[Message]) -> Raw:
-    return Raw(b",".join([encode(item) for message in messages for item in _items(message)]))
+    """Encode history as comma-separated elements of `input`, or the system message as a JSON string."""
+    return Raw(b",".join([encode_json(item) for message in messages for item in _encode_as_items(message)]))
 
 
-def body(target: Target, plan: Plan) -> dict[str, Any]:
-    model, choice, sent_format = target.model, plan.tool_choice, plan.format
-    functions = [Raw(encode({"type": "function", **asdict(function)})) for function in plan.functions]
-    tools = [*plan.untouched_tools, *functions]
-    named = {"type": "function", "name": choice.name} if choice.mode == "named" else choice.mode
-    name = {"name": sent_format.name or "response"} if sent_format and sent_format.schema is not None else {}
+def build_body(target: Target, plan: Plan) -> dict[str, Any]:
+    model = target.model
+    options: Options = model.options
+    functions = [Raw(encode_json({"type": "function", **asdict(function)})) for function in plan.functions]
     fields = {
         "model": target.model_id,
         "instructions": plan.system,
-        "tools": tools or None,
-        "tool_choice": named if functions and choice.mode != "auto" else None,
+        "tools": [*plan.untouched_tools, *functions] or None,
+        "tool_choice": _encode_tool_choice(plan),
         "parallel_tool_calls": plan.parallel_tool_calls,
-        "input": with_instructions(target, plan),
-        "text": sent_format and {"format": given(asdict(sent_format) | name)},
-        "reasoning": model.options.reasoning_summary and {"summary": model.options.reasoning_summary},
+        "input": history_with_instructions(target, plan),
+        "text": _encode_text_format(plan),
+        "reasoning": {"summary": options.reasoning_summary} if options.reasoning_summary else None,
         "temperature": plan.temperature,
         "top_p": plan.top_p,
         "max_output_tokens": plan.output_limit,
         "safety_identifier": plan.user,
-        "service_tier": model.options.service_tier,
+        "service_tier": options.service_tier,
         "stream": True,
         "store": False,
     }
-    fields = completed(fields, model, plan)
-    if "ciphertext" in model.native and _CIPHERTEXT not in fields.get("include", ()):
-        fields["include"] = [*fields.get("include", ()), _CIPHERTEXT]
-    return fields
+    body = finish_body(fields, model, plan)
+    included = body.get("include", ())
+    if "ciphertext" in model.native and _INCLUDE_CIPHERTEXT not in included:
+        body["include"] = [*included, _INCLUDE_CIPHERTEXT]
+    return body
 
 
-def _items(message: Message) -> Iterator[Any]:
+def _encode_tool_choice(plan: Plan) -> dict[str, Any] | str | None:
+    choice = plan.tool_choice
+    if not plan.functions or choice.mode == "auto":
+        return None
+    if choice.mode == "named":
+        return {"type": "function", "name": choice.name}
+    return choice.mode
+
+
+def _encode_text_format(plan: Plan) -> dict[str, Any] | None:
+    if plan.format is None:
+        return None
+    fields = asdict(plan.format)
+    if plan.format.schema is not None:
+        fields["name"] = plan.format.name or "response"  # the API requires a name for a schema
+    return {"format": without_none(fields)}
+
+
+def _encode_as_items(message: Message) -> Iterator[Any]:
     match message:
         case Verbatim():
             yield message.item
         case SystemMessage():
             yield message.text
         case UserMessage():
-            yield {"type": "message", "role": "user", "content": [*map(_part, message.pieces)]}
+            yield {"type": "message", "role": "user", "content": list(map(_encode_part, message.pieces))}
         case AssistantMessage():
-            yield from map(_block, message.blocks)
+            yield from map(_encode_block, message.blocks)
         case ToolResult():
-            yield _result(message)
+            yield _encode_result(message)
 
 
-def _block(block: TextBlock | ToolCall) -> dict[str, Any]:
+def _encode_block(block: TextBlock | ToolCall) -> dict[str, Any]:
     if isinstance(block, ToolCall):
         return {"type": "function_call", "call_id": block.id, "name": block.name, "arguments": block.arguments}
     if block.kind == "text":
@@ -86,28 +106,29 @@ def _block(block: TextBlock | ToolCall) -> dict[str, Any]:
     return {"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": block.text}]}
 
 
-def _result(result: ToolResult) -> dict[str, Any]:
-    """In the form that answers its call, which may have gone up as any kind of item."""
-    kind = result.call.item and item_header(result.call.item).type
-    answer: dict[str, Any] = {
-        "output": [_part(result.text), *map(_part, result.media)] if result.media else result.text
-    }
-    match kind:
+def _encode_result(result: ToolResult) -> dict[str, Any]:
+    """Encode a result as the type of item that answers its call, which may have been passed through as any type."""
+    call = result.call
+    call_type = item_header(call.item).type if call.item else None
+    output = [_encode_part(result.text), *map(_encode_part, result.media)] if result.media else result.text
+    match call_type:
         case "tool_search_call":
-            kind, answer = "tool_search", {"execution": "client", "status": "completed", "tools": []}
+            no_tools_found = {"execution": "client", "status": "completed", "tools": []}
+            return {"type": "tool_search_output", "call_id": call.id, **no_tools_found}
         case "apply_patch_call":
-            answer |= {"status": "failed" if result.is_error else "completed"}
+            status = "failed" if result.is_error else "completed"
+            return {"type": "apply_patch_call_output", "call_id": call.id, "output": output, "status": status}
         case "shell_call":
             outcome = {"type": "exit", "exit_code": int(result.is_error)}
-            answer = {"output": [{"stdout": result.text, "stderr": "", "outcome": outcome}]}
+            shell_output = [{"stdout": result.text, "stderr": "", "outcome": outcome}]
+            return {"type": "shell_call_output", "call_id": call.id, "output": shell_output}
         case "custom_tool_call":
-            pass
+            return {"type": "custom_tool_call_output", "call_id": call.id, "output": output}
         case _:
-            kind = "function_call"
-    return {"type": f"{kind}_output", "call_id": result.call.id, **answer}
+            return {"type": "function_call_output", "call_id": call.id, "output": output}
 
 
-def _part(piece: TextOrMedia) -> dict[str, Any]:
+def _encode_part(piece: TextOrMedia) -> dict[str, Any]:
     if isinstance(piece, str):
         return {"type": "input_text", "text": piece}
-    return given({"type": f"input_{piece.kind}", f"{piece.kind}_url": piece.url, "detail": piece.detail})
+    return without_none({"type": f"input_{piece.kind}", f"{piece.kind}_url": piece.url, "detail": piece.detail})

@@ -1,0 +1,60 @@
+"""The two ways in which any HTTP request to a provider fails: no reply comes, or the reply is an error.
+
+Model calls, model lists and web searches all report their failures through this module.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+
+from godex_py.protocol.errors import GatewayError, Stage
+from godex_py.protocol.json_text import JSON_ERRORS
+from godex_py.providers.errors import ReportedError, classify, find_reported_error
+from godex_py.providers.registry.target import Target
+
+
+@contextmanager
+def mapping_transport_errors(to_gateway_error: Callable[[Exception], GatewayError]) -> Iterator[None]:
+    """Raise any exception of the block as a gateway error.
+
+    It catches more than httpx's own errors, because the transport maps only some of aiohttp's. For example, it does
+    not map the error for a reply that is not HTTP.
+    """
+    try:
+        yield
+    except GatewayError:
+        raise
+    except Exception as error:
+        raise to_gateway_error(error) from None
+
+
+def describe_reply(status: int, url: httpx.URL) -> str:
+    """The words by which an error message names a reply."""
+    return f"HTTP {status} from {url}"
+
+
+class JsonReply:
+    """A reply whose body has been read whole. The body should be JSON, and it may report an error."""
+
+    def __init__(
+        self, target: Target, url: httpx.URL, status: int, body: bytes | str, decode: Callable[[Any], Any]
+    ) -> None:
+        self._target = target
+        self._status = status
+        self.description = describe_reply(status, url)
+        try:
+            self.document = decode(body)
+        except JSON_ERRORS:
+            self.document = None
+        self._reported_error = find_reported_error(target, self.document)
+
+    @property
+    def is_failure(self) -> bool:
+        return self._status != 200 or self._reported_error is not None
+
+    def to_error(self, stage: Stage, fallback_text: str) -> GatewayError:
+        """Classify the reply as a failure. `fallback_text` stands for the error's text if the body reports none."""
+        error = self._reported_error or ReportedError([], fallback_text)
+        return classify(self._target, stage, self._status, error, self.description)
