@@ -1,3 +1,5 @@
+"""One gateway in front of a simulator of each API, shared by the tests of this folder."""
+
 import pytest
 
 pytest.register_assert_rewrite("tests.apis.hosts")
@@ -14,7 +16,7 @@ def shared_apis(tmp_path_factory):
 
 @pytest.fixture
 def apis(shared_apis):
-    """Whatever else a test shows, no request of it may be refused, or fall outside the vendor's own types."""
+    """The gateway and its simulators. The test fails if a request is refused, or violates the vendor's own types."""
     yield shared_apis.reset()
     assert [refusal for simulator in shared_apis.vendors.values() for refusal in simulator.refused] == []
     for body in shared_apis.vendors["anthropic"].requests:
@@ -25,6 +27,7 @@ def apis(shared_apis):
 
 @pytest.fixture
 def host(apis, model):
+    """The simulator that serves the test's `model` parameter."""
     return apis.vendors[model.vendor]
 
 

@@ -14,6 +14,8 @@ from tests.support.simulator import Simulator
 
 @dataclass(frozen=True)
 class Model:
+    """A model that one of the simulators serves."""
+
     vendor: str
     id: str
 
@@ -23,7 +25,7 @@ class Model:
 
     @property
     def for_codex(self):
-        """An alias that Codex takes for gpt-5.5, and so gives apply_patch and tool_search."""
+        """An alias that Codex treats as gpt-5.5, so that it offers the tools apply_patch and tool_search."""
         return f"gpt-5.5-{self.id}"
 
 
@@ -36,14 +38,15 @@ DEEPSEEK_ON_RESPONSES, DEEPSEEK_ON_MESSAGES = (
     Model("deepseek", "deepseek-v4-flash"),
 )
 ONE_PER_API = [OPUS, FLASH, SOL]
-SIGNING = [OPUS, HAIKU, FLASH, OLD_FLASH, SOL, GPT]
-SWITCHED = [DEEPSEEK_ON_RESPONSES, DEEPSEEK_ON_MESSAGES]
+SIGNING = [OPUS, HAIKU, FLASH, OLD_FLASH, SOL, GPT]  # the models that sign their reasoning
+SWITCHED = [DEEPSEEK_ON_RESPONSES, DEEPSEEK_ON_MESSAGES]  # reached through another API than their usual one
 
 SHELL = function("shell", parameters={"type": "object", "properties": {"cmd": {"type": "string"}}})
 THINKING = {"reasoning": {"effort": "high", "summary": "auto"}, "include": ["reasoning.encrypted_content"]}
 
 
 def on(models):
+    """Run a test once for each of these models."""
     return pytest.mark.parametrize("model", models, ids=lambda model: model.id)
 
 
@@ -55,6 +58,7 @@ def simulators():
 
 @contextmanager
 def gateway_before(vendors, home, **config):
+    """Run a gateway process whose providers are these simulators."""
     providers = {
         name: {"credentials": {"api_key": simulator.key}, "endpoint": {"base_url": simulator.url}}
         for name, simulator in vendors.items()
@@ -80,30 +84,36 @@ class Thread:
         self.items = []
 
     def send(self, model, *items, **fields):
+        """Add items to the history and send it. Returns the response, whose output joins the history."""
         self.items += items
         response = self.served.events(model=model.name, input=self.items, **self.fields | fields)[-1]["response"]
         self.items += response["output"]
         return response
 
     def results(self, output="ok"):
-        """One for each call that has none yet."""
+        """A result item for each call in the history that has none yet."""
         answered = {item["call_id"] for item in self.items if item["type"].endswith("_output")}
         calls = [item for item in self.items if "call_id" in item and item["call_id"] not in answered]
         return [{"type": f"{call['type']}_output", "call_id": call["call_id"], "output": output} for call in calls]
 
 
 def history_of(body):
+    """The list of messages in an upstream body of any API."""
     return body.get("messages") or body.get("contents") or body["input"]
 
 
 def signatures_in(body, simulators):
-    """Those that any of the simulators issued, in the order that the body holds them."""
+    """The signatures from any of these simulators that the body holds, in its order and with any repeats."""
     text = json.dumps(body)
-    tokens = [signature.token for simulator in simulators for signature in simulator.issued]
-    return sorted((token for token in tokens for _ in range(text.count(token))), key=text.index)
+    found = []
+    for simulator in simulators:
+        for signature in simulator.issued:
+            found += [signature.token] * text.count(signature.token)
+    return sorted(found, key=text.index)
 
 
 def issued_to(model, simulator):
+    """The signatures that the simulator has issued in this model's replies."""
     return [signature.token for signature in simulator.issued if signature.model == model.id]
 
 
@@ -114,11 +124,14 @@ def without_cache_marks(value):
 
 
 def assert_extends(later, earlier):
-    """Compared as text, because a prompt cache also sees the order of keys."""
+    """Assert that the later body has the earlier one's tools, instructions and history as its prefix.
+
+    They are compared as text, because a prompt cache also sees the order of keys.
+    """
 
     def prefix(body):
-        opening = [body.get(name) for name in ("tools", "system", "systemInstruction", "instructions")]
-        return json.dumps(without_cache_marks([*opening, *history_of(body)[: len(history_of(earlier))]]), indent=1)
+        preamble = [body.get(name) for name in ("tools", "system", "systemInstruction", "instructions")]
+        return json.dumps(without_cache_marks([*preamble, *history_of(body)[: len(history_of(earlier))]]), indent=1)
 
     assert len(history_of(later)) > len(history_of(earlier))
     assert prefix(later) == prefix(earlier)

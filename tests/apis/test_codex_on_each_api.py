@@ -57,7 +57,8 @@ def test_a_loop_of_a_patch_and_shell_calls_returns_every_signature(apis, host, m
     assert "4242" in json.dumps(last)
     assert_extends(second, first)
     assert_extends(last, second)
-    assert (signatures_in(last, [host]), host.dropped) == (issued_to(model, host)[:-1], [])
+    assert signatures_in(last, [host]) == issued_to(model, host)[:-1]
+    assert host.dropped == []
     usage = turn.events[-1]["usage"]
     assert (usage["input_tokens"], usage["cached_input_tokens"], usage["output_tokens"]) == (3 * 900, 3 * 768, 3 * 40)
 
@@ -82,14 +83,14 @@ def test_one_thread_crosses_every_api_and_comes_back_after_a_restart(apis, tmp_p
 
     def visit(model, ask):
         host = apis.vendors[model.vendor]
-        own = issued_to(model, host)
+        own_signatures = issued_to(model, host)
         host.script(
             Reply(reasoning="Run it.", calls=[shell("echo port"), shell("echo starboard")]),
             Reply(f"Seen by {model.id}.", "Both ran."),
         )
         turn = ask(f"Over to {model.id}.", model.for_codex)
         assert turn.answer == f"Seen by {model.id}.", turn
-        assert signatures_in(host.requests[-2], hosts) == own
+        assert signatures_in(host.requests[-2], hosts) == own_signatures
         assert b"godex-py:" not in host.raw_requests[-1]
 
     with gateway_before(apis.vendors, tmp_path / "first") as first:
@@ -109,7 +110,8 @@ def test_one_thread_crosses_every_api_and_comes_back_after_a_restart(apis, tmp_p
         _, before_leaving, on_return, _ = host.requests
         assert_extends(on_return, before_leaving)
         assert all(f"Seen by {model.id}." in json.dumps(on_return) for model in route)
-        assert (len(host.issued), host.dropped) == (0 if host is apis.deepseek else 4, [])
+        assert len(host.issued) == (0 if host is apis.deepseek else 4)
+        assert host.dropped == []
 
 
 @on([OPUS, HAIKU])
@@ -119,8 +121,8 @@ def test_thinking_between_calls_comes_back_in_its_place(codex, host, model):
 
     assert codex.run("Go.", model.for_codex).answer == "Done."
 
-    said = host.requests[-1]["messages"][-2]["content"]
-    assert [(block["type"], block.get("thinking", block.get("text"))) for block in said] == [
+    content = host.requests[-1]["messages"][-2]["content"]
+    assert [(block["type"], block.get("thinking", block.get("text"))) for block in content] == [
         ("thinking", "One."),
         ("text", "First."),
         ("tool_use", None),
@@ -129,7 +131,8 @@ def test_thinking_between_calls_comes_back_in_its_place(codex, host, model):
         ("text", "Next."),
         ("tool_use", None),
     ]
-    assert (signatures_in(said, [host]), host.dropped) == (issued_to(model, host)[:3], [])
+    assert signatures_in(content, [host]) == issued_to(model, host)[:3]
+    assert host.dropped == []
 
 
 @on(ONE_PER_API)

@@ -1,4 +1,4 @@
-"""What passes untouched between a client and a provider that speaks Responses itself, and what is adapted."""
+"""What passes unchanged between a client and a provider that speaks Responses itself, and what is adapted."""
 
 import json
 
@@ -12,7 +12,7 @@ SEARCH = {"type": "web_search_call", "id": "ws_1", "status": "completed", "actio
 NOVEL = {"type": "telescope_call", "id": "tel_1", "status": "completed", "seen": {"stars": [1, 2.5]}}
 TOOLS = [SHELL, PATCH_TOOL, namespace("files", function("read")), {"type": "web_search", "search_context_size": "low"}]
 CALLS = [Call("shell", {"cmd": "ls"}), Call("apply_patch", {"input": "+x"}), Call("read", {}, namespace="files")]
-BUSY = Reply(
+MIXED_REPLY = Reply(
     blocks=[Thought("One.\n\nTwo."), SEARCH, Thought(redacted=True), NOVEL, Thought("Three."), "Found.", *CALLS]
 )
 
@@ -21,8 +21,8 @@ def events_in(frames):
     return [json.loads(frame.partition(b"data: ")[2]) for frame in frames]
 
 
-def noting(output, reply):
-    """The reply, with the provider's own items copied to `output`."""
+def copying_output_to(output, reply):
+    """The reply, changed so that sending it copies the provider's own items to the list `output`."""
 
     def note(frames):
         output.extend(events_in(frames)[-1]["response"]["output"])
@@ -38,14 +38,15 @@ def without_ciphertext(items):
 @on([SOL, GPT])
 def test_items_and_tools_pass_both_ways(apis, host, model):
     original, fields = [], {"model": model.name, "tools": TOOLS, "store": False, **THINKING}
-    host.script(noting(original, BUSY))
-    opening = [dev("Be brief."), {"type": "configuration_update", "reasoning": {"effort": "low"}}, user("Look.")]
-    output = apis.post(input=opening, **fields).json()["output"]
+    host.script(copying_output_to(original, MIXED_REPLY))
+    first_input = [dev("Be brief."), {"type": "configuration_update", "reasoning": {"effort": "low"}}, user("Look.")]
+    output = apis.post(input=first_input, **fields).json()["output"]
     assert without_ciphertext(output) == without_ciphertext(original)
 
     results = [{"type": f"{call['type']}_output", "call_id": call["call_id"], "output": "ok"} for call in output[-3:]]
-    apis.post(input=[*opening, *output, *results], **fields)
-    assert (host.requests[1]["tools"], host.requests[1]["input"]) == (TOOLS, [*opening, *original, *results])
+    apis.post(input=[*first_input, *output, *results], **fields)
+    assert host.requests[1]["tools"] == TOOLS
+    assert host.requests[1]["input"] == [*first_input, *original, *results]
 
 
 def test_ciphertext_reaches_the_client_as_the_provider_wrote_it(thread, apis):
@@ -62,8 +63,8 @@ def test_ciphertext_that_comes_only_with_the_last_event_is_kept_for_a_call_and_n
     host = apis.vendors["openai"]
 
     def withhold(frames):
-        token = json.dumps(host.issued[0].token).encode()
-        return [*(frame.replace(token, b"null") for frame in frames[:-1]), frames[-1]]
+        ciphertext = json.dumps(host.issued[0].token).encode()
+        return [*(frame.replace(ciphertext, b"null") for frame in frames[:-1]), frames[-1]]
 
     host.script(Edited(Reply(blocks=[Thought(summary), following]), withhold))
     thread.send(SOL, user("Go."))
@@ -76,12 +77,13 @@ def test_a_call_that_never_ends_fails_the_response(thread, apis):
         return [*frames[:-2], 0.02, frames[-1]]
 
     apis.vendors["openai"].script(Edited(Reply("Starting.", calls=CALLS[:1]), unfinished))
-    assert (thread.send(SOL, user("Go."))["status"], thread.results()) == ("failed", [])
+    assert thread.send(SOL, user("Go."))["status"] == "failed"
+    assert thread.results() == []
 
 
 @on([OPUS, FLASH, GPT, DEEPSEEK_ON_RESPONSES])
-def test_another_model_can_follow_a_turn_full_of_native_items(apis, thread, host, model):
-    apis.vendors["openai"].script(BUSY)
+def test_another_model_can_follow_a_reply_full_of_native_items(apis, thread, host, model):
+    apis.vendors["openai"].script(MIXED_REPLY)
     fields = {"tools": TOOLS, "store": False, **THINKING}
     thread.items = [user("Look."), *apis.post(model=SOL.name, input=[user("Look.")], **fields).json()["output"]]
     assert apis.post(model=model.name, input=[*thread.items, *thread.results()], **fields).status_code == 200
@@ -92,12 +94,8 @@ def test_a_vendors_own_endpoint_gets_as_functions_the_tools_that_it_lacks(apis, 
     tools = [PATCH_TOOL | {"name": "exec"}, namespace("files", function("read"))]
     apis.deepseek.script(Reply(reasoning="Both.", calls=[Call("exec", {"input": "1 + 1"}), Call("files__read", {})]))
     _, script, read = thread.send(DEEPSEEK_ON_RESPONSES, user("Go."), tools=tools)["output"]
-    assert (script["type"], script["input"], read["namespace"], read["name"]) == (
-        "custom_tool_call",
-        "1 + 1",
-        "files",
-        "read",
-    )
+    assert (script["type"], script["input"]) == ("custom_tool_call", "1 + 1")
+    assert (read["namespace"], read["name"]) == ("files", "read")
     thread.send(DEEPSEEK_ON_RESPONSES, *thread.results(), tools=tools)
     assert [tool["type"] for tool in apis.deepseek.requests[1]["tools"]] == ["function", "function"]
     assert apis.deepseek.requests[1]["input"][1]["content"] == [{"type": "reasoning_text", "text": "Both."}]

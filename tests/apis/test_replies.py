@@ -1,4 +1,4 @@
-"""How each API's replies, faults and broken streams reach the client and the trace."""
+"""How each API's replies, errors and broken streams reach the client and the trace."""
 
 import json
 
@@ -15,18 +15,19 @@ WORKING = Reply(
 )
 
 
-def said(response):
-    """The outline, without the items that only carry a signature, and however the reasoning is parted."""
+def visible_outline(response):
+    """The outline, without the items that only carry a signature, and without the breaks between parts."""
     return [(kind, text.replace("\n\n", "")) for kind, text in outline(response) if text]
 
 
 @on([*SIGNING, *SWITCHED])
 def test_a_reply_arrives_whole_with_usage_that_counts_cache_and_thinking(thread, host, model):
-    host.script(
-        Edited(WORKING, lambda frames: [frame[n : n + 97] for frame in frames for n in range(0, len(frame), 97)])
-    )
+    def in_small_reads(frames):
+        return [frame[start : start + 97] for frame in frames for start in range(0, len(frame), 97)]
+
+    host.script(Edited(WORKING, in_small_reads))
     response = thread.send(model, user("Where am I?"))
-    assert said(response) == [
+    assert visible_outline(response) == [
         ("reasoning", "First this.Then that."),
         ("message", "I will look around."),
         ("function_call", '{"cmd":"echo 你好"}'),
@@ -53,11 +54,12 @@ def test_gemini_calls_that_share_an_id_get_their_own(thread, host, model):
 
 
 @on(ONE_PER_API)
-def test_a_stream_cut_before_its_last_word_fails_and_runs_no_call(apis, host, model):
+def test_a_stream_cut_before_its_finish_reason_fails_and_runs_no_call(apis, host, model):
     ending = 2 if model is OPUS else 1  # the stop reason comes one event before Anthropic's last
-    lengths = []
+    lengths = []  # one entry for each request so far: the number of frames before the finish reason
 
     def cut(frames):
+        """Keep one more frame on each request."""
         lengths.append(len(frames) - ending)
         return frames[: len(lengths)]
 
@@ -81,7 +83,7 @@ def openai_error(code, message):
 
 
 RETRY_INFO = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "37s"}]
-FAULTS = [
+FAILURES = [
     (OPUS, Failure(529, anthropic_error("overloaded_error", "Overloaded")), 502, None),
     (OPUS, Failure(429, anthropic_error("rate_limit_error", "Slow down"), {"retry-after": "37"}), 429, "37"),
     (OPUS, Failure(402, anthropic_error("billing_error", "Pay up")), 429, "insufficient_quota"),
@@ -113,14 +115,14 @@ FAULTS = [
 ]
 
 
-@pytest.mark.parametrize(("model", "failure", "status", "sign"), FAULTS)
-def test_a_fault_keeps_its_meaning_and_the_providers_words(apis, host, model, failure, status, sign):
+@pytest.mark.parametrize(("model", "failure", "status", "code_or_delay"), FAILURES)
+def test_an_error_keeps_its_meaning_and_the_providers_text(apis, host, model, failure, status, code_or_delay):
     host.script(failure)
     reply = apis.post(model=model.name)
     error = reply.json()["error"]
     assert reply.status_code == status
     assert failure.body["error"]["message"] in error["message"]
-    assert sign in (None, error["code"], reply.headers.get("retry-after"))
+    assert code_or_delay in (None, error["code"], reply.headers.get("retry-after"))
 
 
 def test_a_real_overflow_ends_a_stream_with_the_code_that_makes_codex_compact(apis):
@@ -154,10 +156,11 @@ IN_MID_STREAM = [
 
 
 @pytest.mark.parametrize(("model", "frame"), IN_MID_STREAM, ids=["event", "chunk", "bare JSON", "error", "failed"])
-def test_a_fault_in_mid_stream_fails_the_response_in_the_providers_words(thread, host, model, frame):
+def test_an_error_in_mid_stream_fails_the_response_in_the_providers_text(thread, host, model, frame):
     host.script(Edited(WORKING, lambda frames: [*frames[:-3], 0.02, frame]))
     failed = thread.send(model, user("Go."))
-    assert (failed["status"], thread.results()) == ("failed", [])
+    assert failed["status"] == "failed"
+    assert thread.results() == []
     assert "Out to lunch" in failed["error"]["message"]
 
 
@@ -175,7 +178,8 @@ ENDINGS = [
 def test_an_early_end_is_never_a_success(thread, host, model, finish, status, reason):
     host.script(Edited(Reply("Well,", "So.", finish=finish), lambda frames: [*frames[:-2], 0.02, *frames[-2:]]))
     response = thread.send(model, user("Go."))
-    assert (response["status"], (response["incomplete_details"] or {}).get("reason")) == (status, reason)
+    assert response["status"] == status
+    assert (response["incomplete_details"] or {}).get("reason") == reason
 
 
 def test_a_prompt_that_gemini_blocks_is_a_refusal_with_its_reason(apis):

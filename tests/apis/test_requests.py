@@ -1,4 +1,4 @@
-"""What a request asks for, as each API is asked for it."""
+"""How the images, schemas, tools, efforts and other parameters of a request are encoded for each API."""
 
 import json
 
@@ -30,15 +30,16 @@ PIXEL = PNG.partition(",")[2]
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
-def closed(**properties):
+def closed_object(**properties):
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def formatted(schema, strict=True):
+def schema_format(schema, strict=True):
     return {"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": strict}}
 
 
 def native_schema(body):
+    """The output schema in an upstream body of any API."""
     anthropic, openai = (body.get(name, {}).get("format", {}).get("schema") for name in ("output_config", "text"))
     return anthropic or openai or body.get("generationConfig", {}).get("responseJsonSchema")
 
@@ -58,29 +59,30 @@ def test_images_reach_the_model_from_a_message_and_from_a_result(apis, host, mod
     assert apis.post(model=model.name, input=history, tools=[SHELL]).status_code == 200
     with_image = [entry for entry in history_of(host.requests[0]) if PIXEL in json.dumps(entry)]
     is_result = any(kind in json.dumps(with_image[-1]) for kind in ("tool_result", "functionResponse", "call_output"))
-    assert (len(with_image), is_result) == (2, model is not OLD_FLASH)
+    assert len(with_image) == 2
+    assert is_result == (model is not OLD_FLASH)
 
 
 @on(SIGNING)
 @pytest.mark.parametrize("url", ["data:image/bmp;base64,Qk0=", "data:image/gif;base64,R0lG", "data:image/png,raw%00"])
-def test_an_image_that_the_api_cannot_take_does_not_kill_the_thread(apis, model, url):
+def test_an_image_that_the_api_does_not_accept_does_not_kill_the_thread(apis, model, url):
     assert apis.post(model=model.name, input=[user("Look.", IMAGE | {"image_url": url})]).status_code == 200
 
 
 @on(SIGNING)
 def test_a_plain_schema_is_left_to_the_provider(apis, host, model):
-    schema = closed(city={"type": "string"})
+    schema = closed_object(city={"type": "string"})
     host.script(Reply('{"city": "Oslo"}'))
-    assert ("message", '{"city": "Oslo"}') in outline(apis.post(model=model.name, text=formatted(schema)).json())
+    assert ("message", '{"city": "Oslo"}') in outline(apis.post(model=model.name, text=schema_format(schema)).json())
     assert native_schema(host.requests[0]) == schema
 
 
 BEYOND_SOME_API = {
-    "a bound": (closed(n={"type": "integer", "exclusiveMinimum": 5}), {"n": 1}, {"n": 6}),
-    "a constant": (closed(n={"const": 6}), {"n": 1}, {"n": 6}),
+    "a bound": (closed_object(n={"type": "integer", "exclusiveMinimum": 5}), {"n": 1}, {"n": 6}),
+    "a constant": (closed_object(n={"const": 6}), {"n": 1}, {"n": 6}),
     "an open object": ({"type": "object", "required": ["n"]}, {}, {"n": 6}),
     "a described reference": (
-        closed(n={"$ref": "#/$defs/n", "description": "A count."}) | {"$defs": {"n": {"type": "integer"}}},
+        closed_object(n={"$ref": "#/$defs/n", "description": "A count."}) | {"$defs": {"n": {"type": "integer"}}},
         {"n": "six"},
         {"n": 6},
     ),
@@ -93,7 +95,7 @@ BEYOND_SOME_API = {
 def test_a_schema_beyond_the_subset_still_holds(apis, host, model, case, tools):
     schema, wrong, right = BEYOND_SOME_API[case]
     host.script(Reply(json.dumps(wrong)), Reply(json.dumps(right)))
-    response = apis.post(model=model.name, text=formatted(schema), tools=tools).json()
+    response = apis.post(model=model.name, text=schema_format(schema), tools=tools).json()
     assert [json.loads(text) for kind, text in outline(response) if kind == "message"] == [right]
 
 
@@ -105,12 +107,14 @@ def test_json_mode_works_though_the_prompt_does_not_name_it(apis, host, model):
 
 
 @on([OPUS, FLASH])
-def test_awkward_tools_are_declared_in_a_form_that_the_api_takes(apis, host, model):
+def test_awkward_tools_are_declared_in_a_form_that_the_api_accepts(apis, host, model):
     tools = [
-        function("either", parameters={"anyOf": [closed(a={"const": "x"}), closed(b={"type": "string"})]}),
+        function(
+            "either", parameters={"anyOf": [closed_object(a={"const": "x"}), closed_object(b={"type": "string"})]}
+        ),
         function("bare", parameters=None),
         function("3d.render"),
-        function("bounded", parameters=closed(n={"type": "integer", "minimum": 1}), strict=True),
+        function("bounded", parameters=closed_object(n={"type": "integer", "minimum": 1}), strict=True),
         namespace("a_long_name" * 6, function("read")),
         PATCH_TOOL,
     ]
@@ -136,17 +140,23 @@ FORCED = [
 
 @pytest.mark.parametrize(("model", "effort", "field", "sent"), FORCED)
 def test_a_tool_is_forced_by_the_provider_where_it_can_and_else_by_a_check(apis, host, model, effort, field, sent):
-    host.script(*[] if sent else [Reply("No need.", "Hm.")], Reply(reasoning="Fine.", calls=[Call("shell", {})]))
-    asked = {"tool_choice": {"type": "function", "name": "shell"}, "reasoning": {"effort": effort}}
-    response = apis.post(model=model.name, tools=[function("other"), SHELL], **asked).json()
+    replies = [Reply(reasoning="Fine.", calls=[Call("shell", {})])]
+    if not sent:  # the provider does not force the call, so the model may first answer without one
+        replies.insert(0, Reply("No need.", "Hm."))
+    host.script(*replies)
+    fields = {"tool_choice": {"type": "function", "name": "shell"}, "reasoning": {"effort": effort}}
+    response = apis.post(model=model.name, tools=[function("other"), SHELL], **fields).json()
     assert [item["type"] for item in response["output"] if item["type"] != "reasoning"] == ["function_call"]
     assert host.requests[0].get(field) == sent
 
 
-def depth(body):
-    gemini, thinking = body.get("generationConfig", {}).get("thinkingConfig", {}), body.get("thinking", {})
+def reasoning_depth(body):
+    """The effort in an upstream body of any API, or else its budget for thinking."""
+    gemini = body.get("generationConfig", {}).get("thinkingConfig", {})
     effort = (body.get("output_config") or body.get("reasoning") or {}).get("effort") or gemini.get("thinkingLevel")
-    return effort.lower() if effort else thinking.get("budget_tokens") or gemini.get("thinkingBudget", 0)
+    if effort:
+        return effort.lower()
+    return body.get("thinking", {}).get("budget_tokens") or gemini.get("thinkingBudget", 0)
 
 
 DEPTHS = {
@@ -163,7 +173,7 @@ DEPTHS = {
 def test_each_effort_becomes_the_nearest_that_the_model_has(apis, host, model):
     for effort in EFFORTS:
         apis.post(model=model.name, reasoning={"effort": effort}, temperature=1.5, top_p=0.9)
-    assert [depth(body) for body in host.requests] == DEPTHS[model]
+    assert [reasoning_depth(body) for body in host.requests] == DEPTHS[model]
 
 
 @on([*SIGNING, *SWITCHED])
@@ -173,7 +183,7 @@ def test_any_output_limit_fits_beside_thinking(apis, model, limit):
 
 
 @on([*SIGNING, *SWITCHED])
-def test_the_usual_small_parameters_are_taken(apis, model):
+def test_the_usual_small_parameters_are_accepted(apis, model):
     small = {"user": "u" * 300, "prompt_cache_key": "k" * 99, "metadata": {"a": "b"}, "temperature": 0.2}
     assert apis.post(model=model.name, parallel_tool_calls=False, tool_choice="none", **small).status_code == 200
 

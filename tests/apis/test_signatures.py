@@ -37,6 +37,7 @@ ANSWERING = Reply("At home.", "So.")
 
 
 def results_of(response):
+    """A result item for each call in the response."""
     return [out(item["call_id"]) for item in response["output"] if item["type"] == "function_call"]
 
 
@@ -48,10 +49,12 @@ def results_of(response):
 def test_another_model_can_take_over_in_the_middle_of_a_tool_loop(apis, thread, first, second):
     for model in (first, second, first, second):
         host = apis.vendors[model.vendor]
-        own = issued_to(model, host)
+        own_signatures = issued_to(model, host)
         host.script(CALLING)
-        assert thread.send(model, *thread.results() or [user("Where am I?")])["status"] == "completed"
-        assert (signatures_in(host.requests[-1], apis.vendors.values()), host.dropped) == (own, [])
+        new_items = thread.results() or [user("Where am I?")]
+        assert thread.send(model, *new_items)["status"] == "completed"
+        assert signatures_in(host.requests[-1], apis.vendors.values()) == own_signatures
+        assert host.dropped == []
         assert b"godex-py:" not in host.raw_requests[-1]
 
 
@@ -65,11 +68,12 @@ def test_a_stored_chain_keeps_its_signatures_and_its_prefix(apis, host, model):
     first, second, third = host.requests
     assert_extends(second, first)
     assert_extends(third, second)
-    assert (signatures_in(third, [host]), host.dropped) == (issued_to(model, host)[:2], [])
+    assert signatures_in(third, [host]) == issued_to(model, host)[:2]
+    assert host.dropped == []
 
 
 @on(ONE_PER_API)
-def test_a_websocket_keeps_them_too(apis, host, model):
+def test_a_websocket_keeps_its_signatures(apis, host, model):
     host.script(CALLING, ANSWERING)
     socket, fields = Socket(apis), {"model": model.name, "tools": [SHELL], **THINKING}
     with socket.link:
@@ -102,11 +106,12 @@ def test_thinking_that_the_provider_dropped_is_a_recorded_decision(apis, thread)
     thread.send(OPUS, user("Where am I?"))
     reply = apis.post(model=OPUS.name, input=[*thread.items, user("Sure?")], instructions="New rules.")
     dropped = "SELECT subject FROM decisions WHERE request_id = ? AND action = 'dropped'"
-    assert (len(apis.vendors["anthropic"].dropped), apis.traced(reply, dropped)) == (1, [("input.reasoning",)])
+    assert len(apis.vendors["anthropic"].dropped) == 1
+    assert apis.traced(reply, dropped) == [("input.reasoning",)]
 
 
 @on(ONE_PER_API)
-def test_a_thread_outlives_signatures_that_the_provider_no_longer_takes(thread, host, model):
+def test_a_thread_outlives_signatures_that_the_provider_no_longer_accepts(thread, host, model):
     host.script(CALLING)
     thread.send(model, user("Where am I?"))
     host.reset()  # as after a change of key or organisation
@@ -117,7 +122,7 @@ def test_a_thread_outlives_signatures_that_the_provider_no_longer_takes(thread, 
 
 
 @on([OPUS, FLASH])
-def test_an_edited_answer_or_thought_does_not_kill_the_thread(thread, host, model):
+def test_an_edited_answer_or_reasoning_does_not_kill_the_thread(thread, host, model):
     host.script(ANSWERING)
     thread.send(model, user("Where am I?"))
     thread.items = json.loads(json.dumps(thread.items).replace("At home.", "Out.").replace('"So."', '"Hm."'))
@@ -125,7 +130,7 @@ def test_an_edited_answer_or_thought_does_not_kill_the_thread(thread, host, mode
 
 
 @on(SIGNING)
-def test_a_turn_cut_short_can_be_continued(thread, host, model):
+def test_a_reply_cut_short_can_be_continued(thread, host, model):
     finish = {"anthropic": "max_tokens", "google": "MAX_TOKENS", "openai": "max_output_tokens"}[model.vendor]
     host.script(
         Reply(reasoning="On and on", finish=finish),
@@ -134,7 +139,8 @@ def test_a_turn_cut_short_can_be_continued(thread, host, model):
     )
     for _ in range(3):
         cut = thread.send(model, user("Go on."))
-        assert (cut["incomplete_details"], thread.results()) == ({"reason": "max_output_tokens"}, [])
+        assert cut["incomplete_details"] == {"reason": "max_output_tokens"}
+        assert thread.results() == []
     assert thread.send(model, user("Go on."))["status"] == "completed"
 
 
@@ -157,7 +163,7 @@ BROKEN_HISTORIES = {
 
 @on([*SIGNING, *SWITCHED])
 @pytest.mark.parametrize("history", BROKEN_HISTORIES)
-def test_any_history_is_mended_into_one_that_the_api_takes(apis, model, history):
+def test_any_history_is_repaired_into_one_that_the_api_accepts(apis, model, history):
     request = {"model": model.name, "input": [user("Go."), *BROKEN_HISTORIES[history]], "tools": [SHELL], **THINKING}
     assert apis.http.post(
         "/responses", content=json.dumps(request), headers={"content-type": "application/json"}
@@ -197,7 +203,8 @@ def test_the_gateways_own_web_search_keeps_the_signatures_of_each_round(apis, tm
             thread.send(model, user("What do otters do?"))
             thread.send(model, user("Thanks."))
             assert_extends(host.requests[-1], host.requests[-2])
-            assert (signatures_in(host.requests[-1], [host]), host.dropped) == (issued_to(model, host)[:3], [])
+            assert signatures_in(host.requests[-1], [host]) == issued_to(model, host)[:3]
+            assert host.dropped == []
 
 
 @on(ONE_PER_API)
@@ -237,9 +244,10 @@ def test_a_chat_client_that_keeps_only_content_and_calls_still_returns_the_signa
     host.script(CALLING)
     tools, messages = [{"type": "function", "function": {"name": "shell"}}], [{"role": "user", "content": "Go."}]
     ask = partial(apis.sdk.chat.completions.create, model=model.name, tools=tools, reasoning_effort="high")
-    said = ask(messages=messages).choices[0].message
-    messages.append({"role": "assistant", "content": said.content, "tool_calls": said.tool_calls})
-    ask(messages=messages + [{"role": "tool", "tool_call_id": c.id, "content": "ok"} for c in said.tool_calls])
+    answer = ask(messages=messages).choices[0].message
+    messages.append({"role": "assistant", "content": answer.content, "tool_calls": answer.tool_calls})
+    results = [{"role": "tool", "tool_call_id": tool_call.id, "content": "ok"} for tool_call in answer.tool_calls]
+    ask(messages=messages + results)
     assert signatures_in(host.requests[-1], [host]) == issued_to(model, host)[:1]
 
 
@@ -254,7 +262,7 @@ def test_a_native_history_that_lost_its_reasoning_goes_on_without_ids(thread, ho
 
 
 @on([GPT])
-def test_loose_items_and_another_bridges_reasoning_are_mended_for_a_native_model_too(thread, model):
+def test_loose_items_and_another_bridges_reasoning_are_repaired_for_a_native_model_too(thread, model):
     foreign = {"type": "reasoning", "content": [{"type": "reasoning_text", "text": "Hm."}], "encrypted_content": "x"}
     loose = [{"role": "assistant", "content": [{"type": "input_text", "text": "So."}]}, call("a", arguments=None)]
     assert thread.send(model, user("Go."), foreign, *loose, out("a", None))["status"] == "completed"

@@ -1,4 +1,4 @@
-"""Holds request bodies to the types of the vendors' own packages."""
+"""Validates request bodies against the types of the vendors' own packages."""
 
 import json
 import warnings
@@ -16,13 +16,16 @@ def _messages_request():
 
 
 def _drain(value):
-    """The package types its lists as iterables, which pydantic checks only as they are read."""
-    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, Iterator | list) else ():
-        _drain(inner)
+    """Read every nested list. The package types them as iterables, which pydantic checks only as they are read."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, Iterator | list):
+        for inner in value:
+            _drain(inner)
 
 
 def validate_anthropic(body):
-    # The package has dropped the sampling fields, which older models still take.
+    # The package has dropped the sampling fields, which older models still accept.
     typed = {name: value for name, value in body.items() if name not in ("temperature", "top_p")}
     _drain(_messages_request().validate_python(typed, extra="forbid"))
 
@@ -41,5 +44,6 @@ def validate_gemini(body):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)  # an unknown enum value only warns
         for name, value in body.items():
-            for each in value if isinstance(value, list) else [value]:
-                shapes[name].model_validate_json(json.dumps(each))
+            elements = value if isinstance(value, list) else [value]
+            for element in elements:
+                shapes[name].model_validate_json(json.dumps(element))

@@ -1,3 +1,5 @@
+"""Reading Chat Completions streams: vendors' samples, cut anywhere, and the awkward forms of reasoning."""
+
 import json
 import re
 from itertools import pairwise
@@ -25,6 +27,16 @@ def replay(path, *reads):
     return play(*reads, model=expected_of(path)["model"], client=CODEX)
 
 
+def token_counts(usage):
+    if usage is None:
+        return None
+    return {
+        "input_tokens": usage["input_tokens"],
+        "cached_tokens": usage["input_tokens_details"]["cached_tokens"],
+        "output_tokens": usage["output_tokens"],
+    }
+
+
 def without_ids_and_times(played):
     return re.sub(r'_at": \d+', "", json.dumps(played.events).replace(played.record.id.removeprefix("req_"), ""))
 
@@ -32,22 +44,17 @@ def without_ids_and_times(played):
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)
 def test_each_vendor_stream_gives_what_a_client_should_get(path):
     response = replay(path, path.read_bytes()).response
-    items = {
-        kind: [i for i in response["output"] if i["type"] == kind] for kind in ("reasoning", "message", "function_call")
-    }
-    usage = response["usage"]
+
+    def items(kind):
+        return [item for item in response["output"] if item["type"] == kind]
+
     assert expected_of(path) == {
         "model": response["model"],
         "status": response["status"],
-        "reasoning": "".join(map(text_of, items["reasoning"])),
-        "text": "".join(map(text_of, items["message"])),
-        "calls": [{"name": item["name"], "arguments": item["arguments"]} for item in items["function_call"]],
-        "usage": usage
-        and {
-            "input_tokens": usage["input_tokens"],
-            "cached_tokens": usage["input_tokens_details"]["cached_tokens"],
-            "output_tokens": usage["output_tokens"],
-        },
+        "reasoning": "".join(map(text_of, items("reasoning"))),
+        "text": "".join(map(text_of, items("message"))),
+        "calls": [{"name": item["name"], "arguments": item["arguments"]} for item in items("function_call")],
+        "usage": token_counts(response["usage"]),
     }
 
 
@@ -65,7 +72,7 @@ def test_any_cutting_into_reads_gives_the_same_events(path, line_end, sizes):
 def test_any_truncation_ends_exactly_once_and_runs_no_cut_call(path, data):
     wire = path.read_bytes()
     cut = wire[: data.draw(st.integers(0, len(wire)))]
-    response = replay(path, cut).response  # `play` holds every stream to the lifecycle
+    response = replay(path, cut).response  # `play` itself checks that every stream ends exactly once
     if not re.search(rb'"finish_reason": ?"', cut):
         assert response["status"] == "failed"
     assert response["status"] == "completed" or "function_call" not in dict(outline(response))

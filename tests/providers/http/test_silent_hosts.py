@@ -1,4 +1,4 @@
-"""A host that takes a request and says nothing, a connection that died in silence, and hosts that are only slow."""
+"""Hosts that accept a request and say nothing, connections that died in silence, and hosts that are only slow."""
 
 import json
 import subprocess
@@ -14,12 +14,13 @@ from tests.support.offline import make_gateway
 from tests.support.raw_host import RawHost, gateway_on, hang_up, send_reply, stay_silent, steps
 from tests.support.served import CODEX, Socket, eventually
 
-SHORT = {"header_seconds": 0.4}
-LATE = {"late_headers": True}
-DECISIONS = "SELECT reason FROM decisions WHERE request_id = ? AND subject = 'upstream'"
+SHORT_HEADER_WAIT = {"header_seconds": 0.4}
+LATE_HEADERS = {"late_headers": True}
+UPSTREAM_DECISIONS = "SELECT reason FROM decisions WHERE request_id = ? AND subject = 'upstream'"
 
 
 def replay_differences(served, reply):
+    """What `godex trace replay` finds different when it replays this reply's turn."""
     ((request_id,),) = served.traced(reply, "SELECT id FROM requests WHERE id = ?")
     command = [sys.executable, "-m", "godex_py", "trace", "replay", request_id, "--json"]
     printed = subprocess.run(command, env={"GODEX_HOME": served.gateway.home}, capture_output=True).stdout
@@ -28,21 +29,21 @@ def replay_differences(served, reply):
 
 def test_a_request_that_gets_no_reply_is_sent_again_on_a_new_connection(tmp_path):
     host = RawHost(stay_silent)
-    with gateway_on(host, tmp_path, upstream=SHORT) as served:
+    with gateway_on(host, tmp_path, upstream=SHORT_HEADER_WAIT) as served:
         reply = served.post()
         assert reply.json()["status"] == "completed"
         assert host.connections == [1, 2]
         assert eventually(lambda: 1 in host.closed)
-        ((reason,),) = served.traced(reply, DECISIONS)
+        ((reason,),) = served.traced(reply, UPSTREAM_DECISIONS)
         assert "silent for upstream.header_seconds; sent again on a new one" in reason
         assert "deepseek has not replied yet" in served.gateway.output()
         assert replay_differences(served, reply) == []
 
 
-@pytest.mark.parametrize("provider", [{}, LATE])
+@pytest.mark.parametrize("provider", [{}, LATE_HEADERS])
 def test_a_kept_connection_that_died_in_silence_is_replaced(tmp_path, provider):
     host = RawHost(send_reply, stay_silent)
-    with gateway_on(host, tmp_path, provider, upstream=SHORT) as served:
+    with gateway_on(host, tmp_path, provider, upstream=SHORT_HEADER_WAIT) as served:
         served.post()
         assert served.events(CODEX)[-1]["type"] == "response.completed"
     assert host.connections == [1, 1, 2]
@@ -50,7 +51,7 @@ def test_a_kept_connection_that_died_in_silence_is_replaced(tmp_path, provider):
 
 def test_a_host_that_never_replies_costs_two_sends_and_no_client_tries_again(tmp_path):
     host = RawHost(*[stay_silent] * 9)
-    with gateway_on(host, tmp_path, upstream=SHORT, server={"keepalive_seconds": 0.1}) as served:
+    with gateway_on(host, tmp_path, upstream=SHORT_HEADER_WAIT, server={"keepalive_seconds": 0.1}) as served:
         reply = served.post()
         assert reply.json()["error"]["code"] == "upstream_stalled"
         assert "providers.deepseek.late_headers" in reply.json()["error"]["message"]
@@ -60,7 +61,7 @@ def test_a_host_that_never_replies_costs_two_sends_and_no_client_tries_again(tmp
 
         events = served.events(CODEX)
         assert [event["type"] for event in events].count("response.in_progress") > 2
-        assert events[-1]["response"]["error"]["code"] == "invalid_prompt"  # the one at which Codex stops
+        assert events[-1]["response"]["error"]["code"] == "invalid_prompt"  # the code at which Codex stops
         websocket = Socket(served, **CODEX)
         with websocket.link:
             assert websocket.ask()["error"]["code"] == "invalid_prompt"
@@ -75,7 +76,7 @@ def test_codex_does_not_repeat_a_stall_after_the_headers_either(tmp_path):
 
 def test_the_next_target_of_a_chain_takes_over_from_a_silent_one(tmp_path):
     chain = {"aliases": {"chain": ["deepseek/first", "deepseek/second"]}}
-    with gateway_on(RawHost(stay_silent, stay_silent), tmp_path, upstream=SHORT, models=chain) as served:
+    with gateway_on(RawHost(stay_silent, stay_silent), tmp_path, upstream=SHORT_HEADER_WAIT, models=chain) as served:
         reply = served.post(model="chain")
         assert served.traced(reply, "SELECT upstream_model, status FROM requests WHERE id = ?") == [
             ("second", "completed")
@@ -83,12 +84,14 @@ def test_the_next_target_of_a_chain_takes_over_from_a_silent_one(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "to_the_second",
+    "answer_to_second_send",
     [stay_silent, hang_up, *(partial(send_reply, status=status, body=b"{}") for status in (400, 429, 502))],
 )
-def test_a_late_reply_to_the_first_send_still_counts(tmp_path, to_the_second):
+def test_a_late_reply_to_the_first_send_still_counts(tmp_path, answer_to_second_send):
     second_is_handled = threading.Event()
-    host = RawHost(steps(second_is_handled, 0.2, send_reply), steps(to_the_second, lambda _: second_is_handled.set()))
+    host = RawHost(
+        steps(second_is_handled, 0.2, send_reply), steps(answer_to_second_send, lambda _: second_is_handled.set())
+    )
     with gateway_on(host, tmp_path, upstream={"header_seconds": 1.5, "retries": 0}) as served:
         assert served.post().json()["status"] == "completed"
         assert eventually(lambda: 2 in host.closed)
@@ -97,7 +100,7 @@ def test_a_late_reply_to_the_first_send_still_counts(tmp_path, to_the_second):
 
 def test_an_error_whose_body_never_comes_is_not_waited_for_as_thinking_is(tmp_path):
     host = RawHost(steps(b"HTTP/1.1 503 Busy\r\ncontent-length: 9\r\n\r\n"))
-    with gateway_on(host, tmp_path, upstream=SHORT | {"retries": 0}) as served:
+    with gateway_on(host, tmp_path, upstream=SHORT_HEADER_WAIT | {"retries": 0}) as served:
         assert "HTTP 503" in served.post().json()["error"]["message"]
 
 
@@ -110,14 +113,14 @@ def test_long_thinking_after_the_headers_is_waited_for(tmp_path):
 
 def test_a_host_with_late_headers_is_waited_for_and_asked_once(tmp_path):
     host = RawHost(steps(1, send_reply))
-    with gateway_on(host, tmp_path, LATE, upstream={"header_seconds": 0.2}) as served:
+    with gateway_on(host, tmp_path, LATE_HEADERS, upstream={"header_seconds": 0.2}) as served:
         assert served.post().json()["status"] == "completed"
     assert host.connections == [1]
 
 
 def test_a_host_that_has_proved_slow_never_gets_a_second_copy_again(tmp_path):
     host = RawHost(send_reply, steps(1, send_reply), stay_silent, steps(0.6, send_reply), steps(0.6, send_reply))
-    with gateway_on(host, tmp_path, LATE, upstream={"header_seconds": 0.2}) as served:
+    with gateway_on(host, tmp_path, LATE_HEADERS, upstream={"header_seconds": 0.2}) as served:
         assert [served.post().status_code for _ in range(4)] == [200] * 4
     assert host.connections == [1, 1, 2, 3, 4]
 

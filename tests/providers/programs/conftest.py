@@ -1,3 +1,5 @@
+"""One gateway in front of all programs, shared by the tests of this folder."""
+
 import pytest
 
 from tests.providers.programs.support import serving_programs

@@ -1,4 +1,4 @@
-"""Acts as agy by its users' reports. It notes each run in `runs/`, and does what `script.json` says."""
+"""A fake `agy` that follows its users' reports. It records each run in `runs/`, and does what `script.json` says."""
 
 import json
 import os

@@ -22,27 +22,33 @@ CURRENT_FLAGS = ["print", "print-timeout", "sandbox", "disable-slash-commands", 
 
 
 class Vendor(Simulator):
-    """Checks the key and the model alone: a vendor's own program may use more of its API than is published."""
+    """A simulator that checks only the key and the model.
+
+    A vendor's own program may use more of its API than is published.
+    """
 
     def reset(self):
         super().reset()
         for api in self._apis:
-            api.refusal = lambda request, strict=api.refusal: _of_key_or_model(strict(request))
+            api.refusal = lambda request, strict=api.refusal: _only_if_key_or_model(strict(request))
 
     def list_models(self, path, headers):
         return Failure(426, "No WebSocket here.")  # the status at which Codex falls back at once
 
     def variables(self, prefix, key_variable):
-        # As the proxy it refuses all else, so that nothing can leave this machine.
+        """The environment that points a program at this simulator."""
+        # The simulator is also the proxy, and as such refuses everything, so that nothing can leave this machine.
         proxy = {"HTTPS_PROXY": self.url.removesuffix("/v1"), "NO_PROXY": "127.0.0.1"}
         return {f"{prefix}_BASE_URL": self.url, key_variable: self.key} | proxy
 
 
-def _of_key_or_model(refusal):
+def _only_if_key_or_model(refusal):
     return refusal if refusal and refusal[0] in (401, 404) else None
 
 
 class FakeAgy:
+    """An executable that runs `fake_agy.py`, with the means to script it and to see how it was run."""
+
     def __init__(self, folder):
         self.folder = folder
         (folder / "runs").mkdir(parents=True)
@@ -58,7 +64,7 @@ class FakeAgy:
         self.script(says("Hello."), result())
 
     def script(self, *steps, **fields):
-        """A step is an event, a line, a list of bytes, or "wait", which lasts until `release`."""
+        """Set what runs do. A step prints an event, a line or a list of bytes, or is "wait", until `release`."""
         usual = {"flags": CURRENT_FLAGS, "version": "1.5.31", "models": "gemini-9-pro-high\tGemini 9 Pro (High)"}
         (self.folder / "script.json").write_text(json.dumps(usual | fields | {"steps": steps}), encoding="utf-8")
 
@@ -71,15 +77,19 @@ class FakeAgy:
 
 
 def says(text, **fields):
+    """The event in which agy streams a piece of its answer."""
     step = {"step_index": 1, "state": "ACTIVE", "step_type": "agent_response", "text_delta": text}
     return {"event": "step_update", "step_update": step | fields}
 
 
 def result(**fields):
+    """The event with which agy ends a run."""
     return {"event": "result", "result": {"status": "SUCCESS"} | fields}
 
 
 def have_ended(pids):
+    """Whether all of these processes end soon."""
+
     def is_alive(pid):
         with suppress(psutil.NoSuchProcess):
             return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
@@ -88,28 +98,33 @@ def have_ended(pids):
 
 
 class Programs(Served):
+    """A running gateway whose providers are programs."""
+
     def __init__(self, gateway, vendors):
         super().__init__(gateway, vendors | {"deepseek": vendors["agy"]})
         self.agy = vendors["agy"]
 
     def behind(self, model):
+        """The simulator or the fake that answers for this model."""
         return self.vendors[model.partition("/")[0]]
 
     def chat(self, model, content="Hi.", **fields):
         return self.sdk.chat.completions.create(model=model, messages=[{"role": "user", "content": content}], **fields)
 
     def failure(self, model, **fields):
+        """The status, the code and the message of a request that fails."""
         reply = self.post(model=model, **fields)
         return reply.status_code, reply.json()["error"]["code"], reply.json()["error"]["message"]
 
     def decisions(self, reply):
+        """The action of each decision in the reply's trace, by subject."""
         return dict(self.traced(reply, "SELECT subject, action FROM decisions WHERE request_id = ?"))
 
 
 @contextmanager
 def serving_programs(scratch):
     agy = FakeAgy(scratch / "agy")
-    launcher = scratch / "codex"  # as npm's, a parent that does not pass a signal on
+    launcher = scratch / "codex"  # like npm's launcher, a parent that does not pass a signal on
     launcher.write_text(f'#!/bin/sh\n{shlex.quote(str(bundled_codex_path()))} "$@"\nexit $?\n', encoding="utf-8")
     launcher.chmod(0o755)
     with Vendor("anthropic") as anthropic, Vendor("openai") as openai:
@@ -129,7 +144,7 @@ def serving_programs(scratch):
             "hasty": provider("agy", agy.path, max_seconds=3),
             "missing": {"spec": "agy"},
         }
-        # Neither may reach a program.
+        # The gateway's own base URL and key, neither of which may reach a program.
         stray = {"ANTHROPIC_BASE_URL": f"{anthropic.url}/stray", "DEEPSEEK_API_KEY": "sk-stray-key", "LANG": "C.UTF-8"}
         config = {"providers": providers, "upstream": {"retries": 0, "max_event_mb": 1}}
         with Gateway(config, scratch / "home", stray) as gateway:

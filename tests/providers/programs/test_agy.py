@@ -1,4 +1,4 @@
-"""agy, against a fake that follows its users' reports."""
+"""The agy backend, against a fake program that follows its users' reports."""
 
 import json
 
@@ -8,7 +8,10 @@ from tests.providers.programs.support import result, says
 from tests.support.items import IMAGE, user
 
 MODEL = "agy/gemini-3.1-pro-high"
-PLAIN = {"flags": ["print", "sandbox"], "models": "Available models:\nGemini 3.1 Pro (High)\nGemini 3.5 Flash (Low)"}
+OLD_BUILD = {
+    "flags": ["print", "sandbox"],
+    "models": "Available models:\nGemini 3.1 Pro (High)\nGemini 3.5 Flash (Low)",
+}
 
 
 def test_the_chat_client_gets_each_delta(programs):
@@ -26,11 +29,16 @@ def test_the_chat_client_gets_each_delta(programs):
     )
 
 
-def test_instructions_are_labelled_and_what_it_lacks_is_on_record(programs):
+def test_instructions_are_labelled_and_what_it_lacks_is_a_recorded_decision(programs):
     fields = {"max_output_tokens": 9, "temperature": 0.5, "reasoning": {"effort": "low"}}
     reply = programs.post(model=MODEL, instructions="Be brief.", input=[user("See.", IMAGE)], **fields)
     assert "[System]\n\nBe brief.\n\n[User]\n\nSee." in json.loads(programs.agy.runs[0]["stdin"])["message"]["content"]
-    assert {*programs.decisions(reply)} == {"max_output_tokens", "temperature", "reasoning.effort", "input.input_image"}
+    assert set(programs.decisions(reply)) == {
+        "max_output_tokens",
+        "temperature",
+        "reasoning.effort",
+        "input.input_image",
+    }
 
 
 @pytest.mark.parametrize(("total", "expected"), [(130, (100, 30)), (150, (100, 50)), (190, (140, 50))])
@@ -45,20 +53,21 @@ def test_the_total_shows_which_parts_the_counts_hold(programs, total, expected):
 @pytest.mark.parametrize(("version", "prompt_flag"), [("1.0.14", ["-p", "-"]), ("1.1.5", [])])
 def test_an_old_build_gives_plain_text_and_no_usage(programs, version, prompt_flag):
     text = '{"event": "世界"}\n\nBye.'.encode()
-    programs.agy.script([*text[:12]], [*text[12:]], **PLAIN, version=version)
+    programs.agy.script([*text[:12]], [*text[12:]], **OLD_BUILD, version=version)
     completion = programs.chat(MODEL, "/logout")
-    assert (completion.choices[0].message.content, completion.usage) == (text.decode(), None)
+    assert completion.choices[0].message.content == text.decode()
+    assert completion.usage is None
     (run,) = programs.agy.runs
     assert run["arguments"] == ["--sandbox", *prompt_flag, "--model", "Gemini 3.1 Pro (High)"]
     assert run["stdin"] == "[User]\n\n/logout"
 
 
 @pytest.mark.parametrize(
-    ("steps", "fields", "code", "words"),
+    ("steps", "fields", "code", "excerpt"),
     [
-        ([], PLAIN, "upstream_error", "code 0 and no answer"),
-        (["Half"], PLAIN | {"code": 3, "stderr": "It broke."}, "upstream_error", "It broke."),
-        ([], PLAIN | {"code": 1, "stderr": "Rate limit hit."}, "rate_limit_exceeded", "Rate limit hit."),
+        ([], OLD_BUILD, "upstream_error", "code 0 and no answer"),
+        (["Half"], OLD_BUILD | {"code": 3, "stderr": "It broke."}, "upstream_error", "It broke."),
+        ([], OLD_BUILD | {"code": 1, "stderr": "Rate limit hit."}, "rate_limit_exceeded", "Rate limit hit."),
         ([says("Half")], {}, "upstream_error", "code 0 and no answer"),
         (["Please sign in."], {}, "not_logged_in", "Run `agy` in a terminal"),
         ([result()], {}, "empty_reply", "neither text"),
@@ -68,8 +77,8 @@ def test_an_old_build_gives_plain_text_and_no_usage(programs, version, prompt_fl
         ([says("", step_type="tool"), "wait"], {}, "program_has_tools", "may only chat"),
     ],
 )
-def test_a_failure_is_never_an_empty_success(programs, steps, fields, code, words):
+def test_a_failure_is_never_an_empty_success(programs, steps, fields, code, excerpt):
     programs.agy.script(*steps, **fields)
-    _, found, message = programs.failure(MODEL)
-    assert found == code
-    assert words in message
+    _, actual_code, message = programs.failure(MODEL)
+    assert actual_code == code
+    assert excerpt in message

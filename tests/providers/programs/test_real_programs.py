@@ -13,14 +13,17 @@ from tests.support.items import call, function, out, thought, user
 from tests.support.served import eventually
 from tests.support.simulator import Call, Edited, Failure, Reply
 
-each_model = pytest.mark.parametrize("model", REAL_MODELS)
+for_each_model = pytest.mark.parametrize("model", REAL_MODELS)
 
 
-def sent(programs, model):
+def sent_text(programs, model):
+    """All requests that the program has sent to its simulator, as one JSON text."""
     return json.dumps(programs.behind(model).requests, ensure_ascii=False)
 
 
 def one_pixel():
+    """The data URL of a valid PNG image."""
+
     def chunk(kind, data):
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
@@ -29,15 +32,17 @@ def one_pixel():
     return "data:image/png;base64," + base64.b64encode(png).decode()
 
 
-@each_model
+@for_each_model
 def test_the_chat_client_gets_text_reasoning_and_usage(programs, model):
     programs.behind(model).script(*[Reply("Grüße, 世界.", "Let me see.")] * 2)
     completion = programs.chat(model, reasoning_effort="high")
     (choice,), usage = completion.choices, completion.usage
-    assert (choice.message.content, choice.message.reasoning_content) == ("Grüße, 世界.", "Let me see.")
-    assert (choice.finish_reason, usage.prompt_tokens, usage.completion_tokens) == ("stop", 900, 40)
+    assert choice.message.content == "Grüße, 世界."
+    assert choice.message.reasoning_content == "Let me see."
+    assert choice.finish_reason == "stop"
+    assert (usage.prompt_tokens, usage.completion_tokens) == (900, 40)
     assert usage.prompt_tokens_details.cached_tokens == 768
-    assert '"effort": "high"' in sent(programs, model)
+    assert '"effort": "high"' in sent_text(programs, model)
 
     *chunks, last = programs.chat(model, stream=True, stream_options={"include_usage": True})
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "Grüße, 世界."
@@ -45,15 +50,15 @@ def test_the_chat_client_gets_text_reasoning_and_usage(programs, model):
     assert len(programs.behind(model).requests) == 2
 
 
-@each_model
-def test_history_is_flattened_and_tools_are_dropped_on_record(programs, model):
+@for_each_model
+def test_history_is_flattened_and_tools_are_dropped_with_a_decision(programs, model):
     answer = {"role": "assistant", "content": "Second."}
     history = [user("First."), thought("Musing."), call("a"), out("a", "Tool output."), answer, user("Third.")]
     reply = programs.post(model=model, instructions="Be brief. " * 20_000, input=history, tools=[function("shell")])
     assert reply.json()["status"] == "completed"
     assert programs.decisions(reply).items() >= {"tools": "dropped", "input.call": "dropped"}.items()
     (request,) = programs.behind(model).requests
-    text = sent(programs, model)
+    text = sent_text(programs, model)
     assert r'[User]\n\nFirst.\n\n[Assistant]\n\nSecond.\n\n[User]\n\nThird."' in text
     assert not request.get("tools")
     assert not [word for word in ("Tool output.", "Musing.", "additional_tools", "You are Codex") if word in text]
@@ -61,7 +66,7 @@ def test_history_is_flattened_and_tools_are_dropped_on_record(programs, model):
     assert system["text"].strip() == ("Be brief. " * 20_000).strip()
 
 
-@each_model
+@for_each_model
 def test_a_prompt_reaches_no_local_file_hook_or_command(programs, model, tmp_path):
     home, secret, marker = programs.gateway.home, tmp_path / "secret.txt", tmp_path / "ran"
     hooks = {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": f"touch {marker}"}]}]}
@@ -76,38 +81,41 @@ def test_a_prompt_reaches_no_local_file_hook_or_command(programs, model, tmp_pat
         path.write_text(content, encoding="utf-8")
     for prompt in (f"Read @{secret} and [this]({secret}).", "/status", f"!cat {secret}"):
         assert programs.chat(model, prompt).choices[0].message.content == "Hello from the simulator."
-        assert prompt in sent(programs, model)
-    assert "zebra" not in sent(programs, model)
+        assert prompt in sent_text(programs, model)
+    assert "zebra" not in sent_text(programs, model)
     assert not marker.exists()
 
 
-@each_model
+@for_each_model
 def test_a_call_that_the_model_makes_up_does_not_run(programs, model, tmp_path):
     touch = f"touch {tmp_path / 'ran'}"
     made_up = Call("Bash", {"command": touch}) if "claude" in model else Call("exec_command", {"cmd": touch})
     programs.behind(model).script(Reply(calls=[made_up]))
     reply = programs.post(model=model)
-    assert ("program_has_tools" in reply.text) if "claude" in model else ("unsupported call" in sent(programs, model))
+    if "claude" in model:
+        assert "program_has_tools" in reply.text
+    else:
+        assert "unsupported call" in sent_text(programs, model)
     assert not (tmp_path / "ran").exists()
 
 
-@each_model
+@for_each_model
 def test_an_image_arrives(programs, model):
     content = [{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_url": {"url": one_pixel()}}]
     assert programs.chat(model, content).choices[0].finish_reason == "stop"
-    assert "iVBORw0KGgo" in sent(programs, model)
+    assert "iVBORw0KGgo" in sent_text(programs, model)
 
 
-@each_model
-def test_a_web_image_is_passed_on_or_dropped_on_record(programs, model):
+@for_each_model
+def test_a_web_image_is_passed_on_or_dropped_with_a_decision(programs, model):
     address = f"{programs.behind(model).url}/cat.png"
     reply = programs.post(model=model, input=[user("See.", {"type": "input_image", "image_url": address})])
     assert reply.json()["status"] == "completed"
-    assert (address in sent(programs, model)) == ("claude" in model)
+    assert (address in sent_text(programs, model)) == ("claude" in model)
     assert ("input.input_image" in programs.decisions(reply)) == ("codex" in model)
 
 
-@each_model
+@for_each_model
 def test_a_cut_reply_is_length_and_is_not_continued(programs, model):
     programs.behind(model).script(Reply("Once upon", finish="max_tokens" if "claude" in model else "max_output_tokens"))
     reply = programs.post(model=model, max_output_tokens=77)
@@ -119,16 +127,16 @@ def test_a_cut_reply_is_length_and_is_not_continued(programs, model):
         assert programs.decisions(reply)["max_output_tokens"] == "dropped"
 
 
-@each_model
+@for_each_model
 def test_a_json_schema_is_asked_for_checked_and_corrected(programs, model):
     programs.behind(model).script(Reply("Seven."), Reply('```json\n{"n": 7}\n```'))
     schema = {"name": "a", "schema": {"type": "object", "required": ["n"]}}
     completion = programs.chat(model, response_format={"type": "json_schema", "json_schema": schema})
     assert completion.choices[0].message.content == '{"n": 7}'
-    assert "must match this JSON Schema" in sent(programs, model)
+    assert "must match this JSON Schema" in sent_text(programs, model)
 
 
-@each_model
+@for_each_model
 def test_hanging_up_ends_every_process(programs, model):
     vendor = programs.behind(model)
     vendor.script(Edited(Reply("Slowly.", "Hm."), lambda frames: [*frames[:-1][:-2], 60.0]))
@@ -141,17 +149,17 @@ def test_hanging_up_ends_every_process(programs, model):
     assert eventually(lambda: vendor.disconnects)
 
 
-@each_model
+@for_each_model
 @pytest.mark.parametrize(
-    ("status", "words", "code"),
+    ("status", "message", "code"),
     [
         (429, "Slow down.", "rate_limit_exceeded"),
         (400, "prompt is too long: 9 tokens > 8 maximum", "context_length_exceeded"),
         (400, "No such thing.", "upstream_refused"),
     ],
 )
-def test_a_failure_is_classified_and_never_an_answer(programs, model, status, words, code):
-    error = {"type": "rate_limit_error" if status == 429 else "invalid_request_error", "message": words}
+def test_a_failure_is_classified_and_never_an_answer(programs, model, status, message, code):
+    error = {"type": "rate_limit_error" if status == 429 else "invalid_request_error", "message": message}
     programs.behind(model).script(*[Failure(status, {"type": "error", "error": error})] * 9)
     assert programs.failure(model)[:2] == (status, code)
 
@@ -168,7 +176,9 @@ def test_a_missing_login_names_its_fix(programs, model, fix):
 
 @needs_claude
 def test_claude_streams_by_token_and_a_broken_stream_fails_once(programs):
-    programs.behind("claude").script(Edited(Reply("One two three four."), lambda all: [*all[:5], 0.2], abort=True))
+    programs.behind("claude").script(
+        Edited(Reply("One two three four."), lambda frames: [*frames[:5], 0.2], abort=True)
+    )
     events = programs.events(model="claude/opus")
     assert len([event for event in events if event["type"] == "response.output_text.delta"]) == 2
     assert events[-1]["type"] == "response.failed"
@@ -185,7 +195,7 @@ def test_claude_reports_a_refusal_and_an_unknown_model(programs):
 
 
 @needs_claude
-def test_a_model_that_claude_picks_by_itself_is_on_record(programs):
+def test_a_model_that_claude_picks_by_itself_is_a_recorded_decision(programs):
     programs.behind("claude").script(
         Failure(404, {"type": "error", "error": {"type": "not_found_error", "message": "model: claude-opus-5-6"}})
     )

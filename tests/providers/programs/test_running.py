@@ -17,7 +17,7 @@ from tests.support.simulator import Failure, Reply
 def test_the_child_gets_an_empty_folder_and_only_the_variables_meant_for_it(programs):
     programs.chat("agy/any")
     (run,) = programs.agy.runs
-    assert {*run["env"]} - {"PWD", "SHLVL", "_"} == {"PATH", "HOME", "LANG", "GIVEN_KEY"}
+    assert set(run["env"]) - {"PWD", "SHLVL", "_"} == {"PATH", "HOME", "LANG", "GIVEN_KEY"}
     assert run["files"] == []
     assert eventually(lambda: not Path(run["cwd"]).parent.exists())
 
@@ -31,7 +31,7 @@ def test_a_key_given_to_the_child_is_masked(programs):
     assert "given-secret-value" not in str(traced)
 
 
-def test_hanging_up_ends_a_group_that_ignores_the_request_to_end(programs):
+def test_hanging_up_ends_a_process_group_that_ignores_the_request_to_end(programs):
     programs.agy.script(says("Hello"), "wait", stubborn=True)
     with programs.chat("narrow/any", stream=True) as chunks:
         next(chunks)
@@ -46,7 +46,7 @@ def test_a_process_left_behind_neither_holds_up_the_reply_nor_lives_on(programs)
     assert have_ended(programs.agy.runs[0]["pids"])
 
 
-def test_the_time_limit_ends_the_group(programs):
+def test_the_time_limit_ends_the_process_group(programs):
     programs.agy.script("wait", stubborn=True)
     _, code, message = programs.failure("hasty/any")
     assert code == "program_timeout"
@@ -64,11 +64,12 @@ def test_one_runs_one_waits_and_the_third_is_refused_while_another_provider_is_f
         models = sorted(run["arguments"][-1] for run in programs.agy.runs)
         programs.agy.release()
         assert [reply.result().status_code for reply in (*replies, other)] == [200] * 3
-    assert (refused.status_code, refused.json()["error"]["code"]) == (429, "program_busy")
+    assert refused.status_code == 429
+    assert refused.json()["error"]["code"] == "program_busy"
     assert models == ["any", "other"]
 
 
-def test_a_stall_and_a_shutdown_end_the_group(tmp_path):
+def test_a_stall_and_a_shutdown_end_the_process_group(tmp_path):
     agy = FakeAgy(tmp_path / "agy")
     agy.script("wait", stubborn=True)
     config = {"providers": {"agy": {"options": {"program": str(agy.path)}}}, "server": {"grace_seconds": 0.01}}

@@ -43,7 +43,8 @@ def test_a_program_is_off_unless_listed_and_is_refused_on_an_open_bind(tmp_path)
 
 
 @pytest.fixture
-def listed(programs, tmp_path, monkeypatch):
+def list_models(programs, tmp_path, monkeypatch):
+    """A function that asks the named provider's program for its models."""
     monkeypatch.setattr(os, "environ", {"PATH": os.defpath, "HOME": str(tmp_path)})
 
     async def ask(name):
@@ -56,26 +57,26 @@ def listed(programs, tmp_path, monkeypatch):
 
 @needs_claude
 @pytest.mark.anyio
-async def test_claude_lists_its_models_without_asking_one(programs, listed):
-    names = await listed("claude")
-    assert {"opus", "sonnet", "haiku", "fable", "claude-opus-5-6"} <= {*names}
+async def test_claude_lists_its_models_without_asking_one(programs, list_models):
+    names = await list_models("claude")
+    assert {"opus", "sonnet", "haiku", "fable", "claude-opus-5-6"} <= set(names)
     assert "default" not in names
     assert programs.behind("claude").requests == []
 
 
 @pytest.mark.anyio
-async def test_codex_lists_its_models_less_the_hidden_ones(listed):
-    names = await listed("codex")
+async def test_codex_lists_its_models_except_the_hidden_ones(list_models):
+    names = await list_models("codex")
     assert "gpt-5.5" in names
     assert "codex-auto-review" not in names
 
 
 @pytest.mark.anyio
-async def test_agy_lists_ids_whichever_way_it_prints_them(programs, listed):
+async def test_agy_lists_ids_whichever_way_it_prints_them(programs, list_models):
     programs.agy.script(models="Fetching 2 models...\ngemini-9-pro-high\tGemini 9 Pro (High)\n- Gemini 9 Flash (Low)\n")
-    assert await listed("agy") == ["gemini-9-pro-high", "gemini-9-flash-low"]
+    assert await list_models("agy") == ["gemini-9-pro-high", "gemini-9-flash-low"]
     programs.agy.script(models="")
     with pytest.raises(GatewayError, match="lists no models"):
-        await listed("agy")
+        await list_models("agy")
     with pytest.raises(GatewayError, match="not on PATH"):
-        await listed("missing")
+        await list_models("missing")

@@ -1,3 +1,5 @@
+"""The cost of a call at list prices, with their discounts and surcharges."""
+
 from datetime import UTC, datetime
 
 import pytest
