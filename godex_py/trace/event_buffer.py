@@ -1,7 +1,13 @@
-"""Packs events as they come, without what each of them repeats. The `events` view undoes it.
+"""Collects a request's events in memory, in the packed form in which the trace stores them.
 
-Each event follows a separator, its time and a space. The markers are bytes that UTF-8 never uses, so nothing needs
-escaping.
+A packed event is a separator, the time in milliseconds, a space, and the event's JSON. Two things that events repeat
+are stored once for each batch, and replaced in the events by one-byte markers:
+
+- The prefix and suffix of an event template; see `protocol/templates.py`.
+- The echo, which is the part of the response object that repeats the request, such as its instructions and tools.
+
+The separator and the markers are bytes that UTF-8 never uses, so nothing needs escaping. The `events` view in
+`schema.py` undoes the packing.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,122 +17,154 @@ from msgspec import Struct
 
 from godex_py.protocol.templates import NO_TEMPLATE, EncodedEvents, Template
 
-NUL, SEPARATOR, ECHO, HEAD1, TAIL1, HEAD2, TAIL2 = (bytes([code]) for code in range(0xF9, 0x100))
-_MARKERS = (Template(HEAD1, TAIL1), Template(HEAD2, TAIL2))  # two, as a reply is typically reasoning and then text
-_STAMP = SEPARATOR + b"%.1f "
-_TYPE_START = b'{"type":"'
-WORTH_SHARING = 200  # bytes
-_RESERVED_AT_ONCE = 32_000  # bytes
+NUL = b"\xf9"  # stands for a zero byte in the file, as SQLite's text functions stop at one
+SEPARATOR = b"\xfa"
+ECHO = b"\xfb"
+# The markers for the prefix and suffix of each template. A batch has two, as a reply is typically reasoning, then text.
+_TEMPLATE_MARKERS = (Template(b"\xfc", b"\xfd"), Template(b"\xfe", b"\xff"))
+_PART_MARKERS = tuple(part for markers in _TEMPLATE_MARKERS for part in (markers.prefix, markers.suffix))
+
+MIN_SHARED_BYTES = 200  # a shorter text is repeated, as storing it once would save too little
+_RESERVED_AHEAD_BYTES = 32_000
+_TIMESTAMP = SEPARATOR + b"%.1f "
+_TYPE_PREFIX = b'{"type":"'
 
 
 class EventBatch(Struct, gc=False):
-    """Consecutive events of one side and attempt, which make one row."""
+    """Consecutive packed events of one side and one attempt, which make one row of `event_batches`.
+
+    The side is either raw (as the provider sent them) or converted (as the client got them).
+    """
 
     attempt: int | None
-    kind: str | None  # the type of raw events; converted ones name their own
-    first_seq: int
+    raw_type: str | None  # "chunk" or "body" for raw events; None for converted ones, which each name their own type
+    first_seq: int  # the sequence number of the first event
     packed: bytes
-    ends: tuple[bytes, ...]  # what HEAD1, TAIL1, HEAD2 and TAIL2 stand for
+    template_parts: tuple[bytes, ...]  # the prefix and suffix of the first template, and then those of the second
     echo: bytes
 
     def events(self) -> Iterator[tuple[bytes, bytes]]:
-        """Each whole again, after its time."""
+        """Unpack the batch. Yields the time in milliseconds and the whole text of each event."""
         text = self.packed
-        for marker, meaning in zip((HEAD1, TAIL1, HEAD2, TAIL2, ECHO), (*self.ends, self.echo), strict=True):
-            text = text.replace(marker, meaning)
+        for marker, part in zip(_PART_MARKERS, self.template_parts, strict=True):
+            text = text.replace(marker, part)
+        text = text.replace(ECHO, self.echo)
         for entry in text.split(SEPARATOR):
-            yield entry.partition(b" ")[::2]
+            at_ms, _, event = entry.partition(b" ")
+            yield at_ms, event
 
-    def without_payloads(self, kept_type: Callable[[bytes], bytes]) -> "EventBatch":
-        """A converted event names its type first. Only that stays of it, as `kept_type` gives it."""
+    def without_payloads(self, filter_type: Callable[[bytes], bytes]) -> "EventBatch":
+        """A copy with only the time of each event, and the type of a converted one as `filter_type` returns it."""
         entries = []
         for at_ms, event in self.events():
-            opening = b""
-            if not self.kind:
-                opening = _TYPE_START + kept_type(event[len(_TYPE_START) : event.index(b'"', len(_TYPE_START))]) + b'"'
-            entries.append(b"%b %b" % (at_ms, opening))
-        return EventBatch(self.attempt, self.kind, self.first_seq, SEPARATOR.join(entries), (b"",) * 4, b"")
+            remainder = b""
+            if not self.raw_type:  # a converted event always begins with its type
+                type_end = event.index(b'"', len(_TYPE_PREFIX))
+                remainder = _TYPE_PREFIX + filter_type(event[len(_TYPE_PREFIX) : type_end]) + b'"'
+            entries.append(b"%b %b" % (at_ms, remainder))
+        no_templates = (b"",) * len(_PART_MARKERS)
+        return EventBatch(self.attempt, self.raw_type, self.first_seq, SEPARATOR.join(entries), no_templates, b"")
 
 
 class EventBuffer:
-    """Events that are numbered together: a request's converted ones, or the raw ones of one attempt."""
+    """Packs one numbered sequence of events into batches: a request's converted events, or an attempt's raw ones."""
 
     def __init__(self, started: float, reserve: Callable[[int], bool]) -> None:
-        self.has_gap = False  # events were dropped for lack of room
+        """`started` is the request's start by `perf_counter`. `reserve` asks the recorder for so many more bytes."""
+        self.has_gap = False  # whether events were dropped for lack of room
         self._started = started
-        self._reserve = reserve  # whether the recorder has room for so many more bytes
-        self._batches: list[EventBatch] = []
+        self._reserve = reserve
+        self._batches: list[EventBatch] = []  # those that are closed
         self._attempt: int | None = None
-        self._kind: str | None = None
+        self._raw_type: str | None = None
         self._echo = b""
-        self._seq = self._next_check = 0
-        self._open()
+        self._next_seq = 0
+        self._allowed_size = 0  # how far the open batch may grow before the recorder is asked for memory
+        self._open_batch()
 
-    def label(self, attempt: int | None, kind: str | None = None, echo: bytes = b"") -> None:
-        """Of the events that follow. `echo` is the part of the response object that they repeat."""
-        self._close()
-        self._attempt, self._kind, self._echo = attempt, kind, echo if len(echo) > WORTH_SHARING else b""
+    def label(self, attempt: int | None, raw_type: str | None = None, echo: bytes = b"") -> None:
+        """Start a new batch, and set the attempt, the raw type and the echo of all events from now on."""
+        self._close_batch()
+        self._attempt = attempt
+        self._raw_type = raw_type
+        self._echo = echo if len(echo) > MIN_SHARED_BYTES else b""
 
     def add(self, groups: list[EncodedEvents]) -> None:
-        """This runs twice for each token."""
-        stamp = _STAMP % ((perf_counter() - self._started) * 1e3)
+        """Append events that have arrived together.
+
+        This runs twice for each token, so it packs each group with one `join` and leaves all else to rare calls.
+        """
+        timestamp = _TIMESTAMP % ((perf_counter() - self._started) * 1e3)
         for events in groups:
             values = events.values
             if events.template is NO_TEMPLATE:
-                self._packed += stamp + stamp.join(map(self._without_echo, values) if self._echo else values)
+                whole_events = map(self._replace_echo, values) if self._echo else values
+                self._packed += timestamp + timestamp.join(whole_events)
             else:
-                if events.template is not self._mould:
-                    self._turn_to(events.template)
-                before, after = stamp + self._marker.prefix, self._marker.suffix
+                if events.template is not self._current_template:
+                    self._switch_template(events.template)
+                before, after = timestamp + self._current_markers.prefix, self._current_markers.suffix
                 self._packed += before + (after + before).join(values) + after
-            self._seq += len(values)
-        if len(self._packed) > self._next_check:
-            self._make_room()
+            self._next_seq += len(values)
+        if len(self._packed) > self._allowed_size:
+            self._reserve_or_drop()
 
     def take(self) -> list[EventBatch]:
-        self._close()
+        """Remove and return all events so far."""
+        self._close_batch()
         batches, self._batches = self._batches, []
         return batches
 
-    def _without_echo(self, event: bytes) -> bytes:
-        """The echo closes the response object, and that closes its event."""
+    def _replace_echo(self, event: bytes) -> bytes:
+        """Put the marker in place of the echo, which is followed only by the closing braces of response and event."""
         if len(event) > len(self._echo) and event.endswith(self._echo, 0, -2):
             return event[: -len(self._echo) - 2] + ECHO + event[-2:]
         return event
 
-    def _turn_to(self, template: Template) -> None:
-        if template not in self._moulds:
-            if len(self._moulds) == len(_MARKERS):
-                self._close()
-            self._moulds += (template,)
-        self._mould, self._marker = template, _MARKERS[self._moulds.index(template)]
+    def _switch_template(self, template: Template) -> None:
+        """Make the template the current one. That takes a new batch if this one has no markers left."""
+        if template not in self._templates:
+            if len(self._templates) == len(_TEMPLATE_MARKERS):
+                self._close_batch()
+            self._templates += (template,)
+        self._current_template = template
+        self._current_markers = _TEMPLATE_MARKERS[self._templates.index(template)]
 
-    def _make_room(self) -> None:
-        if self._reserve(len(self._packed) + _RESERVED_AT_ONCE - self._next_check):
-            self._next_check = len(self._packed) + _RESERVED_AT_ONCE
+    def _reserve_or_drop(self) -> None:
+        """Reserve memory for the open batch to grow further, or drop that batch if the recorder has no room."""
+        wanted_size = len(self._packed) + _RESERVED_AHEAD_BYTES
+        if self._reserve(wanted_size - self._allowed_size):
+            self._allowed_size = wanted_size
         else:
             self.has_gap = True
-            self._open()
+            self._open_batch()
 
-    def _open(self) -> None:
-        self._first_seq, self._packed = self._seq, bytearray()
-        self._next_check = _RESERVED_AT_ONCE
-        self._moulds: tuple[Template, ...] = ()
-        self._mould = self._marker = NO_TEMPLATE
+    def _open_batch(self) -> None:
+        self._first_seq = self._next_seq
+        self._packed = bytearray()
+        self._allowed_size = _RESERVED_AHEAD_BYTES
+        self._templates: tuple[Template, ...] = ()
+        self._current_template = self._current_markers = NO_TEMPLATE
 
-    def _close(self) -> None:
-        if self._packed:
-            self._make_room()
-        if self._packed:
-            one, other = (*self._moulds, NO_TEMPLATE, NO_TEMPLATE)[:2]
-            ends, packed = (one.prefix, one.suffix, other.prefix, other.suffix), bytes(memoryview(self._packed)[1:])
-            echo = self._echo if ECHO in packed else b""
-            self._batches.append(EventBatch(self._attempt, self._kind, self._first_seq, packed, ends, echo))
-            self._open()
+    def _close_batch(self) -> None:
+        if not self._packed:
+            return
+        self._reserve_or_drop()
+        if not self._packed:  # it was dropped
+            return
+        first, second, *_ = (*self._templates, NO_TEMPLATE, NO_TEMPLATE)
+        template_parts = (first.prefix, first.suffix, second.prefix, second.suffix)
+        packed = bytes(memoryview(self._packed)[1:])  # without the first separator
+        echo = self._echo if ECHO in packed else b""
+        self._batches.append(EventBatch(self._attempt, self._raw_type, self._first_seq, packed, template_parts, echo))
+        self._open_batch()
 
 
 def as_utf8(text: bytes) -> bytes:
-    """What clients and providers send may hold any byte, a marker too."""
+    """Escape any bytes that are not valid UTF-8, and otherwise return the very same object.
+
+    Clients and providers can send any byte, including one that would be mistaken for a marker.
+    """
     try:
         text.decode()
     except UnicodeDecodeError:

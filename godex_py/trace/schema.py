@@ -1,19 +1,20 @@
-"""The trace file's format. Steps are only ever appended: a released one never changes.
+"""The format of the trace file, as migrations. Steps are only ever appended: a released one never changes.
 
-`bodies` and `events` are views that undo the packing in `packing.py` and `event_packing.py`, in
-SQL that the stock shell runs.
+Bodies and events are stored packed, by `write/packing.py` and `event_buffer.py`, whose docstrings explain the tables
+and the marker bytes. The views `bodies` and `events` undo that packing, in SQL that the stock sqlite3 shell can run.
+The view `documents` is `bodies` with the restored requests too. `sweeps` counts how often shared rows were deleted.
 """
 
 from datetime import UTC, datetime
 
 
 def as_stored(at: datetime) -> str:
-    """As `started_at` spells a time, so that the two compare as text."""
+    """Format a time like the `started_at` column, so that the two can be compared as text."""
     return at.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _joined(link: str) -> str:
-    """SQL for the pieces of the chain that ends at `link`, joined by commas."""
+def _chain_sql(link: str) -> str:
+    """An SQL expression that joins with commas all pieces of the chain whose last link is in the column `link`."""
     return f"""coalesce((
         WITH RECURSIVE chain(parent, pieces, depth) AS (
             SELECT parent, pieces, 0 FROM links WHERE digest = {link}
@@ -76,7 +77,7 @@ MIGRATIONS = [
         f"""CREATE VIEW documents AS
             SELECT request_id, attempt, side,
                 CASE WHEN link1 IS NULL THEN frame ELSE replace(replace(replace(frame,
-                    char(1), {_joined("link1")}), char(2), {_joined("link2")}), char(3), {_joined("link3")})
+                    char(1), {_chain_sql("link1")}), char(2), {_chain_sql("link2")}), char(3), {_chain_sql("link3")})
                 END AS payload
             FROM body_frames""",
         "CREATE VIEW bodies AS SELECT * FROM documents WHERE side != 'restored'",

@@ -1,4 +1,4 @@
-"""One request with all that is needed to run it again. As JSON, this is the file of `godex trace export`.
+"""The trace export: one request with all that is needed to run it again, as `godex trace export` writes it in JSON.
 
 Users keep these files, so a field may be added, with a default, but never renamed or reused.
 """
@@ -9,102 +9,100 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from godex_py import __version__
-from godex_py.trace.query.reader import TraceError, TraceReader, parse_json
+from godex_py.trace.query.reader import Row, TraceError, TraceReader, parse_json
 from godex_py.trace.record import FrontName, TraceRecord
 
 
 class RecordedCall(Struct, kw_only=True):
+    """One attempt: the body that went upstream, and what the provider answered."""
+
     purpose: str
-    target: str
+    target: str  # provider/model
     http_status: int | None = None
     error_code: str | None = None
     retry_after: float | None = None
     body: Any = None
     is_stream: bool = False
-    events: list[str] = []
+    events: list[str] = []  # the raw events; an answer that is no stream is one event
 
 
 class Outcome(Struct, kw_only=True):
+    """How a request ended: its status, and its rows of the trace's `errors` and `decisions`."""
+
     status: str
     errors: list[dict[str, str]] = []
     decisions: list[dict[str, Any]] = []
 
     @property
     def codes(self) -> list[str]:
+        """The code of each error."""
         return [error["code"] for error in self.errors]
 
     @property
     def is_broken_off(self) -> bool:
-        """From outside: by the client, or by the end of the gateway."""
+        """Whether the request was interrupted from outside: the client left, or the gateway stopped."""
         return self.status in ("cancelled", "in_progress") or self.codes == ["shutting_down"]
 
 
 class TraceExport(Struct, kw_only=True):
+    """One request, with the gateway's settings, the provider's answers, and what the gateway made of them."""
+
     format: Literal["godex-py trace export 1"] = "godex-py trace export 1"
     version: str = __version__
-    content: Literal["original", "filler"] = "original"
+    content: Literal["original", "filler"] = "original"  # filler if the export is redacted
     id: str
     started_at: str
     client: str
     front: FrontName = "http"
     outcome: Outcome
-    original_outcome: Outcome | None = None  # if filler, or newer code, has led to another
+    original_outcome: Outcome | None = None  # set if redaction, or newer code, has led to another outcome
     settings: dict[str, Any]
-    request: Any  # text, if it was no JSON
+    request: Any  # the client's request with its whole history, or its text if it was not JSON
     calls: list[RecordedCall] = []
-    events: list[str] = []
+    events: list[str] = []  # the converted events
 
     def as_file(self) -> bytes:
+        """The content of the export's file."""
         return json.dumps(msgspec.to_builtins(self), indent=1, ensure_ascii=False).encode(errors="replace") + b"\n"
 
     def rerun_as(self, record: TraceRecord) -> "TraceExport":
-        """What this one would be, had it gone as in the record."""
+        """A copy with the upstream bodies, the events and the outcome of a replay. The provider's answers stay."""
         bodies = {body.attempt: body.document for body in record.bodies if body.side == "upstream"}
-        calls = [
-            msgspec.structs.replace(
-                self.calls[index] if index < len(self.calls) else RecordedCall(purpose="", target=""),
-                purpose=attempt.purpose,
-                target=_target(attempt.provider, attempt.upstream_model),
-                body=json.loads(msgspec.json.encode(bodies[attempt.number])),
-            )
-            for index, attempt in enumerate(record.attempts)
-        ]
+        calls = []
+        for index, attempt in enumerate(record.attempts):
+            call = self.calls[index] if index < len(self.calls) else RecordedCall(purpose="", target="")
+            target = _format_target(attempt.provider, attempt.upstream_model)
+            body = json.loads(msgspec.json.encode(bodies[attempt.number]))
+            calls.append(replace(call, purpose=attempt.purpose, target=target, body=body))
         outcome = Outcome(
             status=record.status,
-            errors=[{"stage": f.stage, "code": f.code, "message": f.message} for f in record.errors],
-            decisions=msgspec.to_builtins([*record.decisions]),
+            errors=[{"stage": error.stage, "code": error.code, "message": error.message} for error in record.errors],
+            decisions=msgspec.to_builtins(list(record.decisions)),
         )
         events = [event.decode() for batch in record.converted.take() for _, event in batch.events()]
-        return msgspec.structs.replace(self, version=__version__, outcome=outcome, calls=calls, events=events)
+        return replace(self, version=__version__, outcome=outcome, calls=calls, events=events)
 
 
 def from_trace(reader: TraceReader, name: str) -> TraceExport:
+    """Build the export of the named request. Raises `TraceError` if the trace lacks something that a replay needs."""
     row = reader.request(name)
     request_id = row["id"]
     if loss := reader.loss(request_id):
-        raise _incomplete(request_id, loss)
-    if (request := reader.whole_request(request_id)) is None:
-        why = "it was refused before its body was read, or trace.capture_payload was off"
-        raise TraceError(f"The trace has no body for {request_id}: {why}.")
+        raise _incomplete_trace_error(request_id, loss)
+    request = reader.whole_request(request_id)
+    if request is None:
+        reason = "it was refused before its body was read, or trace.capture_payload was off"
+        raise TraceError(f"The trace has no body for {request_id}: {reason}.")
     if row["front"] == "chat" and not reader.body(request_id, "restored"):
         raise TraceError(f"{request_id} was refused before it reached the pipeline; `godex trace show` says why.")
+
     events = sorted(reader.events(request_id), key=lambda event: event["seq"])
-
-    def call(attempt: dict[str, Any]) -> RecordedCall:
-        raw = [event for event in events if (event["side"], event["attempt"]) == ("raw", attempt["attempt"])]
-        return RecordedCall(
-            **{key: attempt[key] for key in ("purpose", "http_status", "error_code", "retry_after")},
-            target=_target(attempt["provider"], attempt["upstream_model"]),
-            body=parse_json(reader.body(request_id, "upstream", attempt["attempt"])),
-            is_stream=any(event["type"] != "body" for event in raw),
-            events=[event["payload"] for event in raw],
-        )
-
-    calls = [*map(call, reader.attempts(request_id))]
-    if any(each.body is None for each in calls):  # the first release did not mark its losses
-        raise _incomplete(request_id, "a body that went upstream is not in the trace")
+    calls = [_read_call(reader, attempt, events) for attempt in reader.attempts(request_id)]
+    if any(call.body is None for call in calls):  # the first release did not mark its losses
+        raise _incomplete_trace_error(request_id, "a body that went upstream is not in the trace")
     (settings,) = reader.rows("SELECT text FROM settings WHERE id = ?", (row["settings"],))
     return TraceExport(
         id=request_id,
@@ -119,15 +117,13 @@ def from_trace(reader: TraceReader, name: str) -> TraceExport:
     )
 
 
-def _incomplete(request_id: str, why: str) -> TraceError:
-    return TraceError(f"The trace of {request_id} is incomplete, so it cannot be replayed or exported ({why}).")
-
-
 def from_json(content: bytes) -> TraceExport:
+    """Parse the content of an export's file."""
     return msgspec.convert(json.loads(content), TraceExport)  # json also reads what an editor has saved with a BOM
 
 
 def from_file(path: Path) -> TraceExport:
+    """Read an export's file. Raises `TraceError` if it is unreadable or no export."""
     try:
         return from_json(path.read_bytes())
     except OSError as error:
@@ -136,5 +132,25 @@ def from_file(path: Path) -> TraceExport:
         raise TraceError(f"{path} is no trace export that this release reads: {error}.") from None
 
 
-def _target(provider: str, model: str | None) -> str:
+def _read_call(reader: TraceReader, attempt: Row, events: list[Row]) -> RecordedCall:
+    """Build the recorded call from an attempt's row and all events of its request."""
+    number = attempt["attempt"]
+    raw_events = [event for event in events if event["side"] == "raw" and event["attempt"] == number]
+    return RecordedCall(
+        purpose=attempt["purpose"],
+        target=_format_target(attempt["provider"], attempt["upstream_model"]),
+        http_status=attempt["http_status"],
+        error_code=attempt["error_code"],
+        retry_after=attempt["retry_after"],
+        body=parse_json(reader.body(attempt["request_id"], "upstream", number)),
+        is_stream=any(event["type"] != "body" for event in raw_events),
+        events=[event["payload"] for event in raw_events],
+    )
+
+
+def _incomplete_trace_error(request_id: str, reason: str) -> TraceError:
+    return TraceError(f"The trace of {request_id} is incomplete, so it cannot be replayed or exported ({reason}).")
+
+
+def _format_target(provider: str, model: str | None) -> str:
     return f"{provider}/{model or ''}"

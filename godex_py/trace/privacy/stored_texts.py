@@ -1,65 +1,72 @@
-"""The texts of a request's rows that can quote a client, a model or a provider, as the trace may store them."""
+"""Prepares for storage those texts of a request's rows that can quote a client, a model or a provider."""
 
 from collections import Counter
 from functools import lru_cache
 
 from godex_py.protocol.decisions import Action, Decision
 from godex_py.protocol.errors import GatewayError
-from godex_py.trace.privacy.own_text import WITHHELD, own_text
+from godex_py.trace.privacy.own_text import WITHHELD, own_text_filter
 from godex_py.trace.record import TraceRecord
 from godex_py.util.secrets import Secrets
 
 
-class KeptTexts:
-    """The texts as they are, with keys masked."""
+class StoredTexts:
+    """The texts of one record as the trace normally stores them: unchanged, except that API keys are masked."""
 
     def __init__(self, record: TraceRecord, secrets: Secrets) -> None:
         self._record = record
         self._secrets = secrets
 
     def model(self) -> str | None:
-        return self._record.model and self._secrets.mask(self._record.model)
+        """The stored form of the model name that the client asked for."""
+        model = self._record.model
+        return self._secrets.mask(model) if model else model
 
     def name(self, text: str) -> str:
+        """The stored form of a short identifier: an error code, a finish reason or a decision's subject."""
         return self._secrets.mask(text)
 
     def message(self, text: str) -> str:
+        """The stored form of an error's message or a decision's reason."""
         return self._secrets.mask(text)
 
     def error(self, error: GatewayError) -> tuple[str, str]:
-        """Its code and its message."""
+        """The stored forms of the error's code and message."""
         return self.name(error.code), self.message(error.message)
 
     def decisions(self) -> list[Decision]:
-        """Those that now read alike are merged."""
+        """The stored forms of the record's decisions. Decisions whose stored forms are equal are merged."""
         counts: Counter[tuple[str, Action, str]] = Counter()
         for decision in self._record.decisions:
             counts[self.name(decision.subject), decision.action, self.message(decision.reason)] += decision.count
-        return [Decision(*key, count) for key, count in counts.items()]
+        return [Decision(subject, action, reason, count) for (subject, action, reason), count in counts.items()]
 
 
-class ContentFreeTexts(KeptTexts):
-    """The texts for `capture_payload: false`, with nothing left in them but the gateway's own words."""
+class ContentFreeTexts(StoredTexts):
+    """The texts of one record for `capture_payload: false`, with nothing left in them but the gateway's own words."""
 
     def model(self) -> str | None:
-        """A name that has led to no provider may be an invalid value like any other."""
-        if self._record.provider is None and self._record.status != "completed":
-            return self._record.model and WITHHELD
+        record = self._record
+        # A name that has led to no provider may be an invalid value like any other, and so may be content.
+        if record.model and record.provider is None and record.status != "completed":
+            return WITHHELD
         return super().model()
 
     def name(self, text: str) -> str:
-        return super().name(own_text().name(text))
+        return super().name(own_text_filter().filter_name(text))
 
     def message(self, text: str) -> str:
-        return super().message(own_text().message(text, self._stored_values()))
+        return super().message(own_text_filter().filter_message(text, self._safe_values()))
 
     def error(self, error: GatewayError) -> tuple[str, str]:
-        """A provider's words go first, as they may begin or end like one of the gateway's own phrases."""
-        message = error.message.replace(error.quoted, f": {WITHHELD}") if error.quoted else error.message
+        message = error.message
+        if error.quoted:
+            # The provider's words are removed first, as they may begin or end like one of the gateway's own phrases.
+            message = message.replace(error.quoted, f": {WITHHELD}")
         return self.name(error.code), self.message(message)
 
-    def _stored_values(self) -> list[str]:
-        """What other columns of this request hold anyway."""
+    def _safe_values(self) -> list[str]:
+        """The values that may stay in a message, because other columns of this request hold them anyway."""
         record = self._record
         values = {self.model(), record.provider, f"{record.provider}/{record.upstream_model}"}
         for attempt in record.attempts:
@@ -71,6 +78,6 @@ class ContentFreeTexts(KeptTexts):
 
 
 @lru_cache(256)
-def kept_event_type(event_type: bytes) -> bytes:
-    """The type of a converted event, for `capture_payload: false`."""
-    return own_text().event_type(event_type.decode(errors="replace")).encode()
+def content_free_event_type(event_type: bytes) -> bytes:
+    """The stored form of a converted event's type, for `capture_payload: false`."""
+    return own_text_filter().filter_event_type(event_type.decode(errors="replace")).encode()

@@ -1,43 +1,49 @@
-"""A request's events as people compare them: each read from the provider beside the events made from it."""
+"""Arranges a request's events for people to compare: the raw events beside the converted ones made from them."""
 
 import json
 from itertools import groupby
+from typing import NamedTuple
 
 from godex_py.trace.query.reader import Row, parse_json
 
-Read = tuple[list[Row], list[Row]]  # raw, converted
-
-_GIST = 200  # characters
+_SUMMARY_CHARACTERS = 200
 
 
-def in_reads(events: list[Row]) -> list[Read]:
-    """A read is the raw events that arrived together. The converted ones that follow were made from it."""
-    reads: list[Read] = [([], [])]
-    for (side, _), run in groupby(events, key=lambda each: (each["side"], each["at_ms"])):
+class UpstreamRead(NamedTuple):
+    """The raw events that arrived together from the provider, and the converted events that followed them."""
+
+    raw: list[Row]
+    converted: list[Row]
+
+
+def in_reads(events: list[Row]) -> list[UpstreamRead]:
+    """Group a timeline of events by read. The first group has the converted events from before any read."""
+    reads = [UpstreamRead([], [])]
+    for (side, _), group in groupby(events, key=lambda event: (event["side"], event["at_ms"])):
         if side == "raw":
-            reads.append(([*run], []))
+            reads.append(UpstreamRead(list(group), []))
         else:
-            reads[-1][1].extend(run)
+            reads[-1].converted.extend(group)
     return reads
 
 
 def gist(payload: str | None) -> str | None:
-    """What is new in an event, less the envelope that each repeats."""
+    """A short summary of an event in any of the APIs: what is new in it, without the fields that all repeat."""
     match parse_json(payload):
-        case {"choices": [{"delta": dict(delta), **rest}, *_], **chunk}:
-            ending = {"finish_reason": rest.get("finish_reason"), "usage": chunk.get("usage")}
-            news = {key: value for key, value in (delta | ending).items() if value}
+        case {"choices": [{"delta": dict(delta), **choice}, *_], **chunk}:
+            ending = {"finish_reason": choice.get("finish_reason"), "usage": chunk.get("usage")}
+            summary = {key: value for key, value in (delta | ending).items() if value}
         case (
-            {"delta": news}
-            | {"candidates": news}
-            | {"usage": news}
-            | {"item": {"name": news} | {"type": news}}
-            | {"response": {"error": {"message": news}} | {"status": news}}
-            | {"text": news}
-            | {"arguments": news}
-            | {"part": {"type": news}}
+            {"delta": summary}
+            | {"candidates": summary}
+            | {"usage": summary}
+            | {"item": {"name": summary} | {"type": summary}}
+            | {"response": {"error": {"message": summary}} | {"status": summary}}
+            | {"text": summary}
+            | {"arguments": summary}
+            | {"part": {"type": summary}}
         ):
-            pass
+            pass  # the first alternative that matches has bound `summary`
         case _:
-            return payload and payload[:_GIST]
-    return json.dumps(news, ensure_ascii=False)[:_GIST]
+            return payload and payload[:_SUMMARY_CHARACTERS]
+    return json.dumps(summary, ensure_ascii=False)[:_SUMMARY_CHARACTERS]

@@ -1,8 +1,10 @@
-"""Turns Responses items into what a person reads. A refused request is traced too, so an item can be anything."""
+"""Turns Responses items into entries, which a page shows to a person.
+
+A refused request is traced too, so an item can be any JSON value.
+"""
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -10,108 +12,140 @@ from msgspec.structs import replace
 
 from godex_py.trace.query.reader import call_input, parse_json
 
-Kind = Literal["user", "assistant", "context", "reasoning", "call", "result", "other"]
+EntryKind = Literal["user", "assistant", "context", "reasoning", "call", "result", "other"]
 
 _INLINE_IMAGE = re.compile(r"data:image/(png|jpeg);base64,")
-_CLIENTS_OWN = re.compile(r"\s*(<[a-z_ ]+>.*</[a-z_ ]+>\s*\Z|# AGENTS\.md)", re.DOTALL)  # what Codex says as the user
-_LONGEST = {"text": 4000, "address": 500, "image": 100_000}
-_ENDING = 1000  # characters of a reply's text
-_MOST_PARTS = 20
-_GIST = 160
+# The context that Codex sends in the user's role: a text in tags, or the content of AGENTS.md.
+_CLIENT_CONTEXT = re.compile(r"\s*(<[a-z_ ]+>.*</[a-z_ ]+>\s*\Z|# AGENTS\.md)", re.DOTALL)
+_MAX_CHARACTERS = {"text": 4000, "address": 500, "image": 100_000}  # of each kind of part in a truncated entry
+_MAX_PARTS = 20
+_ENDING_CHARACTERS = 1000
+_GIST_CHARACTERS = 160
 
 
 class Part(Struct):
-    kind: Literal["text", "image", "address"]  # an image is inline data; an address is never to be fetched
+    """One piece of an entry's content."""
+
+    kind: Literal["text", "image", "address"]  # an image is inline data; an address is a URL that is never fetched
     value: str
 
 
 class Entry(Struct):
-    kind: Kind
+    """One item of a conversation as a page shows it: a heading that unfolds to the content."""
+
+    kind: EntryKind
     label: str
     parts: list[Part]
-    gist: str = ""
-    is_cut: bool = False
-    ending: str = ""  # the end of its text, which follows what was cut
+    gist: str = ""  # one line for the heading; by default the beginning of the first text
+    is_cut: bool = False  # whether some of the content is left out
+    ending: str = ""  # the end of the last text, if its middle is left out
 
     def __post_init__(self) -> None:
-        text = next((part.value for part in self.parts if part.kind == "text"), "")
-        line = " ".join((self.gist or text)[: 4 * _GIST].split())
-        self.gist = line if len(line) <= _GIST else f"{line[: _GIST - 1]}…"
+        first_text = next((part.value for part in self.parts if part.kind == "text"), "")
+        beginning = (self.gist or first_text)[: 4 * _GIST_CHARACTERS]
+        line = " ".join(beginning.split())
+        self.gist = line if len(line) <= _GIST_CHARACTERS else f"{line[: _GIST_CHARACTERS - 1]}…"
 
-    def cut(self) -> "Entry":
-        parts = [
-            Part(part.kind, part.value[: _LONGEST[part.kind]])
-            for part in self.parts[:_MOST_PARTS]
-            if part.kind != "image" or len(part.value) <= _LONGEST["image"]
-        ]
+    def truncate(self) -> "Entry":
+        """A copy that is small enough for a list. Long texts are cut, and large images are left out."""
+        parts = []
+        for part in self.parts[:_MAX_PARTS]:
+            limit = _MAX_CHARACTERS[part.kind]
+            if part.kind != "image" or len(part.value) <= limit:
+                parts.append(Part(part.kind, part.value[:limit]))
         return replace(self, parts=parts, is_cut=parts != self.parts)
 
-    def cut_in_the_middle(self) -> "Entry":
-        """Like `cut`, but with the end of a long text, which is where a running reply grows."""
+    def truncate_in_the_middle(self) -> "Entry":
+        """Like `truncate`, but it keeps the end of a long last text, which is where a running reply grows."""
         match self.parts:
-            case [*earlier, Part("text", text)] if len(text) > _LONGEST["text"]:
-                beginning = Part("text", text[: _LONGEST["text"] - _ENDING])
-                shortened = replace(self, parts=[*earlier, beginning]).cut()
-                return replace(shortened, is_cut=True, ending=text[-_ENDING:])
-        return self.cut()
+            case [*earlier_parts, Part("text", text)] if len(text) > _MAX_CHARACTERS["text"]:
+                beginning = Part("text", text[: _MAX_CHARACTERS["text"] - _ENDING_CHARACTERS])
+                truncated = replace(self, parts=[*earlier_parts, beginning]).truncate()
+                return replace(truncated, is_cut=True, ending=text[-_ENDING_CHARACTERS:])
+        return self.truncate()
 
 
-def entry(item: Any, tools_by_call: dict[str, str]) -> Entry:
+def item_entry(item: Any, tool_names_by_call_id: dict[str, str]) -> Entry:
+    """The entry for one input or output item."""
     match item:
         case {"type": "reasoning"}:
-            return Entry("reasoning", "Reasoning", [*_parts(item.get("content") or item.get("summary"))])
-        case {"type": str(kind)} if kind.endswith("_call"):
-            given = call_input(item)
-            return _call(tool_name(item), parse_json(given) if isinstance(given, str) else given)
+            return Entry("reasoning", "Reasoning", _content_parts(item.get("content") or item.get("summary")))
+        case {"type": str(item_type)} if item_type.endswith("_call"):
+            return _call_entry(item)
         case {"output": output}:
-            parts = [*_parts(output)]
-            # Codex opens a command's result with several lines of bookkeeping.
-            gist = "".join(part.value.partition("\nOutput:\n")[2] for part in parts[:1])
-            return Entry("result", f"Result of {tools_by_call.get(str(item.get('call_id')), 'a call')}", parts, gist)
+            return _result_entry(output, tool_names_by_call_id.get(str(item.get("call_id")), "a call"))
         case {"role": "user", "content": content}:
-            parts = [*_parts(content)]
-            if parts and all(_CLIENTS_OWN.match(part.value) for part in parts):
-                return Entry("context", "Context", parts)
-            return Entry("user", "User", parts)
+            return _user_entry(content)
         case {"role": "assistant", "content": content}:
-            return Entry("assistant", "Assistant", [*_parts(content)])
+            return Entry("assistant", "Assistant", _content_parts(content))
         case {"role": str(role), "content": content}:
-            return Entry("context", role.capitalize(), [*_parts(content)])
-        case {"type": str(kind)}:
-            return Entry("other", kind.replace("_", " ").capitalize(), [Part("text", _text(item))])
-    return Entry("other", "Item", [Part("text", _text(item))])
+            return Entry("context", role.capitalize(), _content_parts(content))
+        case {"type": str(item_type)}:
+            return Entry("other", item_type.replace("_", " ").capitalize(), [_text_part(item)])
+    return Entry("other", "Item", [_text_part(item)])
 
 
 def tools_entry(tools: list[Any]) -> Entry:
+    """The entry for a request's list of tools."""
     names = ", ".join(tool_name(tool) for tool in tools if isinstance(tool, dict))
-    return Entry("context", f"Tools ({len(tools)})", [Part("text", _text(tools))], names)
+    return Entry("context", f"Tools ({len(tools)})", [_text_part(tools)], gist=names)
 
 
 def tool_name(item: dict[str, Any]) -> str:
-    return ".".join(str(name) for name in (item.get("namespace"), item.get("name") or item.get("type")) if name)
+    """The name of a tool, or of the tool of a call, after any namespace. A built-in tool goes by its type."""
+    segments = (item.get("namespace"), item.get("name") or item.get("type"))
+    return ".".join(str(segment) for segment in segments if segment)
 
 
-def _call(name: str, given: Any) -> Entry:
-    """One argument a line, as escaped JSON would hide the lines of a script or a patch."""
-    if not (isinstance(given, dict) and given):
-        return Entry("call", name, [Part("text", _text(given))])
-    shown = {key: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for key, v in given.items()}
-    lines = "\n".join(f"{key}: {value}" for key, value in shown.items())
-    return Entry("call", name, [Part("text", lines)], next(iter(shown.values())))
+def _call_entry(item: dict[str, Any]) -> Entry:
+    """Show one argument a line, as escaped JSON would hide the lines of a script or a patch."""
+    arguments = call_input(item)
+    if isinstance(arguments, str):
+        arguments = parse_json(arguments)
+    if not (isinstance(arguments, dict) and arguments):
+        return Entry("call", tool_name(item), [_text_part(arguments)])
+    texts = {name: _as_text(value) for name, value in arguments.items()}
+    lines = "\n".join(f"{name}: {text}" for name, text in texts.items())
+    first_argument = next(iter(texts.values()))
+    return Entry("call", tool_name(item), [Part("text", lines)], gist=first_argument)
 
 
-def _parts(content: Any) -> Iterator[Part]:
-    for part in content if isinstance(content, list) else [content]:
-        match part:
+def _result_entry(output: Any, tool: str) -> Entry:
+    parts = _content_parts(output)
+    gist = ""
+    if parts:  # Codex begins a command's result with several lines of bookkeeping
+        _, _, gist = parts[0].value.partition("\nOutput:\n")
+    return Entry("result", f"Result of {tool}", parts, gist)
+
+
+def _user_entry(content: Any) -> Entry:
+    parts = _content_parts(content)
+    if parts and all(_CLIENT_CONTEXT.match(part.value) for part in parts):
+        return Entry("context", "Context", parts)
+    return Entry("user", "User", parts)
+
+
+def _content_parts(content: Any) -> list[Part]:
+    """The parts of a content, which is a list or a single value. Empty ones are left out."""
+    elements = content if isinstance(content, list) else [content]
+    parts = []
+    for element in elements:
+        match element:
             case None | "" | {"text": ""}:
                 pass
             case {"text": str(text)} | {"refusal": str(text)}:
-                yield Part("text", text)
+                parts.append(Part("text", text))
             case {"image_url": str(url)} | {"image_url": {"url": str(url)}} | {"file_url": str(url)}:
-                yield Part("image" if _INLINE_IMAGE.match(url) else "address", url)
+                parts.append(Part("image" if _INLINE_IMAGE.match(url) else "address", url))
             case _:
-                yield Part("text", _text(part))
+                parts.append(_text_part(element))
+    return parts
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+def _text_part(value: Any) -> Part:
+    return Part("text", _as_text(value, indent=2))
+
+
+def _as_text(value: Any, indent: int | None = None) -> str:
+    """A string as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)

@@ -1,4 +1,4 @@
-"""How the trace owns up to what it could not keep: a counter, a line in the log, and a decision on the request."""
+"""Reports the rows that the trace could not keep: in a counter, in the log, and in a decision on the request."""
 
 import logging
 import time
@@ -7,33 +7,36 @@ from collections.abc import Callable
 
 from godex_py.protocol.decisions import Decision
 
-NO_ROOM = "too much was waiting to be written"
-_LOG_SECONDS = 60
+NO_ROOM = "too much was waiting to be written"  # the cause of a loss when the backlog is full
+_LOG_INTERVAL_SECONDS = 60
 
 
 def loss_decision(cause: str) -> Decision:
+    """The decision that marks a request whose trace is incomplete."""
     return Decision("trace", "dropped", f"bodies or events of this request are not in the trace: {cause}", 1)
 
 
-class Losses:
+class LossReporter:
     """Counts lost rows at once, and logs their sum at most once a minute."""
 
     def __init__(self, count_lost: Callable[[int], None]) -> None:
         self._count_lost = count_lost
-        self._unlogged: Counter[str] = Counter()  # rows, by cause
-        self._log_due = 0.0
+        self._unlogged_rows: Counter[str] = Counter()  # by cause
+        self._next_log_at = 0.0
 
     def add(self, rows: int, cause: str) -> None:
+        """Note that so many rows were lost."""
         if rows:
             self._count_lost(rows)
-            self._unlogged[cause] += rows
+            self._unlogged_rows[cause] += rows
 
-    def log_when_due(self) -> None:
-        if self._unlogged and time.monotonic() > self._log_due:
+    def log_if_due(self) -> None:
+        if self._unlogged_rows and time.monotonic() > self._next_log_at:
             self.log()
 
     def log(self) -> None:
-        for cause, rows in self._unlogged.items():
+        """Log all losses that are not logged yet."""
+        for cause, rows in self._unlogged_rows.items():
             logging.getLogger("godex").warning("The trace has lost %d of its rows: %s.", rows, cause)
-        self._unlogged.clear()
-        self._log_due = time.monotonic() + _LOG_SECONDS
+        self._unlogged_rows.clear()
+        self._next_log_at = time.monotonic() + _LOG_INTERVAL_SECONDS

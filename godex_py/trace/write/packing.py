@@ -1,15 +1,19 @@
-"""Turns records into rows, storing what repeats only once. The views in `schema.py` undo it.
+"""Turns records into rows, storing only once what the requests of a thread repeat. The views in `schema.py` undo it.
 
-A body is a small frame with up to three holes. Each hole is filled by a chain of links, and a link lists the
-pieces (items, messages, tools) that one request added to the one before. The holes are control characters, which
-JSON text never holds unescaped.
+A body is stored in three tables:
 
-Pieces and links are named by the name of an API key and a digest. Collisions of that digest are easy to make, so
-nothing is shared between keys.
+- A *piece* is the JSON of one item (a message or a tool, say), or of a few consecutive items.
+- A *link* lists the pieces that one request added, and names its parent link, which covers the items before them. A
+  chain of links thus stands for a whole list, and a longer history reuses the chain of the shorter one.
+- A *frame* is the rest of the body. It has up to three holes, each filled by one chain. The holes are the control
+  characters 1 to 3, which JSON text never holds unescaped.
+
+The id of a piece or a link is its owner and a digest. Collisions of that digest are easy to make, so nothing is
+shared between owners.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -18,158 +22,228 @@ from msgspec import Raw
 
 from godex_py.protocol.deltas import Usage
 from godex_py.protocol.item_list import ItemList
-from godex_py.trace.event_buffer import NUL, WORTH_SHARING, EventBatch, as_utf8
-from godex_py.trace.privacy.stored_texts import ContentFreeTexts, KeptTexts, kept_event_type
-from godex_py.trace.record import Body, TraceRecord
+from godex_py.trace.event_buffer import MIN_SHARED_BYTES, NUL, EventBatch, as_utf8
+from godex_py.trace.privacy.stored_texts import ContentFreeTexts, StoredTexts, content_free_event_type
+from godex_py.trace.record import Attempt, Body, TraceRecord
 from godex_py.trace.schema import as_stored
 from godex_py.trace.write.losses import loss_decision
 from godex_py.util.cache import PrefixCache
 from godex_py.util.digests import DIGEST_SIZE, digest, item_digests
 from godex_py.util.secrets import Secrets
 
-Rows = dict[str, list[tuple[Any, ...]]]  # by table
+RowValues = tuple[Any, ...]  # in the order of the table's columns
+RowsByTable = dict[str, list[RowValues]]
 
+# The fields, in any of the APIs, that the next request of a thread is likely to repeat or extend.
 _REPEATED_FIELDS = ("instructions", "tools", "input", "messages", "system", "systemInstruction", "contents")
-_VOLATILE_PIECES = 2
-_FEW_ITEMS = 16
-_PIECES_AT_ONCE = 2_000_000  # bytes
+_HOLES_PER_FRAME = 3
+_VOLATILE_ITEMS = 2  # at the end of a list, where a cache mark or a one-time instruction is gone by the next turn
+_ITEMS_PER_PIECE = 16  # on average, when at least so many are new
+_EARLY_INSERT_BYTES = 2_000_000  # of pieces
 _REMEMBERED_LINKS = 20_000
-_encode = msgspec.json.Encoder().encode
+_encode_json = msgspec.json.Encoder().encode
 
 
 class Packer:
-    """Remembers which links the file holds, so make a new one whenever the file may have lost some."""
+    """Converts records to rows with all known keys masked, and holds the rows until they are taken.
 
-    def __init__(self, secrets: Secrets, settings: bytes, *, capture_payload: bool) -> None:
+    It remembers which links the file holds, so make a new one whenever the file may have lost some.
+    """
+
+    def __init__(self, secrets: Secrets, gateway_settings: bytes, *, capture_payload: bool) -> None:
         self._secrets = secrets
-        self._capture = capture_payload
-        self._links: PrefixCache[str] = PrefixCache(_REMEMBERED_LINKS)
-        self._rows: Rows = defaultdict(list)
-        self._piece_bytes = 0
-        self._settings_id = digest(settings).hex()[:12]
-        self._rows["settings"].append((self._settings_id, self._text(settings)))
+        self._capture_payload = capture_payload
+        self._link_ids: PrefixCache[str] = PrefixCache(_REMEMBERED_LINKS)  # by the digests of all items of the chain
+        self._rows: RowsByTable = defaultdict(list)
+        self._piece_bytes = 0  # the size of the pieces in `_rows`
+        self._settings_id = digest(gateway_settings).hex()[:12]
+        self._rows["settings"].append((self._settings_id, self._mask_and_decode(gateway_settings)))
 
-    def take_rows(self) -> Rows:
-        rows, self._rows, self._piece_bytes = self._rows, defaultdict(list), 0
+    def pack(self, record: TraceRecord) -> None:
+        """Add the rows of a record. Its decisions and errors are added only once the request has ended."""
+        texts_class = StoredTexts if self._capture_payload else ContentFreeTexts
+        texts = texts_class(record, self._secrets)
+        rows = self._rows
+        rows["requests"].append(self._request_row(record, texts))
+        for attempt in record.attempts:
+            rows["attempts"].append(self._attempt_row(record, attempt, texts))
+        if record.status != "in_progress":
+            decisions = texts.decisions()
+            if record.gaps:
+                decisions.insert(0, loss_decision(record.gaps[0]))
+            for decision in decisions:
+                rows["decisions"].append(
+                    (record.id, decision.subject, decision.action, decision.reason, decision.count)
+                )
+            for error in record.errors:
+                rows["errors"].append((record.id, error.stage, *texts.error(error)))
+        for body in record.bodies:
+            rows["body_frames"].append(self._body_row(record, body))
+        for batch in record.batches:
+            rows["event_batches"].append(self._batch_row(record, batch))
+
+    def take_rows(self) -> RowsByTable:
+        """Remove and return all rows so far."""
+        rows, self._rows = self._rows, defaultdict(list)
+        self._piece_bytes = 0
         return rows
 
-    def take_pieces(self) -> Rows:
-        """Once they are many. Written ahead of the other rows, their memory serves the next ones."""
-        if self._piece_bytes < _PIECES_AT_ONCE:
+    def take_pieces_if_large(self) -> RowsByTable:
+        """Remove and return the rows of `pieces` once they are large. Inserting them early frees their memory."""
+        if self._piece_bytes < _EARLY_INSERT_BYTES:
             return {}
         self._piece_bytes = 0
         return {"pieces": self._rows.pop("pieces", [])}
 
-    def pack(self, record: TraceRecord) -> None:
-        rows, mask = self._rows, self._masked
-        texts = KeptTexts(record, self._secrets) if self._capture else ContentFreeTexts(record, self._secrets)
-        rows["requests"].append((
-            *(record.id, record.response_id, mask(record.thread)),
-            as_stored(record.started_at),
-            *(record.client, texts.model(), record.provider, mask(record.upstream_model), record.status),
-            *(_rounded(record.first_token_ms), _rounded(record.total_ms), *_counters(record.usage), record.cost_usd),
-            *(record.front, record.key_name, self._settings_id),
-        ))  # fmt: skip
-        rows["attempts"] += [
-            (
-                *(record.id, a.number, a.purpose, a.provider, mask(a.upstream_model), mask(a.url), _rounded(a.at_ms)),
-                *(
-                    a.http_status,
-                    a.finish_reason and texts.name(a.finish_reason),
-                    *_counters(a.usage),
-                    a.cost_usd,
-                    a.miss_price,
-                ),
-                *((*texts.error(a.error), a.error.retry_after) if a.error else (None, None, None)),
-            )
-            for a in record.attempts
-        ]
-        if record.status != "in_progress":
-            decisions = [*map(loss_decision, record.gaps[:1]), *texts.decisions()]
-            rows["decisions"] += [(record.id, d.subject, d.action, d.reason, d.count) for d in decisions]
-            rows["errors"] += [(record.id, error.stage, *texts.error(error)) for error in record.errors]
-        rows["body_frames"] += [(record.id, b.attempt, b.side, *self._frame(record.owner, b)) for b in record.bodies]
-        rows["event_batches"] += [self._batch(record, batch) for batch in record.batches]
-
-    def _frame(self, owner: str, body: Body) -> tuple[str | None, ...]:
-        if not self._capture:
-            return None, None, None, None
-        if isinstance(body.document, bytes):
-            return self._text(body.document), None, None, None
-        frame = dict(body.document)
-        links: list[str] = []
-        for name in _REPEATED_FIELDS:
-            value, hole = frame.get(name), bytes([len(links) + 1])
-            if len(links) == 3:
-                break
-            if isinstance(value, list) and value and isinstance(value[0], Raw):
-                links.append(self._link(owner, value))
-                frame[name] = Raw(b"[%b]" % hole)
-            elif isinstance(value, Raw) and len(value) > WORTH_SHARING:
-                links.append(self._link(owner, [value]))
-                frame[name] = Raw(hole)
-        return (self._text(_encode(frame)), *links, None, None, None)[:4]
-
-    def _link(self, owner: str, pieces: Sequence[Raw]) -> str:
-        digests = pieces.digests if isinstance(pieces, ItemList) else item_digests(pieces)
-        stored, link = self._links.take(owner, digests)
-        if link and stored < len(pieces):  # another request may go on from the same place
-            self._links.put(owner, digests[: stored * DIGEST_SIZE], link, 1)
-        # The last pieces get a link of their own, as a cache mark or a one-time instruction is gone by the next turn.
-        for end in (len(pieces) - _VOLATILE_PIECES, len(pieces)) if link is None or stored < len(pieces) else ():
-            if end > stored:
-                groups = [*_groups(digests, stored, end)]
-                names = [
-                    _piece_name(owner, digests[start * DIGEST_SIZE : stop * DIGEST_SIZE]) for start, stop in groups
-                ]
-                texts = [as_utf8(self._secrets.mask_bytes(b",".join(pieces[start:stop]))) for start, stop in groups]
-                self._rows["pieces"] += zip(names, texts, strict=True)
-                self._piece_bytes += sum(map(len, texts))
-                parent, link, stored = link, _name(owner, digest(digests[: end * DIGEST_SIZE])), end
-                self._rows["links"].append((link, parent, _encode(names).decode()))
-                self._links.put(owner, digests[: end * DIGEST_SIZE], link, 1)
-        assert link
-        self._links.put(owner, digests, link, 1)
-        return link
-
-    def _batch(self, record: TraceRecord, batch: EventBatch) -> tuple[Any, ...]:
-        batch, mask = batch if self._capture else batch.without_payloads(kept_event_type), self._secrets.mask_bytes
-        if batch.echo:
-            self._link(record.owner, [Raw(batch.echo)])  # which stores the piece, unless that has been done
+    def _request_row(self, record: TraceRecord, texts: StoredTexts) -> RowValues:
         return (
-            *(record.id, batch.attempt, "raw" if batch.kind else "converted", batch.kind, batch.first_seq),
-            *(self._capture, mask(batch.packed).replace(b"\0", NUL), *map(mask, batch.ends)),
-            _name(record.owner, digest(batch.echo)) if batch.echo else None,
+            record.id,
+            record.response_id,
+            self._mask(record.thread),
+            as_stored(record.started_at),
+            record.client,
+            texts.model(),
+            record.provider,
+            self._mask(record.upstream_model),
+            record.status,
+            _round_ms(record.first_token_ms),
+            _round_ms(record.total_ms),
+            *_usage_columns(record.usage),
+            record.cost_usd,
+            record.front,
+            record.key_name,
+            self._settings_id,
         )
 
-    def _text(self, data: bytes | Raw) -> str:
+    def _attempt_row(self, record: TraceRecord, attempt: Attempt, texts: StoredTexts) -> RowValues:
+        error_columns: RowValues = (None, None, None)
+        if attempt.error:
+            error_columns = (*texts.error(attempt.error), attempt.error.retry_after)
+        return (
+            record.id,
+            attempt.number,
+            attempt.purpose,
+            attempt.provider,
+            self._mask(attempt.upstream_model),
+            self._mask(attempt.url),
+            _round_ms(attempt.at_ms),
+            attempt.http_status,
+            attempt.finish_reason and texts.name(attempt.finish_reason),
+            *_usage_columns(attempt.usage),
+            attempt.cost_usd,
+            attempt.miss_price,
+            *error_columns,
+        )
+
+    def _body_row(self, record: TraceRecord, body: Body) -> RowValues:
+        frame: str | None = None
+        link_ids: list[str] = []
+        if self._capture_payload:
+            frame, link_ids = self._split_body(record.owner, body.document)
+        unused_links = [None] * (_HOLES_PER_FRAME - len(link_ids))
+        return (record.id, body.attempt, body.side, frame, *link_ids, *unused_links)
+
+    def _batch_row(self, record: TraceRecord, batch: EventBatch) -> RowValues:
+        if not self._capture_payload:
+            batch = batch.without_payloads(content_free_event_type)
+        echo_id = None
+        if batch.echo:
+            self._store_chain(record.owner, [Raw(batch.echo)])  # this stores the piece, unless the file has it already
+            echo_id = _shared_id(record.owner, digest(batch.echo))
+        return (
+            record.id,
+            batch.attempt,
+            "raw" if batch.raw_type else "converted",
+            batch.raw_type,
+            batch.first_seq,
+            self._capture_payload,
+            self._secrets.mask_bytes(batch.packed).replace(b"\0", NUL),
+            *map(self._secrets.mask_bytes, batch.template_parts),
+            echo_id,
+        )
+
+    def _split_body(self, owner: str, document: dict[str, Any] | bytes) -> tuple[str, list[str]]:
+        """Store the repeated fields as chains. Returns the frame, and for each of its holes the chain's last link."""
+        if isinstance(document, bytes):
+            return self._mask_and_decode(document), []
+        frame = dict(document)
+        link_ids: list[str] = []
+        for name in _REPEATED_FIELDS:
+            if len(link_ids) == _HOLES_PER_FRAME:
+                break
+            value = frame.get(name)
+            hole = bytes([len(link_ids) + 1])
+            if isinstance(value, list) and value and isinstance(value[0], Raw):
+                link_ids.append(self._store_chain(owner, value))
+                frame[name] = Raw(b"[%b]" % hole)
+            elif isinstance(value, Raw) and len(value) > MIN_SHARED_BYTES:
+                link_ids.append(self._store_chain(owner, [value]))
+                frame[name] = Raw(hole)
+        return self._mask_and_decode(_encode_json(frame)), link_ids
+
+    def _store_chain(self, owner: str, items: Sequence[Raw]) -> str:
+        """Extend the longest stored prefix of the items to a chain of all of them, and return its last link's id."""
+        digests = items.digests if isinstance(items, ItemList) else item_digests(items)
+        stored_count, link_id = self._link_ids.take(owner, digests)
+        if link_id:  # `take` has removed it, but another request may repeat or extend the same prefix
+            self._remember_link(owner, digests, stored_count, link_id)
+        # The volatile items get a link of their own, so that the next turn can reuse the link before it.
+        for end in (len(items) - _VOLATILE_ITEMS, len(items)):
+            if end > stored_count:
+                piece_ids = self._store_pieces(owner, items, digests, stored_count, end)
+                parent_id = link_id
+                link_id = _shared_id(owner, digest(digests[: end * DIGEST_SIZE]))
+                self._rows["links"].append((link_id, parent_id, _encode_json(piece_ids).decode()))
+                self._remember_link(owner, digests, end, link_id)
+                stored_count = end
+        assert link_id
+        return link_id
+
+    def _remember_link(self, owner: str, digests: bytes, item_count: int, link_id: str) -> None:
+        """Note that the file has a chain for the first so many items. The cache counts links, so the size is 1."""
+        self._link_ids.put(owner, digests[: item_count * DIGEST_SIZE], link_id, 1)
+
+    def _store_pieces(self, owner: str, items: Sequence[Raw], digests: bytes, start: int, end: int) -> list[str]:
+        """Add the rows of the pieces that hold `items[start:end]`, and return their ids."""
+        ranges = _piece_ranges(digests, start, end)
+        piece_ids = [_piece_id(owner, digests[first * DIGEST_SIZE : stop * DIGEST_SIZE]) for first, stop in ranges]
+        texts = [as_utf8(self._secrets.mask_bytes(b",".join(items[first:stop]))) for first, stop in ranges]
+        self._rows["pieces"] += zip(piece_ids, texts, strict=True)
+        self._piece_bytes += sum(map(len, texts))
+        return piece_ids
+
+    def _mask_and_decode(self, data: bytes | Raw) -> str:
         return self._secrets.mask_bytes(bytes(data)).decode(errors="backslashreplace")
 
-    def _masked(self, text: str | None) -> str | None:
-        return text and self._secrets.mask(text)
+    def _mask(self, text: str | None) -> str | None:
+        return self._secrets.mask(text) if text else text
 
 
-def _groups(digests: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """Many new items share rows, as a row costs more than its bytes.
+def _piece_ranges(digests: bytes, start: int, end: int) -> list[tuple[int, int]]:
+    """Divide the items from `start` to `end` into pieces, and return the range of item indexes of each piece.
 
-    Their digests decide where a group ends, so the same items make the same groups wherever they turn up again.
+    A few items get one piece each. Many items share pieces, as a row costs more than its bytes. A piece then begins at
+    each item whose digest has a low first byte, so the same items make the same pieces wherever they turn up again.
     """
-    firsts = digests[(start + 1) * DIGEST_SIZE : end * DIGEST_SIZE : DIGEST_SIZE]
-    below = 256 if end - start < _FEW_ITEMS else 256 // _FEW_ITEMS
-    return pairwise([start, *[index for index, first in enumerate(firsts, start + 1) if first < below], end])
+    threshold = 256 if end - start < _ITEMS_PER_PIECE else 256 // _ITEMS_PER_PIECE
+    first_bytes = digests[(start + 1) * DIGEST_SIZE : end * DIGEST_SIZE : DIGEST_SIZE]
+    boundaries = [index for index, first_byte in enumerate(first_bytes, start + 1) if first_byte < threshold]
+    return list(pairwise([start, *boundaries, end]))
 
 
-def _name(owner: str, content_digest: bytes) -> str:
+def _shared_id(owner: str, content_digest: bytes) -> str:
+    """The id of a piece or a link."""
     return f"{owner}/{content_digest.hex()}"
 
 
-def _piece_name(owner: str, digests: bytes) -> str:
-    return _name(owner, digests if len(digests) == DIGEST_SIZE else digest(digests))
+def _piece_id(owner: str, digests: bytes) -> str:
+    """The id of the piece that holds the items with these digests. A piece of one item uses that item's digest."""
+    return _shared_id(owner, digests if len(digests) == DIGEST_SIZE else digest(digests))
 
 
-def _counters(usage: Usage | None) -> tuple[int | None, ...]:
+def _usage_columns(usage: Usage | None) -> tuple[int | None, ...]:
     return msgspec.structs.astuple(usage or Usage())
 
 
-def _rounded(milliseconds: float | None) -> float | None:
-    return milliseconds and round(milliseconds, 1)
+def _round_ms(milliseconds: float | None) -> float | None:
+    return None if milliseconds is None else round(milliseconds, 1)

@@ -4,8 +4,8 @@ import { search } from "./dom.js";
 
 const PATIENCE_MS = 150;
 const token = new URLSearchParams(location.search).get("token") ?? "";
-const lasting = new Map(); // until the user leaves the page
-const current = new Map(); // until the trace changes
+const lasting = new Map(); // answers that hold until the user leaves the page
+const current = new Map(); // answers that hold until the trace changes
 let whenLate = null;
 
 export async function get(name, parameters = {}) {
@@ -18,7 +18,7 @@ export async function get(name, parameters = {}) {
   return answer;
 }
 
-/** As `get`, but only once. `isFinal` says that no later write can change the answer. */
+/** Like `get`, but the answer is cached. `isFinal` says that no later write to the trace can change it. */
 export function once(name, parameters, isFinal) {
   const answers = isFinal ? lasting : current;
   const key = `${name}?${search(parameters)}`;
@@ -26,7 +26,7 @@ export function once(name, parameters, isFinal) {
   return answers.get(key);
 }
 
-/** For what a page can be shown without: undefined if it is slow, and the page is drawn again when it comes. */
+/** Like `once`, for optional data. A slow answer gives undefined, and the page is drawn again when it comes. */
 export async function extra(name, parameters, isFinal) {
   const answer = once(name, parameters, isFinal).catch(() => undefined);
   const redraw = whenLate;
@@ -38,7 +38,7 @@ export async function extra(name, parameters, isFinal) {
   return undefined;
 }
 
-/** One line for each of these requests. A list that follows the trace asks only about its new rows. */
+/** A map from request ids to their titles or gists. Only the ids that the page has not seen yet are fetched. */
 export async function lines(name, ids) {
   if (!lasting.has(name)) lasting.set(name, new Map());
   const known = lasting.get(name);
@@ -60,7 +60,7 @@ export function beginPage(redraw) {
   whenLate = redraw;
 }
 
-/** A page that is already shown can wait for all of its parts. */
+/** Prepares to draw the current page again. As it is shown already, `extra` now waits for slow answers too. */
 export function beginRedraw(hasChanged) {
   if (hasChanged) current.clear();
   whenLate = null;

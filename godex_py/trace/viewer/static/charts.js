@@ -19,7 +19,7 @@ export function usageCharts(points, noun) {
   );
 }
 
-/** Each series is `[class, name, value]`, stacked from the bottom. */
+/** One stacked bar chart. Each series is `[class, name, value]`, stacked from the bottom. */
 function chart(title, points, series, format, fixedTop) {
   const values = points.map((point) => series.map(([, , value]) => value(point) ?? null));
   const isKnown = values.some((stack) => stack.some((value) => value != null));

@@ -10,12 +10,12 @@ export async function conversationTab(turn) {
   const { id } = turn;
   const [history, reply] = await Promise.all(["history", "reply"].map((name) => once(name, { id }, turn.hasEnded)));
   const isTraced = turn.bodies.length > 0;
-  const opening = history.opening.map((each, index) => entry(each, "history", { id, index }));
-  const asked = [opening, items(id, history)].flat(2).filter(Boolean);
+  const preamble = history.opening.map((each, index) => entry(each, "history", { id, index }));
+  const request = [preamble, items(id, history)].flat(2).filter(Boolean);
   const answered = await Promise.all(reply.map((each, index) => replyEntry(turn, each, index)));
   const noReply = !isTraced && turn.attempts.length ? NOT_TRACED : turn.hasEnded ? "No output." : "Nothing yet.";
   return sideBySide(
-    card("Request", null, asked.length ? h(".entries", asked) : empty(isTraced ? "No input." : NOT_TRACED)),
+    card("Request", null, request.length ? h(".entries", request) : empty(isTraced ? "No input." : NOT_TRACED)),
     card("Reply", null, answered.length ? h(".entries", answered) : empty(noReply)),
   );
 }
@@ -39,7 +39,7 @@ function items(id, { opening, start, entries }) {
   return [start > 0 && replaceable("button.earlier", label, earlier), ...shown];
 }
 
-/** A button that gives way to what it loads, and hands the focus on. `outdated` is what goes, if not just itself. */
+/** A button that is replaced by what it loads, which gets the focus. With `outdated`, that element is replaced. */
 function replaceable(selector, label, load, outdated) {
   const button = h(selector, { onclick, "data-key": label }, label);
   async function onclick() {

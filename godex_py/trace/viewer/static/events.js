@@ -40,7 +40,7 @@ export async function eventsTab(turn, given) {
   return [card("Events", tools, lanes(page), head, rows)];
 }
 
-/** When the events of each side came, and how thickly. */
+/** A histogram for each side, of how many events came at each time. */
 function lanes({ lanes: counts, span_ms }) {
   const lane = (side) => {
     const most = Math.max(...counts[side]);

@@ -17,7 +17,7 @@ export function jsonView(text, key, levels = 1) {
   return h(".json", isBranch(value) ? members(value, key, levels) : h(".text", longText(text)));
 }
 
-/** A number that JavaScript would round or respell stays as it was written, in browsers that can tell. */
+/** A number that JavaScript would round or reformat stays as it was written, in browsers that can tell. */
 function keepingDigits(_, value, context) {
   return typeof value === "number" && context && String(value) !== context.source
     ? JSON.rawJSON(context.source)
@@ -54,7 +54,7 @@ function member(name, value, key, levels) {
   return fold("", { key, open: levels > 0 && size <= 12 }, summary, () => members(value, key, levels - 1));
 }
 
-/** The first few strings inside, which mostly say what a message or a tool is. */
+/** The first few strings inside a value, which mostly say what a message or a tool is. */
 function hint(value) {
   const found = [];
   const visit = (each, depth) => {

@@ -23,15 +23,15 @@ const follow = document.querySelector("#follow");
 const places = new Map(); // by address
 let shown = {};
 let visit = 0;
-let opening;
+let pageLoad; // the promise of the latest `open`
 let version;
 let nextFocus;
-let isWaiting = false; // with a change that would take away selected text
+let isWaiting = false; // whether a redraw is held back, as it would take away selected text
 
 async function load() {
   const hash = location.hash;
-  const [, asked, query] = hash.match(/^#\/(\w+)\??(.*)/) ?? [];
-  const name = Object.hasOwn(PAGES, asked) ? asked : "threads";
+  const [, requested, query] = hash.match(/^#\/(\w+)\??(.*)/) ?? [];
+  const name = Object.hasOwn(PAGES, requested) ? requested : "threads";
   try {
     return { hash, within: name, ...(await PAGES[name](Object.fromEntries(new URLSearchParams(query)))) };
   } catch (error) {
@@ -60,7 +60,7 @@ async function open() {
 
 async function redraw(hasChanged) {
   const mine = visit;
-  await opening;
+  await pageLoad;
   if (mine !== visit) return false;
   beginRedraw(hasChanged);
   const page = await load();
@@ -127,6 +127,6 @@ history.scrollRestoration = "manual";
 setUpHeader();
 listenToKeys({ goUp, goSearch });
 version = await get("version").catch(() => null);
-addEventListener("hashchange", () => (opening = open()));
-await (opening = open());
+addEventListener("hashchange", () => (pageLoad = open()));
+await (pageLoad = open());
 setTimeout(poll, POLL_MS);

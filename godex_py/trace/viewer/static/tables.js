@@ -29,7 +29,7 @@ export function table(columns, rows, { link, key, none } = {}) {
   );
 }
 
-/** Each is `[label, value, note]`. */
+/** A row of tiles, each of which is given as `[label, value, note]`. */
 export function tiles(figures) {
   const tile = ([label, value, note]) => h(".tile", h("dt", label), h("dd", value), h("dd.note", note));
   return h("dl.tiles", figures.map(tile));

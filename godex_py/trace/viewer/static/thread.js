@@ -51,7 +51,7 @@ export async function threadPage(given) {
   };
 }
 
-/** The cached share also falls when a prompt merely grows, and nothing is lost then. */
+/** Whether a finding is a real miss. The cached share also falls when a prompt merely grows, which loses nothing. */
 export const isBreak = (found) => found.cause !== "growth";
 
 export function breakNotice(found, turn) {
