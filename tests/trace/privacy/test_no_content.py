@@ -8,43 +8,43 @@ from tests.apis.hosts import FLASH, OPUS, SOL, gateway_before, simulators
 from tests.support.items import PATCH_TOOL, chunk, data, function, message, namespace, user
 from tests.support.simulator import Call, Edited, Failure, Reply, Wire
 
-TOKEN = "token-of-the-client"
+BEARER_TOKEN = "token-of-the-client"
 WORD = "zebra"
 
 
-def schema(**keywords):
+def json_schema_format(**keywords):
     return {"text": {"format": {"type": "json_schema", "name": WORD, "schema": {"type": "object", **keywords}}}}
 
 
-def error(status, text, **more):
+def failure(status, text, **more):
     return Failure(status, {"error": {"message": text, **more}})
 
 
-def with_event(frames):
+def with_unknown_event(frames):
     return [*frames[:3], data({"type": f"response.{WORD}.delta", "output_index": 0, "delta": WORD}), *frames[3:]]
 
 
-# For each: the request's fields, and what the provider answers.
+# By the place of the word: the request's fields, and what the provider answers.
 TURNS = {
-    "an answer's property": (schema(additionalProperties=False), [Reply(json.dumps({WORD: 1}))] * 2),
-    "an answer's value": (schema(properties={"a": {"enum": [1]}}), [Reply(json.dumps({"a": WORD}))] * 2),
-    "a schema's property": (schema(required=[WORD]), [Reply("{}")] * 2),
-    "a broken schema": (schema(properties={WORD: {"type": WORD}}), []),
+    "an answer's property": (json_schema_format(additionalProperties=False), [Reply(json.dumps({WORD: 1}))] * 2),
+    "an answer's value": (json_schema_format(properties={"a": {"enum": [1]}}), [Reply(json.dumps({"a": WORD}))] * 2),
+    "a schema's property": (json_schema_format(required=[WORD]), [Reply("{}")] * 2),
+    "a broken schema": (json_schema_format(properties={WORD: {"type": WORD}}), []),
     "an invented tool": ({"tools": [function("shell")]}, [Reply(calls=[Call(WORD, {})])]),
     "a wrong tool": ({"tools": [function("shell")], "tool_choice": "required"}, [Reply(calls=[Call(WORD, {})])] * 2),
     "declared tools": ({"tools": [PATCH_TOOL | {"name": WORD}, namespace(WORD, function(f"{WORD} 1"))]}, []),
     "a type of tool": ({"tools": [{"type": WORD}]}, []),
     "a forced tool": ({"tool_choice": {"type": "function", "name": WORD}}, []),
-    "an error": ({}, [error(400, WORD, code=WORD)]),
-    "an error that quotes another key": ({}, [error(400, f"{WORD} {TOKEN} {WORD}")]),
-    "an error that is cut": ({}, [error(500, f"{WORD}). Try again. " * 200)]),
+    "an error": ({}, [failure(400, WORD, code=WORD)]),
+    "an error that quotes another key": ({}, [failure(400, f"{WORD} {BEARER_TOKEN} {WORD}")]),
+    "an error that is cut": ({}, [failure(500, f"{WORD}). Try again. " * 200)]),
     "an error in a stream": ({}, [Wire([chunk(content="a"), data({"error": {"message": WORD, "code": WORD}})])]),
     "an unreadable chunk": ({}, [Wire([data({"choices": WORD})])]),
     "a web page": ({}, [Wire([f"<p>{WORD}</p>".encode()], content_type="text/html")]),
     "a finish reason": ({}, [Wire([chunk(WORD, content="a")])]),
     "a block of Claude's": ({"model": OPUS.name}, [Reply(blocks=[{"type": WORD}, "a"])]),
     "a part of Gemini's": ({"model": FLASH.name}, [Reply(blocks=[{WORD: {}}, "a"])]),
-    "an event of OpenAI's": ({"model": SOL.name}, [Edited(Reply("a"), with_event)]),
+    "an event of OpenAI's": ({"model": SOL.name}, [Edited(Reply("a"), with_unknown_event)]),
     "unknown fields": ({WORD: 1, f"input.{WORD}": 1, "reasoning": {WORD: 1}, "include": [WORD]}, []),
     "unknown items": ({"input": [{"type": WORD}, message(WORD, "a"), user({"type": WORD}) | {WORD: 1}]}, []),
     "an effort": ({"reasoning": {"effort": WORD}}, []),
@@ -57,9 +57,9 @@ TURNS = {
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
-    config = {"trace": {"capture_payload": False}, "server": {"api_keys": {"me": TOKEN}}}
+    config = {"trace": {"capture_payload": False}, "server": {"api_keys": {"me": BEARER_TOKEN}}}
     with simulators() as vendors, gateway_before(vendors, tmp_path_factory.mktemp("home"), **config) as served:
-        served.http.headers["authorization"] = f"Bearer {TOKEN}"
+        served.http.headers["authorization"] = f"Bearer {BEARER_TOKEN}"
         yield served
 
 
@@ -95,7 +95,7 @@ def test_an_odd_request_leaves_no_content(gateway, path, request_parts):
 
 
 def test_the_gateways_own_words_stay(gateway):
-    gateway.reset().deepseek.script(error(429, f"Slow down, {WORD}."))
+    gateway.reset().deepseek.script(failure(429, f"Slow down, {WORD}."))
     reply = gateway.post(seed=1, tools=[{"type": "shell"}])
     ((code, text),) = gateway.traced(reply, "SELECT code, message FROM errors WHERE request_id = ?")
     assert code == "rate_limit_exceeded"

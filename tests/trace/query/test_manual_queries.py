@@ -1,4 +1,4 @@
-"""The queries in the manual, in the stock shell."""
+"""The example queries in docs/trace.md give the right answers in the stock sqlite3 shell."""
 
 import re
 import shutil
@@ -23,16 +23,20 @@ ANSWERS = [
     "Evening",
     "output_item.done",
     "upstream_error, deepseek answer",
+    "|3|",
+    "deepseek-v4-pro",
+    "t|req_",
+    "Morning",
+    'shell|{"cmd":"ls"}|2',
 ]
-ANSWERS += ["|3|", "deepseek-v4-pro", "t|req_", "Morning", 'shell|{"cmd":"ls"}|2']
 
 
 @pytest.fixture(scope="module")
 def trace(tmp_path_factory):
     home, cache = tmp_path_factory.mktemp("queries"), PromptCache()
     with serving(home, upstream={"retries": 1}) as served:
-        looks = cache.answering(Reply(calls=[Call("shell", {"cmd": "ls"})]))
-        served.deepseek.script(Failure(400, "Bad role"), Failure(503, "Busy"), looks, looks)
+        shell_call = cache.answering(Reply(calls=[Call("shell", {"cmd": "ls"})]))
+        served.deepseek.script(Failure(400, "Bad role"), Failure(503, "Busy"), shell_call, shell_call)
         served.post()
         for time in ("Morning", "Evening"):
             served.post({"thread-id": "t"}, input=f"{time}. " * 500, tools=[function("shell")], temperature=1)

@@ -12,12 +12,12 @@ from tests.cli.conftest import traced as traced
 from tests.support.items import function
 from tests.support.simulator import Call, Failure, Reply
 
-ADDITIVE = ("requests", "failures", "input_tokens", "cached_tokens", "output_tokens", "cost_usd")
+ADDITIVE_COLUMNS = ("requests", "failures", "input_tokens", "cached_tokens", "output_tokens", "cost_usd")
 OUTAGE = Failure(500, {"error": {"message": "Out of tea"}})
 
 
 @pytest.fixture
-def fallen_back(traced):
+def after_fallback(traced):
     """Zhipu answers without the call that is required, and fails its correction. DeepSeek then answers."""
     traced.vendors["zhipu"].script(Reply("No call."), OUTAGE)
     traced.deepseek.script(Reply(calls=[Call("shell", {})]))
@@ -27,51 +27,51 @@ def fallen_back(traced):
     return traced
 
 
-def spent(served, provider):
+def spent_on(served, provider):
+    """The input tokens, output tokens and cost of all attempts on a provider."""
     query = "SELECT sum(input_tokens), sum(output_tokens), sum(cost_usd) FROM attempts WHERE provider = ?"
     (sums,) = served.gateway.query(query, provider)
     assert sums[0] > 0
     return pytest.approx(sums)
 
 
-def figures(row):
+def tokens_and_cost(row):
     return row["input_tokens"], row["output_tokens"], row["cost_usd"]
 
 
-def change(served, statement, *parameters):
+def edit_trace(served, statement, *parameters):
     with closing(sqlite3.connect(served.gateway.home / "trace.db")) as trace, trace:
         trace.execute(statement, parameters)
 
 
-def test_each_attempt_is_booked_to_its_own_model(fallen_back, godex):
+def test_each_attempt_is_booked_to_its_own_model(after_fallback, godex):
     groups = {row["model"]: row for row in godex("trace", "stats", "--by", "model", "--json").json["groups"]}
-    assert figures(groups["zhipu/glm-5.3"]) == spent(fallen_back, "zhipu")
-    assert figures(groups["deepseek/deepseek-v4-pro"]) == spent(fallen_back, "deepseek")
+    assert tokens_and_cost(groups["zhipu/glm-5.3"]) == spent_on(after_fallback, "zhipu")
+    assert tokens_and_cost(groups["deepseek/deepseek-v4-pro"]) == spent_on(after_fallback, "deepseek")
 
 
 @pytest.mark.parametrize("is_priced", [True, False])
-def test_every_grouping_adds_up_to_the_total(fallen_back, godex, is_priced):
+def test_every_grouping_adds_up_to_the_total(after_fallback, godex, is_priced):
     if not is_priced:
-        change(fallen_back, "UPDATE attempts SET cost_usd = NULL WHERE provider = 'zhipu'")
-        change(fallen_back, "UPDATE requests SET cost_usd = NULL WHERE model = 'chain'")
+        edit_trace(after_fallback, "UPDATE attempts SET cost_usd = NULL WHERE provider = 'zhipu'")
+        edit_trace(after_fallback, "UPDATE requests SET cost_usd = NULL WHERE model = 'chain'")
     for by in ("model", "day", "thread", "key"):
         stats = godex("trace", "stats", "--by", by, "--json").json
-        sums = {name: sum(row[name] or 0 for row in stats["groups"]) for name in ADDITIVE}
-        assert sums == pytest.approx({name: stats["total"][name] for name in ADDITIVE})
+        sums = {name: sum(row[name] or 0 for row in stats["groups"]) for name in ADDITIVE_COLUMNS}
+        assert sums == pytest.approx({name: stats["total"][name] for name in ADDITIVE_COLUMNS})
     assert stats["total"]["requests"] == 2
     assert stats["total"]["without_cost"] == (0 if is_priced else 1)
-    assert [(pytest.approx(stats["total"]["cost_usd"]),)] == fallen_back.gateway.query(
-        "SELECT sum(cost_usd) FROM attempts"
-    )
+    ((cost_of_attempts,),) = after_fallback.gateway.query("SELECT sum(cost_usd) FROM attempts")
+    assert cost_of_attempts == pytest.approx(stats["total"]["cost_usd"])
 
 
-def test_a_filter_by_model_agrees_with_the_grouping(fallen_back, godex):
+def test_a_filter_by_model_agrees_with_the_grouping(after_fallback, godex):
     def total(model):
         return godex("trace", "stats", "--model", model, "--json").json["total"]
 
-    assert figures(total("glm-5.3")) == spent(fallen_back, "zhipu")
-    assert figures(total("deepseek")) == spent(fallen_back, "deepseek")
-    whole_request = fallen_back.gateway.query("SELECT input_tokens FROM requests WHERE model = 'chain'")
+    assert tokens_and_cost(total("glm-5.3")) == spent_on(after_fallback, "zhipu")
+    assert tokens_and_cost(total("deepseek")) == spent_on(after_fallback, "deepseek")
+    whole_request = after_fallback.gateway.query("SELECT input_tokens FROM requests WHERE model = 'chain'")
     assert [(total("chain")["input_tokens"],)] == whole_request
 
 
@@ -79,7 +79,7 @@ def test_a_total_that_reaches_before_the_trace_says_where_that_begins(traced, go
     traced.post()
     traced.settled(1)
     beginning = datetime.now(UTC) - timedelta(days=3)
-    change(traced, "UPDATE requests SET started_at = ?", as_stored(beginning))
+    edit_trace(traced, "UPDATE requests SET started_at = ?", as_stored(beginning))
     sentence = f"The trace begins at {beginning.astimezone():%Y-%m-%d %H:%M:%S}"
 
     assert sentence in godex("trace", "stats").out
@@ -88,5 +88,5 @@ def test_a_total_that_reaches_before_the_trace_says_where_that_begins(traced, go
     assert godex("trace", "stats", "--since", "30d", "--json").json["trace_begins_at"] == as_stored(beginning)
 
 
-def test_a_list_by_model_has_the_requests_that_spent_tokens_on_it(fallen_back, godex):
+def test_a_list_by_model_has_the_requests_that_spent_tokens_on_it(after_fallback, godex):
     assert [row["model"] for row in godex("trace", "list", "--model", "glm-5.3", "--json").json] == ["chain"]

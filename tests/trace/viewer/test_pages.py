@@ -49,18 +49,24 @@ def viewer(shared_server):
 
 @pytest.fixture
 def page(browser):
-    """A test fails if a script throws, or if the page tries what its policy forbids."""
+    """A browser page. The test fails if a script throws, or if the page tries what its policy forbids."""
     problems = []
+
+    def note_policy_violation(message):
+        if re.search("Policy|Trusted", message.text):
+            problems.append(message.text)
+
     with browser.new_context(color_scheme="light") as context:
         opened = context.new_page()
         opened.add_init_script(SLOW_ANSWERS)
         opened.on("pageerror", lambda error: problems.append(str(error)))
-        opened.on("console", lambda said: re.search("Policy|Trusted", said.text) and problems.append(said.text))
+        opened.on("console", note_policy_violation)
         yield opened
     assert problems == []
 
 
-def ended(served, reply):
+def wait_for_trace(served, reply):
+    """Wait until the reply's request has ended in the trace, and return its id."""
     return served.traced(reply, "SELECT ?")[0][0]
 
 
@@ -82,6 +88,7 @@ def tile(page, label):
 
 @contextmanager
 def counting_server():
+    """A loopback server that notes what is fetched from it. Yields its URL and the list of paths."""
     hits = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -102,7 +109,7 @@ def test_a_failure_and_a_cache_break_are_found_by_keyboard(served, viewer, page)
     served.deepseek.script(*[cache.answering(Reply("Yes."))] * 3, Failure(500, {"error": {"message": "Out of tea"}}))
     for day in ("Monday", "Monday", "Friday", "Friday"):
         reply = served.post({"thread-id": "keys"}, instructions=day + LONG, input="Fix it", text={"verbosity": "low"})
-    ended(served, reply)
+    wait_for_trace(served, reply)
 
     main = visit(page, viewer, "threads")
     press(page, "j", "Enter")
@@ -143,7 +150,7 @@ def test_traced_markup_stays_text_and_no_traced_address_is_fetched(served, viewe
         items += [call("1", markup), out("1", markup), call("2", markup), out("2", markup)]
         fields = {"input": items, "instructions": markup, "tools": [function("shell")], markup: markup}
         served.deepseek.script(Failure(400, {"error": {"message": markup}}), Reply(markup, markup))
-        ids = [ended(served, served.post({"thread-id": markup}, **fields)) for _ in range(2)]
+        ids = [wait_for_trace(served, served.post({"thread-id": markup}, **fields)) for _ in range(2)]
 
         page = context.new_page()
         turns = [f"turn?id={request_id}&tab={tab}" for tab in reversed(TABS) for request_id in ids]
@@ -166,7 +173,7 @@ def test_new_requests_appear_without_moving_the_focus_or_the_view(served, viewer
     def add(count):
         return [served.post({"thread-id": "followed"}) for _ in range(count)][-1]
 
-    ended(served, add(30))
+    wait_for_trace(served, add(30))
     visit(page, viewer, "thread?id=followed")
     press(page, *"j" * 20)
     focused = "[document.activeElement.dataset.key, Math.round(document.activeElement.getBoundingClientRect().top)]"
@@ -179,7 +186,7 @@ def test_new_requests_appear_without_moving_the_focus_or_the_view(served, viewer
 
     press(page, "f")
     expect(page.locator("#follow")).to_have_text("Paused")
-    ended(served, add(1))
+    wait_for_trace(served, add(1))
     page.wait_for_timeout(1500)
     expect(page.locator("tbody tr")).to_have_count(33)
     press(page, "f")
@@ -247,7 +254,7 @@ def test_a_reply_that_is_shown_in_full_grows_to_its_end(tmp_path, page):
 
 @pytest.mark.parametrize("where", ["requests", "threads"])
 def test_a_list_follows_on_when_the_row_that_was_opened_leaves_it(served, viewer, page, where):
-    ended(served, served.post({"thread-id": f"opened from {where}"}))
+    wait_for_trace(served, served.post({"thread-id": f"opened from {where}"}))
     visit(page, viewer, where)
     page.locator("tbody a").first.click()
     expect(page.locator("h1")).to_be_visible()
@@ -265,11 +272,11 @@ def test_a_list_follows_on_when_the_row_that_was_opened_leaves_it(served, viewer
 
 
 def test_a_page_that_waits_for_selected_text_does_not_say_live(served, viewer, page):
-    ended(served, served.post())
+    wait_for_trace(served, served.post())
     visit(page, viewer, "requests")
     # In one step, since a redraw may replace the row between Playwright's finding it and selecting it.
     page.evaluate("getSelection().selectAllChildren(document.querySelector('tbody tr'))")
-    request_id = ended(served, served.post())
+    request_id = wait_for_trace(served, served.post())
     expect(page.locator("#follow")).to_have_text("Waiting")
     page.evaluate("getSelection().removeAllRanges()")
     expect(page.locator("#follow")).to_have_text("Live")
@@ -279,7 +286,8 @@ def test_a_page_that_waits_for_selected_text_does_not_say_live(served, viewer, p
 def test_usage_says_where_the_trace_begins_if_the_period_begins_earlier(tmp_path, page):
     beginning = datetime.now(UTC) - timedelta(days=10)
     with serving(tmp_path) as served:
-        first, _ = ended(served, served.post()), ended(served, served.post())
+        first = wait_for_trace(served, served.post())
+        wait_for_trace(served, served.post())
     with closing(sqlite3.connect(tmp_path / "trace.db")) as trace, trace:
         trace.execute("UPDATE requests SET started_at = ? WHERE id = ?", (as_stored(beginning), first))
     with viewing(tmp_path) as viewer:
@@ -294,7 +302,7 @@ def test_usage_books_a_fallbacks_first_attempt_to_its_own_model(tmp_path, page):
     with serving(tmp_path, models=chain) as served, viewing(tmp_path) as viewer:
         served.vendors["zhipu"].script(Reply("No call."), Failure(500, {"error": {"message": "Out of tea"}}))
         served.deepseek.script(Reply(calls=[Call("shell", {})]))
-        ended(served, served.post(model="chain", tools=[function("shell")], tool_choice="required"))
+        wait_for_trace(served, served.post(model="chain", tools=[function("shell")], tool_choice="required"))
         visit(page, viewer, "usage")
         for model in chain["aliases"]["chain"]:
             expect(page.locator("tr", has_text=model).locator("td").nth(3)).to_have_text("900")
@@ -313,7 +321,7 @@ def test_a_long_silence_of_a_request_in_progress_is_pointed_out(served, viewer, 
 
 def test_unknown_usage_is_blank(served, viewer, page):
     served.deepseek.script(Reply("Yes.", usage=False))
-    request_id = ended(served, served.post({"thread-id": "unknown"}))
+    request_id = wait_for_trace(served, served.post({"thread-id": "unknown"}))
     for where in (f"turn?id={request_id}", "thread?id=unknown"):
         main = visit(page, viewer, where)
         assert [tile(page, label).inner_text() for label in ("Tokens in", "Tokens out", "Cost")] == ["", "", ""]
@@ -323,7 +331,7 @@ def test_unknown_usage_is_blank(served, viewer, page):
 
 
 def test_a_body_that_is_no_json_is_reached_among_the_requests_without_a_thread(served, viewer, page):
-    ended(served, served.http.post("/responses", content=b'{"input": oops \xff'))
+    wait_for_trace(served, served.http.post("/responses", content=b'{"input": oops \xff'))
     main = visit(page, viewer, "threads")
     page.get_by_text("Requests without a thread").click()
     expect(page.get_by_role("heading", name="Requests without a thread")).to_be_visible()
@@ -337,7 +345,7 @@ def test_a_body_that_is_no_json_is_reached_among_the_requests_without_a_thread(s
 def test_a_huge_turn_is_shown_in_portions(served, viewer, page):
     served.deepseek.script(Wire([b"".join(chunk(content=f"{n} ") for n in range(10_000)), chunk("stop")]))
     items = [item for n in range(300) for item in (call(f"c{n}"), out(f"c{n}", f"{n} " + "words " * 1700))]
-    request_id = ended(served, served.post(input=[user("Start"), *items], stream=True))
+    request_id = wait_for_trace(served, served.post(input=[user("Start"), *items], stream=True))
     for tab in reversed(TABS):
         main = visit(page, viewer, f"turn?id={request_id}&tab={tab}")
         assert len(main.inner_html()) < 200_000
@@ -362,7 +370,8 @@ def test_a_missing_trace_is_explained_and_found_once_it_appears(tmp_path, page):
             expect(main).to_contain_text("The trace has no requests yet.")
             press(page, "u")
             expect(main).to_contain_text("No requests in the last 30 days.")
-            served.post(), served.post()
+            served.post()
+            served.post()
             expect(tile(page, "Tokens in")).to_have_text("1.8K")
             expect(tile(page, "Cached")).to_have_text("85%")
             expect(page.locator(".scale span").first).to_have_text("2K")
@@ -372,7 +381,7 @@ def test_a_missing_trace_is_explained_and_found_once_it_appears(tmp_path, page):
 def test_without_payloads_the_figures_and_event_types_remain(tmp_path, page):
     with serving(tmp_path, trace={"capture_payload": False}) as served, viewing(tmp_path) as viewer:
         served.deepseek.script(Reply(calls=[Call("shell", {})]))
-        request_id = ended(served, served.post({"thread-id": "bare"}, tools=[function("shell")], stream=True))
+        request_id = wait_for_trace(served, served.post({"thread-id": "bare"}, tools=[function("shell")], stream=True))
         expect(visit(page, viewer, "thread?id=bare")).to_contain_text(request_id)
         for tab in ("conversation", "bodies"):
             expect(visit(page, viewer, f"turn?id={request_id}&tab={tab}")).to_contain_text("capture_payload was off")
@@ -382,7 +391,7 @@ def test_without_payloads_the_figures_and_event_types_remain(tmp_path, page):
         expect(page.locator(".event[open]")).to_contain_text("capture_payload was off")
 
 
-def test_an_address_without_the_token_says_what_to_do(viewer, page):
+def test_an_address_without_the_bearer_token_says_what_to_do(viewer, page):
     page.goto(viewer.origin)
     expect(page.get_by_role("alert")).to_contain_text("Open the whole address")
 
@@ -402,7 +411,7 @@ def test_the_theme_follows_the_system_until_it_is_toggled(viewer, page):
 
 
 def test_every_page_fits_a_narrow_window(served, viewer, page):
-    request_id = ended(served, served.post({"thread-id": "n" * 200}, input="w" * 500))
+    request_id = wait_for_trace(served, served.post({"thread-id": "n" * 200}, input="w" * 500))
     page.set_viewport_size({"width": 360, "height": 700})
     turns = [f"turn?id={request_id}&tab={tab}" for tab in TABS]
     for where in ("threads", "requests", "usage", "thread?id=nnn", *turns):

@@ -25,25 +25,27 @@ def viewer(shared_server):
         yield running
 
 
-def ended(served, reply):
+def wait_for_trace(served, reply):
+    """Wait until the reply's request has ended in the trace, and return its id."""
     return served.traced(reply, "SELECT ?")[0][0]
 
 
-def test_it_listens_on_loopback_alone_and_each_run_has_its_own_token(viewer, tmp_path):
-    listening = [each for each in psutil.Process(viewer.process.pid).net_connections() if each.status == "LISTEN"]
-    assert [f"http://{each.laddr.ip}:{each.laddr.port}" for each in listening] == [viewer.origin]
-    assert listening[0].laddr.ip == "127.0.0.1"
+def test_it_listens_on_loopback_alone_and_each_run_has_its_own_bearer_token(viewer, tmp_path):
+    connections = psutil.Process(viewer.process.pid).net_connections()
+    addresses = [connection.laddr for connection in connections if connection.status == "LISTEN"]
+    assert [f"http://{address.ip}:{address.port}" for address in addresses] == [viewer.origin]
+    assert addresses[0].ip == "127.0.0.1"
     with viewing(tmp_path) as other:
         assert other.token != viewer.token
 
 
 @pytest.mark.parametrize("name", ["threads", "body", "version", "unknown"])
-def test_no_query_is_answered_without_the_token(viewer, name):
-    for given in (b"", b"Bearer", b"Bearer " + viewer.token[:-1].encode(), "Bearer é".encode()):
-        assert viewer.http.get(f"/api/{name}", headers={"authorization": given}).status_code == 401
+def test_no_query_is_answered_without_the_bearer_token(viewer, name):
+    for authorization in (b"", b"Bearer", b"Bearer " + viewer.token[:-1].encode(), "Bearer é".encode()):
+        assert viewer.http.get(f"/api/{name}", headers={"authorization": authorization}).status_code == 401
 
 
-def test_a_foreign_host_is_refused_even_with_the_token(viewer):
+def test_a_foreign_host_is_refused_even_with_the_bearer_token(viewer):
     def status(host):
         headers = {"host": host, "authorization": f"Bearer {viewer.token}"}
         return viewer.http.get("/api/threads", headers=headers).status_code
@@ -65,24 +67,24 @@ def test_every_answer_has_the_protective_headers(viewer):
 
 
 def test_a_bad_query_is_explained(viewer):
-    asked = [("threads", {"skip": -1}), ("threads", {"skip": 10**30}), ("usage", {"by": "1; --"}), ("nothing", {})]
-    assert [viewer.get(name, **given).status_code for name, given in asked] == [400, 400, 400, 404]
+    queries = [("threads", {"skip": -1}), ("threads", {"skip": 10**30}), ("usage", {"by": "1; --"}), ("nothing", {})]
+    assert [viewer.get(name, **parameters).status_code for name, parameters in queries] == [400, 400, 400, 404]
     assert viewer.get("turn", id="req_x").json() == {"error": "The trace has no request req_x."}
 
 
 def test_a_busy_port_is_explained(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        ran = subprocess.run(**trace_command(tmp_path, "web", "--port", str(port)), capture_output=True, timeout=60)
-    assert ran.stderr.startswith(f"godex: 127.0.0.1:{port} is busy")
+        result = subprocess.run(**trace_command(tmp_path, "web", "--port", str(port)), capture_output=True, timeout=60)
+    assert result.stderr.startswith(f"godex: 127.0.0.1:{port} is busy")
 
 
 def test_a_history_is_told_apart_by_who_speaks(served, viewer):
     items = [dev("Rules"), user("<environment_context>x</environment_context>"), user("Look", IMAGE), thought("Hm")]
     items += [call("c", arguments='{"cmd": "a\\nb"}'), out("c", "Wall time: 1\nOutput:\nfine"), asst("Done")]
-    request_id = ended(served, served.post(instructions="Be brief", tools=[function("shell")], input=items))
+    request_id = wait_for_trace(served, served.post(instructions="Be brief", tools=[function("shell")], input=items))
     history = viewer.ask("history", id=request_id)
-    assert [(each["kind"], each["label"], each["gist"]) for each in history["opening"] + history["entries"]] == [
+    assert [(entry["kind"], entry["label"], entry["gist"]) for entry in history["opening"] + history["entries"]] == [
         ("context", "Instructions", "Be brief"),
         ("context", "Tools (1)", "shell"),
         ("context", "Developer", "Rules"),
@@ -98,7 +100,7 @@ def test_a_history_is_told_apart_by_who_speaks(served, viewer):
 
 def test_items_of_any_shape_are_shown(served, viewer):
     items = [7, None, [], {}, {"type": 1}, {"role": "user", "content": {"a": 1}}, {"type": "x_call", "call_id": []}]
-    request_id = ended(served, served.post(input=items, tools=[1]))
+    request_id = wait_for_trace(served, served.post(input=items, tools=[1]))
     assert len(viewer.ask("history", id=request_id)["entries"]) == len(items)
     assert viewer.ask("repeats", id=request_id) == []
 
@@ -110,7 +112,7 @@ def test_a_websocket_turn_has_its_whole_history(served, viewer):
         second = link.ask(input="More", previous_response_id=link.ask(model="deepseek-v4-pro")["id"])
     served.traced(served.post(), "SELECT ?")  # the trace is written in order
     request_id = viewer.ask("turn", id=second["id"])["id"]
-    assert [each["gist"] for each in viewer.ask("history", id=request_id)["entries"]] == ["hi", "One.", "More"]
+    assert [entry["gist"] for entry in viewer.ask("history", id=request_id)["entries"]] == ["hi", "One.", "More"]
 
 
 def test_the_timeline_agrees_with_the_events_view(served, viewer):
@@ -119,10 +121,12 @@ def test_the_timeline_agrees_with_the_events_view(served, viewer):
     reply = served.post(stream=True)
     expected = served.traced(reply, "SELECT side, seq, at_ms FROM events WHERE request_id = ? ORDER BY side, seq")
     rows = viewer.ask("events", id=reply.headers["x-request-id"])["rows"]
-    assert sorted((each["side"], each["seq"], each["at_ms"]) for row in rows for each in row if each) == expected
-    fewer = viewer.ask("events", id=reply.headers["x-request-id"], no_deltas=1)["rows"]
-    types = [[converted["type"] for _, converted in each if converted] for each in (rows, fewer)]
-    assert types[1] == [name for name in types[0] if name != "response.output_text.delta"] != types[0]
+    assert sorted((event["side"], event["seq"], event["at_ms"]) for row in rows for event in row if event) == expected
+    rows_without_deltas = viewer.ask("events", id=reply.headers["x-request-id"], no_deltas=1)["rows"]
+    all_types = [converted["type"] for _, converted in rows if converted]
+    remaining_types = [converted["type"] for _, converted in rows_without_deltas if converted]
+    assert remaining_types == [name for name in all_types if name != "response.output_text.delta"]
+    assert remaining_types != all_types
 
 
 def test_breaks_in_a_stretch_are_those_of_the_whole_report(served, viewer):
@@ -132,10 +136,10 @@ def test_breaks_in_a_stretch_are_those_of_the_whole_report(served, viewer):
         fields = {"instructions": f"{number // 5} " + "Long. " * 900, "tools": [function("shell")]}
         reply = served.post({"thread-id": "stretch"}, **fields)
         ids.append(reply.headers["x-request-id"])
-    ended(served, reply)
+    wait_for_trace(served, reply)
     with reading(served.gateway.home / "trace.db") as reader:
-        assert [each.request_id for each in cache_report(reader, "stretch").breaks] == ids[5::5]
-    assert [each["request_id"] for each in viewer.ask("breaks", id="stretch", ids=ids[10:13])] == [ids[10]]
+        assert [cache_break.request_id for cache_break in cache_report(reader, "stretch").breaks] == ids[5::5]
+    assert [row["request_id"] for row in viewer.ask("breaks", id="stretch", ids=ids[10:13])] == [ids[10]]
     assert viewer.ask("gists", ids=ids[0]) == {ids[0]: {"tool": "shell", "text": "ls"}}
 
 
@@ -158,7 +162,7 @@ def test_pages_lose_no_row_when_many_start_at_once(tmp_path):
 
 
 def test_an_upstream_body_comes_back_byte_for_byte(served, viewer):
-    request_id = ended(served, served.post(input="很长 " * 200))
+    request_id = wait_for_trace(served, served.post(input="很长 " * 200))
     sent = viewer.ask("body", id=request_id, side="upstream", attempt=1)
     assert sent.encode() == served.deepseek.raw_requests[-1]
     assert json.loads(viewer.ask("body", id=request_id, side="client"))["input"] == "很长 " * 200
@@ -168,10 +172,10 @@ def test_an_upstream_body_comes_back_byte_for_byte(served, viewer):
 def test_a_real_codex_thread_is_named_after_what_the_user_asked(served, viewer, tmp_path, setup):
     served.deepseek.script(Reply(calls=[Call("exec_command", {"cmd": "echo hello"})]), Reply("Done."))
     assert Codex(served.gateway.url, setup, tmp_path).run("Say hello.", "deepseek-v4-pro").answer == "Done."
-    ended(served, served.post())
+    wait_for_trace(served, served.post())
     last = next(row["last"]["id"] for row in viewer.ask("threads")["rows"] if row["last"]["client"] == "codex")
     assert viewer.ask("titles", ids=last) == {last: "Say hello."}
-    assert [each["label"] for each in viewer.ask("history", id=last)["entries"][-3:]] == [
+    assert [entry["label"] for entry in viewer.ask("history", id=last)["entries"][-3:]] == [
         "User",
         "exec_command",
         "Result of exec_command",

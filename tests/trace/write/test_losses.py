@@ -15,24 +15,26 @@ from tests.support.simulator import Wire
 
 KEYS = {"alice": "token-of-alice", "bob": "token-of-bob"}
 ALICE, BOB = ({"authorization": f"Bearer {token}"} for token in KEYS.values())
-WHOLE = """
+COMPLETE_TRACES = """
     SELECT id FROM requests WHERE status = 'completed'
     AND (SELECT count(*) FROM body_frames WHERE request_id = id) = 2
     AND EXISTS (SELECT 1 FROM events WHERE request_id = id AND type = 'response.completed')"""
-MARKED = "SELECT request_id FROM decisions WHERE subject = 'trace' AND action = 'dropped'"
+MARKED_AS_INCOMPLETE = "SELECT request_id FROM decisions WHERE subject = 'trace' AND action = 'dropped'"
 
 
-def thread(name, kilobytes):
+def history(name, kilobytes):
+    """The items of a history of about this size, which differ from those of any other name."""
     return [user(f"{name}, item {number}: ".ljust(20_000, "x")) for number in range(kilobytes // 20)]
 
 
 def send(served, items, headers=None):
+    """Run a streamed turn, and return its request id."""
     reply = served.post(headers, input=items, store=False, stream=True)
     assert reply.status_code == 200
     return reply.headers["x-request-id"]
 
 
-def ids(served, query):
+def request_ids(served, query):
     return {request_id for (request_id,) in served.gateway.query(query)}
 
 
@@ -41,8 +43,8 @@ def lost_rows(served):
 
 
 @contextmanager
-def locked(served):
-    """Another program holds the trace's lock, and the gateway has found that out."""
+def trace_locked(served):
+    """Hold the trace's write lock as another program would. The block begins once the gateway has noticed."""
     with closing(sqlite3.connect(served.gateway.home / "trace.db")) as trace:
         trace.execute("BEGIN IMMEDIATE")
         served.post(ALICE)
@@ -51,15 +53,15 @@ def locked(served):
 
 
 @pytest.mark.parametrize("is_known", [True, False], ids=["one known thread", "new threads"])
-def test_forty_large_turns_at_once_are_all_whole(tmp_path, is_known):
-    turns = [[*thread("known" if is_known else number, 2400), user(f"Turn {number}.")] for number in range(40)]
+def test_forty_large_turns_at_once_are_all_traced_completely(tmp_path, is_known):
+    turns = [[*history("known" if is_known else number, 2400), user(f"Turn {number}.")] for number in range(40)]
     with serving(tmp_path) as served, ThreadPoolExecutor(len(turns)) as clients:
         # The lock stands for a disk that is slow for a moment, so that the outcome is the same on any machine.
-        with locked(served):
-            sent = [*clients.map(lambda items: send(served, items), turns)]
+        with trace_locked(served):
+            sent = list(clients.map(lambda items: send(served, items), turns))
         served.settled(41)
         assert lost_rows(served) == 0
-    assert set(sent) <= ids(served, WHOLE)
+    assert set(sent) <= request_ids(served, COMPLETE_TRACES)
     upstream = set(served.deepseek.raw_requests)
     for request_id, items in zip(sent, turns, strict=True):
         bodies = dict(served.gateway.query("SELECT side, payload FROM bodies WHERE request_id = ?", request_id))
@@ -69,27 +71,27 @@ def test_forty_large_turns_at_once_are_all_whole(tmp_path, is_known):
 
 def test_a_request_at_the_size_limit_has_both_its_bodies(tmp_path):
     with serving(tmp_path) as served:
-        send(served, thread("large", 66_000))
+        send(served, history("large", 66_000))
     assert served.gateway.query("SELECT length(payload) > 66e6 FROM bodies") == [(1,), (1,)]
 
 
 def test_what_a_thread_repeats_takes_no_room_while_rows_wait(tmp_path):
-    items = thread("known", 1000)
-    with serving(tmp_path, trace={"max_size_mb": 8}) as served, locked(served):  # the cap also limits what waits
+    items = history("known", 1000)
+    with serving(tmp_path, trace={"max_size_mb": 8}) as served, trace_locked(served):  # the cap also limits what waits
         sent = {send(served, [*items, user(f"Turn {number}.")]) for number in range(40)}
-    assert sent <= ids(served, WHOLE)
+    assert sent <= request_ids(served, COMPLETE_TRACES)
 
 
-def test_a_flood_behind_a_lock_costs_only_its_own_payloads_and_the_loss_is_told(godex, tmp_path):
+def test_a_flood_behind_a_lock_costs_only_its_own_payloads_and_the_loss_is_reported(godex, tmp_path):
     with serving(tmp_path, server={"api_keys": KEYS}, trace={"max_size_mb": 24}) as served:
-        with locked(served):
-            flood = [send(served, thread(number, 1000), ALICE) for number in range(10)]
-            others = {send(served, thread("bob's", 1000), BOB), send(served, "a small one", ALICE)}
+        with trace_locked(served):
+            flood = [send(served, history(number, 1000), ALICE) for number in range(10)]
+            others = {send(served, history("bob's", 1000), BOB), send(served, "a small one", ALICE)}
         served.settled(13)
         assert lost_rows(served) > 0
         assert eventually(lambda: "rows: too much was waiting" in served.gateway.output())
-    assert others <= ids(served, WHOLE)
-    assert ids(served, MARKED) == set(flood) - ids(served, WHOLE)
+    assert others <= request_ids(served, COMPLETE_TRACES)
+    assert request_ids(served, MARKED_AS_INCOMPLETE) == set(flood) - request_ids(served, COMPLETE_TRACES)
     assert "Its trace is incomplete" in godex("trace", "show", flood[-1]).out
     assert "is incomplete" in godex("trace", "replay", flood[-1]).error
     assert "is incomplete" in godex("trace", "export", flood[-1], "-o", "-").error
@@ -97,13 +99,13 @@ def test_a_flood_behind_a_lock_costs_only_its_own_payloads_and_the_loss_is_told(
 
 def test_events_of_a_running_stream_that_find_no_room_are_marked_as_lost(godex, tmp_path):
     with serving(tmp_path, trace={"max_size_mb": 4}) as served:
-        with locked(served):
+        with trace_locked(served):
             served.deepseek.script(
                 Wire([*(usage(padding=f"{n}" * 200_000) for n in range(20)), chunk("stop", content="a")])
             )
             request_id = send(served, "hi")
         served.settled(2)
-    assert ids(served, MARKED) == {request_id}
+    assert request_ids(served, MARKED_AS_INCOMPLETE) == {request_id}
     assert "is incomplete" in godex("trace", "replay", request_id).error
 
 
@@ -113,10 +115,10 @@ def test_a_request_that_met_a_full_disk_says_so_once_there_is_room(godex, tmp_pa
 
     with serving(tmp_path) as served:
         pid = served.gateway.process.pid
-        usual = resource.prlimit(pid, resource.RLIMIT_FSIZE, (10_000, resource.RLIM_INFINITY))
+        usual_limit = resource.prlimit(pid, resource.RLIMIT_FSIZE, (10_000, resource.RLIM_INFINITY))
         request_id = send(served, "hi")
         assert eventually(lambda: "The trace has lost" in served.gateway.output())
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, usual_limit)
         assert served.settled(1) == [request_id]
     assert godex("trace", "show", "--json").json["trace_loss"].endswith("disk I/O error")
 
@@ -126,9 +128,9 @@ def test_a_record_that_cannot_be_stored_does_not_take_others_with_it(tmp_path):
         with closing(sqlite3.connect(tmp_path / "trace.db")) as trace:
             refusal = "WHEN new.thread = 'odd' BEGIN SELECT raise(ABORT, 'no'); END"
             trace.execute(f"CREATE TRIGGER refuse BEFORE INSERT ON requests {refusal}")
-        with locked(served):
+        with trace_locked(served):
             before, _, after = (send(served, "hi", {"thread-id": name}) for name in ("a", "odd", "b"))
-    assert {before, after} <= ids(served, WHOLE)
+    assert {before, after} <= request_ids(served, COMPLETE_TRACES)
 
 
 def test_a_body_that_the_first_release_lost_is_not_called_a_regression(godex, tmp_path):

@@ -23,9 +23,9 @@ def mount(*arguments):
 
 @pytest.fixture
 def on_small_disk(request, tmp_path):
-    """Whether the home is now a disk of 16 MB.
+    """Mounts a disk of 16 MB on the home, and returns whether the test should go on in this process.
 
-    Mounting takes a namespace of its own. So at first this runs the test again in one, and gives false.
+    Mounting needs a mount namespace. Outside of one, this runs the whole test again inside one, and returns False.
     """
     if "GODEX_TEST_IN_NAMESPACE" in os.environ:
         mount("-t", "tmpfs", "-o", "size=16m,mode=700", "tmpfs", tmp_path)
@@ -35,8 +35,8 @@ def on_small_disk(request, tmp_path):
         pytest.skip("needs a mount namespace")
     test = f"{request.path}::{request.node.name}"
     command = [*IN_A_NAMESPACE, sys.executable, "-m", "pytest", "-q", "--basetemp", tmp_path / "inner", test]
-    again = subprocess.run(command, env=os.environ | {"GODEX_TEST_IN_NAMESPACE": "1"}, capture_output=True, text=True)
-    assert again.returncode == 0, again.stdout
+    rerun = subprocess.run(command, env=os.environ | {"GODEX_TEST_IN_NAMESPACE": "1"}, capture_output=True, text=True)
+    assert rerun.returncode == 0, rerun.stdout
     return False
 
 
@@ -50,7 +50,7 @@ def free_megabytes(home):
     return shutil.disk_usage(home).free / 1e6
 
 
-def stored(home):
+def trace_bytes(home):
     return b"".join(path.read_bytes() for path in home.glob("trace.db*"))
 
 
@@ -67,14 +67,15 @@ def empty_the_log(served):
 
 @pytest.fixture
 def problems(godex, tmp_path_factory):
-    """Returns what `godex doctor` finds wrong with the state. Its config is outside the home, which may be full."""
+    """A function that returns what `godex doctor` finds wrong with the state. Its config is off the full disk."""
     config = tmp_path_factory.mktemp("doctor") / "godex.yaml"
     config.write_text(f"server: {{port: {free_port()}}}", encoding="utf-8")
 
     def ask_doctor():
         findings = godex("--config", config, "doctor", "--json", PATH="").json["findings"]
-        found = [each for each in findings if each["subject"] == "state" and each["level"] == "problem"]
-        return " ".join(f"{each['message']} {each['fix']}" for each in found)
+        about_state = [finding for finding in findings if finding["subject"] == "state"]
+        state_problems = [finding for finding in about_state if finding["level"] == "problem"]
+        return " ".join(f"{problem['message']} {problem['fix']}" for problem in state_problems)
 
     return ask_doctor
 
@@ -91,7 +92,7 @@ def test_everything_is_erased_on_a_full_disk_and_the_running_gateway_goes_on(god
         assert problems() == ""
         later = served.post(store=False).headers["x-request-id"]
         assert served.settled(1) == [later]
-    assert b"private" not in stored(tmp_path)
+    assert b"private" not in trace_bytes(tmp_path)
 
 
 @pytest.mark.parametrize("selection", [["--all"], ["--thread", "large"]], ids=["all", "thread"])
@@ -103,9 +104,9 @@ def test_space_comes_back_on_a_full_disk_with_no_gateway(godex, tmp_path, on_sma
     fill_disk(tmp_path)
     assert godex("trace", "prune", *selection).out.startswith("Erased")
     assert free_megabytes(tmp_path) > 3
-    assert b"private" not in stored(tmp_path)
-    left = [row["thread"] for row in godex("trace", "list", "--json").json]
-    assert left == ([] if selection == ["--all"] else ["small"])
+    assert b"private" not in trace_bytes(tmp_path)
+    threads_left = [row["thread"] for row in godex("trace", "list", "--json").json]
+    assert threads_left == ([] if selection == ["--all"] else ["small"])
 
 
 def test_a_selection_on_a_full_disk_says_what_to_do_while_a_gateway_runs(godex, tmp_path, on_small_disk):
@@ -141,7 +142,7 @@ def test_a_damaged_file_is_reported_and_replaced_while_a_gateway_runs(godex, pro
         assert "`godex trace prune --all`" in problems()
         assert "`godex trace prune --all`" in godex("trace", "prune", "--older-than", "0s").error
         assert godex("trace", "prune", "--all").out.startswith("Erased everything.")
-        assert b"private" not in stored(tmp_path)
+        assert b"private" not in trace_bytes(tmp_path)
         later = served.post().headers["x-request-id"]
         assert eventually(lambda: later in served.settled(1))
     assert problems() == ""
@@ -168,7 +169,7 @@ def test_damage_that_sqlite_does_not_call_damage_is_reported_and_replaced(godex,
     (tmp_path / "trace.db").write_bytes(content)
     assert "trace prune --all" in problems()
     assert godex("trace", "prune", "--all").out.startswith("Erased")
-    assert b"private" not in stored(tmp_path)
+    assert b"private" not in trace_bytes(tmp_path)
 
 
 def test_the_file_of_a_newer_release_is_left_alone(godex, tmp_path):

@@ -1,3 +1,5 @@
+"""What the recorder writes to the trace, and how it copes with caps, locks and a file that it cannot use."""
+
 import itertools
 import json
 import shutil
@@ -24,9 +26,8 @@ def lost_rows(served):
 def test_bodies_and_events_come_back_byte_for_byte_as_a_thread_grows(served):
     history = [user(LONG)]
     for turn in range(3):
-        frames = [chunk(reasoning_content=f"步骤 {n} \x01") for n in range(9)] + [
-            chunk(content=f'"{n}"\n') for n in range(9)
-        ]
+        frames = [chunk(reasoning_content=f"步骤 {n} \x01") for n in range(9)]
+        frames += [chunk(content=f'"{n}"\n') for n in range(9)]
         frames.append(chunk("stop"))
         served.deepseek.script(Wire([b"".join(frames[:5]), 0.01, b"".join(frames[5:])]))
         request = {
@@ -41,31 +42,28 @@ def test_bodies_and_events_come_back_byte_for_byte_as_a_thread_grows(served):
         assert json.loads(bodies["client"]) == request
         assert bodies["upstream"].encode() == served.deepseek.raw_requests[-1]
         select = "SELECT seq, type, payload FROM events WHERE request_id = ? AND side = '{}' ORDER BY seq"
-        assert [
-            f"data: {payload}\n\n".encode() for _, _, payload in served.traced(reply, select.format("raw"))
-        ] == frames
+        raw = served.traced(reply, select.format("raw"))
+        assert [f"data: {payload}\n\n".encode() for _, _, payload in raw] == frames
         converted = served.traced(reply, select.format("converted"))
-        assert (
-            "".join(f"event: {kind}\ndata: {payload}\n\n" for _, kind, payload in converted) + "data: [DONE]\n\n"
-            == reply.text
-        )
+        stream = "".join(f"event: {event_type}\ndata: {payload}\n\n" for _, event_type, payload in converted)
+        assert stream + "data: [DONE]\n\n" == reply.text
         assert [seq for seq, _, _ in converted] == [event["sequence_number"] for event in read_stream(reply.content)]
         history = [*history, call(f"c{turn}"), out(f"c{turn}", LONG)]
 
 
-def test_a_long_reply_that_keeps_changing_its_form_comes_back_in_order(served):
-    forms = [
+def test_a_long_reply_that_keeps_changing_its_event_template_comes_back_in_order(served):
+    chunk_makers = [
         lambda n: chunk(reasoning_content=f"想 {n}"),
         lambda n: chunk(content=f"{n} "),
         lambda n: usage(tick=str(n)),
     ]
-    frames = [form(n) for _ in range(4) for form in forms for n in range(400)] + [chunk("stop")]
+    frames = [make(n) for _ in range(4) for make in chunk_makers for n in range(400)] + [chunk("stop")]
     served.deepseek.script(Wire([b"".join(frames[:700]), 0.5, b"".join(frames[700:])]))
     reply = served.post(stream=True, instructions=LONG)
     select = "SELECT seq, payload FROM events WHERE request_id = ? AND side = '{}' ORDER BY seq"
     raw, converted = (served.traced(reply, select.format(side)) for side in ("raw", "converted"))
-    assert [(seq, f"data: {payload}\n\n".encode()) for seq, payload in raw] == [*enumerate(frames)]
-    assert [(seq, json.loads(payload)) for seq, payload in converted] == [*enumerate(read_stream(reply.content))]
+    assert [(seq, f"data: {payload}\n\n".encode()) for seq, payload in raw] == list(enumerate(frames))
+    assert [(seq, json.loads(payload)) for seq, payload in converted] == list(enumerate(read_stream(reply.content)))
 
 
 def test_a_raw_event_that_is_not_utf8_is_kept_with_escapes(served):
@@ -79,8 +77,8 @@ def test_a_request_row_has_route_usage_timing_and_cost(served):
     served.vendors["zhipu"].script(Wire([chunk("stop", content="x"), counts]))
     reply = served.post({"thread-id": "t-1"}, model="glm-5.3")
     columns = "thread, model, provider, upstream_model, status, input_tokens, cached_tokens, reasoning_tokens, cost_usd"
-    sound = "first_token_ms <= total_ms AND julianday('now') - julianday(started_at) BETWEEN 0 AND 0.01"
-    assert served.traced(reply, f"SELECT {columns} FROM requests WHERE id = ? AND {sound}") == [
+    plausible = "first_token_ms <= total_ms AND julianday('now') - julianday(started_at) BETWEEN 0 AND 0.01"
+    assert served.traced(reply, f"SELECT {columns} FROM requests WHERE id = ? AND {plausible}") == [
         ("t-1", "glm-5.3", "zhipu", "glm-5.3", "completed", 1000, 400, None, pytest.approx(0.001384))
     ]
     attempt = "SELECT attempt, url, http_status, finish_reason, output_tokens FROM attempts WHERE request_id = ?"
@@ -88,9 +86,9 @@ def test_a_request_row_has_route_usage_timing_and_cost(served):
 
 
 def test_an_error_body_is_one_raw_event_and_no_key_is_kept_anywhere(served):
-    key, token = served.deepseek.key, "token-of-the-client"
+    key, bearer_token = served.deepseek.key, "token-of-the-client"
     served.deepseek.script(Failure(400, {"error": {"message": f"bad {key}"}}))
-    reply = served.post({"authorization": f"Bearer {token}"}, input=[user(f"my key is {key}")])
+    reply = served.post({"authorization": f"Bearer {bearer_token}"}, input=[user(f"my key is {key}")])
     assert served.traced(reply, "SELECT type, payload FROM events WHERE request_id = ? AND side = 'raw'") == [
         ("body", '{"error": {"message": "bad [masked]"}}')
     ]
@@ -102,7 +100,7 @@ def test_an_error_body_is_one_raw_event_and_no_key_is_kept_anywhere(served):
     files = [path for path in served.gateway.home.iterdir() if path.name != "godex.yaml"]
     kept = b"".join(path.read_bytes() for path in files) + reply.content
     assert key.encode() not in kept
-    assert token.encode() not in kept
+    assert bearer_token.encode() not in kept
     assert {stat.S_IMODE(path.stat().st_mode) for path in files if ".db" in path.name} == {0o600}
 
 
@@ -117,7 +115,7 @@ def test_a_running_request_is_in_the_trace_already(served):
 
 
 @pytest.mark.skipif(not shutil.which("sqlite3"), reason="needs the sqlite3 shell")
-def test_the_stock_shell_reads_all_six_names(served):
+def test_the_stock_shell_reads_all_six_tables_and_views(served):
     served.traced(served.post(seed=1), "SELECT ?")
     served.traced(served.post(background=True), "SELECT ?")
     for name in ("requests", "attempts", "bodies", "events", "decisions", "errors"):
@@ -154,9 +152,8 @@ def test_old_requests_go_and_what_newer_ones_share_with_them_stays(tmp_path):
     with closing(sqlite3.connect(tmp_path / "trace.db")) as trace, trace:
         trace.execute("UPDATE requests SET started_at = '2020-01-01T00:00:00.000Z' WHERE id IN (?, ?)", old)
     with serving(tmp_path) as served:
-        assert [
-            json.loads(body) for (body,) in served.gateway.query("SELECT payload FROM bodies WHERE side = 'client'")
-        ] == [second]
+        bodies = served.gateway.query("SELECT payload FROM bodies WHERE side = 'client'")
+        assert [json.loads(body) for (body,) in bodies] == [second]
         assert served.gateway.query("SELECT * FROM pieces WHERE text LIKE '%forgotten%'") == []
 
 
