@@ -1,6 +1,11 @@
 """The reference pages are checked against the code."""
 
+import importlib
 import re
+import pytest
+from operator import attrgetter
+from godex_py.responses.state.caches import Caches, Memory
+from godex_py.server.fronts.base import Front
 from pathlib import Path
 
 import msgspec
@@ -112,6 +117,27 @@ def test_the_example_config_loads(tmp_path):
         "zhipu",
         "workstation",
     ]
+
+
+def test_the_call_chain_names_what_its_files_define():
+    chain = re.search(r"```text\n(.*?)```", page("architecture"), re.DOTALL)[1]
+    for line in chain.splitlines():
+        name, path, *_ = line.split()
+        module = importlib.import_module("godex_py." + path.removesuffix(".py").replace("/", "."))
+        assert attrgetter(name)(module)
+
+
+def test_every_cache_and_every_member_of_a_front_is_listed():
+    shared = [f"caches.{name}" for name in vars(Caches())] + [f"memory.{name}" for name in vars(Memory())]
+    assert names_under("architecture", "On the gateway") == sorted([*shared, "health", "recorder"])
+    methods = [name for name in vars(Front) if not name.startswith("_")]
+    assert names_under("architecture", "Member") == sorted(["name", *methods])
+
+
+@pytest.mark.parametrize("path", [*sorted(DOCS.glob("*.md")), DOCS.parent / "CONTRIBUTING.md"], ids=lambda path: path.name)
+def test_the_source_files_that_a_page_names_exist(path):
+    for name in re.findall(r"`([\w/]+/\w+\.py)`", path.read_text(encoding="utf-8")):
+        assert (DOCS.parent / name).exists() or (DOCS.parent / "godex_py" / name).exists(), name
 
 
 def test_the_state_table_is_current():
