@@ -10,7 +10,7 @@ from aiohttp import web
 
 from bench import cases
 from bench.rig import Rig, running_rig
-from godex_py.server.process.listener import allow_many_connections
+from godex_py.server.process.listener import raise_open_file_limit
 from tests.support.items import chunk
 
 SECONDS = 10
@@ -34,7 +34,7 @@ class PacedRig(Rig):
 
 
 async def main(streams=100, rate=30):
-    allow_many_connections()
+    raise_open_file_limit()
     print("| Request | Streams | CPU µs a token | Memory kB a stream | Trace kB a request | Seconds |")
     print("|---|---|---|---|---|---|")
     for label, rounds in (("short", 0), ("a new 350 kB thread", 100)):

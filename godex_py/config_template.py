@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from godex_py.config import Config, is_loopback
 from godex_py.providers.registry.descriptor import SPECS, load_descriptor
-from godex_py.providers.registry.loader import first_set, key_variables, load_providers
+from godex_py.providers.registry.loader import first_set_variable, key_variables, load_providers
 from godex_py.util.validation import ConfigError, suggest_nearest
 
 _GENERIC_SPEC = "openai-compatible"  # the descriptor of a provider that is no built-in vendor
@@ -40,7 +40,7 @@ _TAIL = """
 """
 
 
-class Choice(Struct):
+class ProviderChoice(Struct):
     """The user's answers about one provider. None stands for a question that was not answered."""
 
     name: str
@@ -68,23 +68,23 @@ def local_address(spec: str) -> str | None:
     return None
 
 
-def usual_endpoint(choice: Choice, environ: Mapping[str, str]) -> str | None:
+def default_endpoint(choice: ProviderChoice, environ: Mapping[str, str]) -> str | None:
     """The name of the endpoint that the key variable belongs to, else that of the vendor's first."""
     endpoints = load_descriptor(choice.spec).endpoints
-    variable = choice.key_variable or first_set(key_variables(choice.spec), environ)
+    variable = choice.key_variable or first_set_variable(key_variables(choice.spec), environ)
     for name, endpoint in endpoints.items():
         if variable in endpoint.key_variables:
             return name
     return next(iter(endpoints), None)
 
 
-def usual_variable(choice: Choice, environ: Mapping[str, str]) -> str | None:
+def default_key_variable(choice: ProviderChoice, environ: Mapping[str, str]) -> str | None:
     """The key variable to propose: of those that suit the chosen endpoint, the first that is set, else the first."""
     candidates = _endpoint_variables(choice) or key_variables(choice.spec)
-    return first_set(candidates, environ) or next(iter(candidates), None)
+    return first_set_variable(candidates, environ) or next(iter(candidates), None)
 
 
-def _endpoint_variables(choice: Choice) -> Sequence[str]:
+def _endpoint_variables(choice: ProviderChoice) -> Sequence[str]:
     """The key variables of the chosen endpoint or, if it has none, of the endpoints on the same host.
 
     A key is good for one region, so a variable of another host is only the last resort.
@@ -135,7 +135,7 @@ def _check_text(text: str, what: str) -> None:
         raise ConfigError(what, "expected one short line, without ${...}")
 
 
-def _check_address(choice: Choice) -> None:
+def _check_address(choice: ProviderChoice) -> None:
     """Check that the choice leads to one address: a base URL or a known endpoint. A program needs neither."""
     endpoints = load_descriptor(choice.spec).endpoints
     if choice.base_url is not None:
@@ -151,7 +151,7 @@ def _check_address(choice: Choice) -> None:
         raise ConfigError("endpoint", f"{choice.name} has no such one; choose from {', '.join(endpoints)}")
 
 
-def completed(choice: Choice, environ: Mapping[str, str]) -> Choice:
+def complete_choice(choice: ProviderChoice, environ: Mapping[str, str]) -> ProviderChoice:
     """Check the user's answers, and return them with the vendor's defaults in place of the missing ones."""
     check_name(choice.name)
     if choice.is_program and (choice.endpoint, choice.base_url, choice.key_variable) != (None, None, None):
@@ -164,22 +164,22 @@ def completed(choice: Choice, environ: Mapping[str, str]) -> Choice:
         raise ConfigError("model", f"{choice.name} has no default; name one with --model")
     check_model(model)
 
-    result = Choice(choice.name, base_url=choice.base_url, key_variable=choice.key_variable, model=model)
+    result = ProviderChoice(choice.name, base_url=choice.base_url, key_variable=choice.key_variable, model=model)
     if not choice.base_url:
-        result.endpoint = choice.endpoint or usual_endpoint(choice, environ)
+        result.endpoint = choice.endpoint or default_endpoint(choice, environ)
     if not result.key_variable:
-        result.key_variable = usual_variable(result, environ)  # it depends on the endpoint
+        result.key_variable = default_key_variable(result, environ)  # it depends on the endpoint
     return result
 
 
-def render(choices: Sequence[Choice]) -> str:
+def render(choices: Sequence[ProviderChoice]) -> str:
     """The text of a commented config file for these complete choices. The first is the default provider."""
     providers = "".join(f"  {line}\n" for choice in choices for line in _provider_lines(choice))
     example_model = _yaml_scalar(f"{choices[0].name}/{choices[0].model}")
     return _HEAD + providers + _TAIL.format(model=example_model)
 
 
-def _provider_lines(choice: Choice) -> list[str]:
+def _provider_lines(choice: ProviderChoice) -> list[str]:
     """The YAML lines of one entry under `providers`."""
     descriptor = load_descriptor(choice.spec)
     lines = []

@@ -2,22 +2,22 @@
 
 import importlib
 import re
-import pytest
 from operator import attrgetter
-from godex_py.responses.state.caches import Caches, Memory
-from godex_py.server.fronts.base import Front
 from pathlib import Path
 
 import msgspec
+import pytest
 import yaml
 
-from godex_py.bridge.stream.machine import NEXT, Eof
+from godex_py.bridge.stream.machine import TRANSITIONS, Eof
 from godex_py.config import Config, load_config
 from godex_py.protocol.deltas import Stop, TextDelta, Usage
 from godex_py.providers.codecs.base import codec_of
 from godex_py.providers.registry.descriptor import PROGRAMS, SPECS, Model, load_descriptor
-from godex_py.providers.registry.loader import _Entry, load_providers
+from godex_py.providers.registry.loader import _ProviderEntry, load_providers
 from godex_py.responses.gateway import build_gateway
+from godex_py.responses.state.caches import Caches, Memory
+from godex_py.server.fronts.base import Front
 
 DOCS = Path(__file__).parents[1] / "docs"
 HOSTS = [s for s in SPECS if any(each.base_url.startswith("http") for each in load_descriptor(s).endpoints.values())]
@@ -99,7 +99,7 @@ def test_every_setting_is_listed_with_its_default():
 
 def test_every_key_of_a_provider_is_listed():
     listed = [name.removesuffix(".ID") for name in names_under("configuration", "Key of a provider")]
-    assert listed == sorted(settings_of(_Entry()))
+    assert listed == sorted(settings_of(_ProviderEntry()))
 
 
 def test_every_option_of_a_program_is_listed_with_its_default():
@@ -134,12 +134,16 @@ def test_every_cache_and_every_member_of_a_front_is_listed():
     assert names_under("architecture", "Member") == sorted(["name", *methods])
 
 
-@pytest.mark.parametrize("path", [*sorted(DOCS.glob("*.md")), DOCS.parent / "CONTRIBUTING.md"], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", [*sorted(DOCS.glob("*.md")), DOCS.parent / "CONTRIBUTING.md"], ids=lambda path: path.name
+)
 def test_the_source_files_that_a_page_names_exist(path):
     for name in re.findall(r"`([\w/]+/\w+\.py)`", path.read_text(encoding="utf-8")):
         assert (DOCS.parent / name).exists() or (DOCS.parent / "godex_py" / name).exists(), name
 
 
 def test_the_state_table_is_current():
-    rows = ((phase.name, *(row[kind].name for kind in (TextDelta, Usage, Stop, Eof))) for phase, row in NEXT.items())
+    rows = (
+        (phase.name, *(row[kind].name for kind in (TextDelta, Usage, Stop, Eof))) for phase, row in TRANSITIONS.items()
+    )
     assert table(rows) in page("architecture")

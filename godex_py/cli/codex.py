@@ -8,11 +8,11 @@ from godex_py.cli.codex_errors import mismatch_error, no_provider_error, reporti
 from godex_py.cli.main import CommandError
 from godex_py.cli.settings import using_config
 from godex_py.cli.terminal import printable
-from godex_py.codex.gateway_settings import chooses_nothing
+from godex_py.codex.gateway_settings import is_unconfigured
 from godex_py.codex.installation import NOT_INSTALLED, codex_environment, find_codex
-from godex_py.codex.launcher import become, launch
+from godex_py.codex.launcher import exec_codex, launch
 from godex_py.codex.private_gateway import PrivateGateway
-from godex_py.codex.running import RunningGateway, client_token, find_running_gateway
+from godex_py.codex.running_gateway import RunningGateway, client_bearer_token, find_running_gateway
 from godex_py.config import Config, find_config, home
 from godex_py.responses.gateway import build_gateway
 
@@ -27,9 +27,9 @@ def run_codex(arguments: Namespace) -> None:
     codex_arguments = arguments.codex_arguments
     with reporting_codex_errors():
         if _asks_for_help_or_version(codex_arguments):  # which needs no gateway
-            become(program, codex_arguments, codex_environment(program))
+            exec_codex(program, codex_arguments, codex_environment(program))
         with using_config(arguments) as config:
-            bearer_token = client_token(config.server)
+            bearer_token = client_bearer_token(config.server)
             running = find_running_gateway(config)
             if running and _should_use_running_gateway(running, config, arguments):
                 url, catalog_entries = running.url, running.entries
@@ -53,17 +53,17 @@ def _should_use_running_gateway(running: RunningGateway, config: Config, argumen
     """
     comparison = running.comparison
     is_config_explicit = bool(arguments.config or os.environ.get("GODEX_CONFIG"))
-    can_start_private = not comparison.borrowed_keys and not chooses_nothing(config, os.environ)
+    can_start_private = not comparison.missing_key_variables and not is_unconfigured(config, os.environ)
     if comparison.is_same:
         # Keys are never compared, so a config that the user named may still differ in the account that it uses.
         return not (is_config_explicit and can_start_private)
     if can_start_private:
-        _print_note(f"{running.mismatch()}, so this run gets its own")
+        _print_note(f"{running.describe_mismatch()}, so this run gets its own")
         return False
     if comparison.is_same_vendor and not is_config_explicit:
         _print_note(f"the gateway at {running.url} has other aliases than the config; restart it to use yours")
         return True
-    raise mismatch_error(running, arguments, comparison.borrowed_keys)
+    raise mismatch_error(running, arguments, comparison.missing_key_variables)
 
 
 def _check_config(config: Config) -> None:

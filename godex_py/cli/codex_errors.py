@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from godex_py.cli.main import CommandError
 from godex_py.codex.installation import CodexError
-from godex_py.codex.running import RunningGateway
+from godex_py.codex.running_gateway import RunningGateway
 from godex_py.config import find_config
 from godex_py.providers.registry.loader import main_key_variables
 
@@ -33,9 +33,9 @@ def mismatch_error(running: RunningGateway, arguments: Namespace, unset_variable
     if unset_variables:
         fix += f", or set {' and '.join(unset_variables)} here"
     if running.problem:
-        return CommandError(f"{running.mismatch()}; {fix}")
+        return CommandError(f"{running.describe_mismatch()}; {fix}")
     config_source = find_config(arguments.config) or "your key variables give"
-    return CommandError(f"{running.mismatch()} than {config_source}; {fix}")
+    return CommandError(f"{running.describe_mismatch()} than {config_source}; {fix}")
 
 
 def no_provider_error() -> CommandError:

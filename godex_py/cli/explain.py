@@ -56,13 +56,13 @@ def _translate(gateway: Gateway, request: Request, arguments: Namespace, decisio
     target = gateway.router.route(arguments.model or request.parameters.model, decisions)[0]
     translation = gateway.translator.translate(request, target, client, decisions, owner="")
     with closing(gateway.schemas):
-        anyio.run(gateway.schemas.admit, "", translation.plan.checked_schemas)
+        anyio.run(gateway.schemas.check_usable, "", translation.plan.checked_schemas)
     return translation
 
 
 def _kept_subjects(request: Request, tools: dict[str, str], decisions: Decisions) -> list[str]:
     """The parameters and tools that go upstream unchanged. `tools` maps each upstream name to the client's."""
-    subjects = [path for path in request.given() if path not in ("input", "tools")]
+    subjects = [path for path in request.fields_by_path() if path not in ("input", "tools")]
     subjects += [f"tools.{label}" for alias, label in tools.items() if alias == label]
     changed = {decision.subject for decision in decisions}
     return [subject for subject in subjects if subject not in changed]

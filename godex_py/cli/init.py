@@ -11,7 +11,7 @@ from godex_py.cli.init_prompts import ask_for_providers
 from godex_py.cli.main import CommandError
 from godex_py.cli.terminal import printable
 from godex_py.config import find_config, home
-from godex_py.config_template import Choice
+from godex_py.config_template import ProviderChoice
 from godex_py.providers.registry.descriptor import SPECS
 from godex_py.providers.registry.loader import main_key_variables, vendors_with_keys
 from godex_py.util.files import write_atomically
@@ -24,7 +24,7 @@ def run_init(arguments: Namespace) -> None:
     try:
         if path.exists() and not arguments.force:
             raise CommandError(f"{path} exists; edit it, or replace it with --force")
-        choices = [config_template.completed(choice, os.environ) for choice in _choose_providers(arguments)]
+        choices = [config_template.complete_choice(choice, os.environ) for choice in _choose_providers(arguments)]
         write_atomically(path, config_template.render(choices).encode())
         path.chmod(0o600)  # a file that was replaced would otherwise keep its old mode
     except ConfigError as error:
@@ -36,7 +36,7 @@ def run_init(arguments: Namespace) -> None:
     _print_next_steps(path, choices, arguments)
 
 
-def _choose_providers(arguments: Namespace) -> list[Choice]:
+def _choose_providers(arguments: Namespace) -> list[ProviderChoice]:
     """Return the providers to write. At a terminal, the user is asked for them unless an option describes one."""
     names = list(dict.fromkeys(arguments.provider or ()))
     details = (arguments.endpoint, arguments.base_url, arguments.key_variable, arguments.model)
@@ -47,7 +47,7 @@ def _choose_providers(arguments: Namespace) -> list[Choice]:
         names = _default_provider_names(arguments)
     if has_details and len(names) > 1:
         raise CommandError("--endpoint, --base-url, --key-variable and --model describe a single --provider")
-    return [Choice(name, *details) for name in names]
+    return [ProviderChoice(name, *details) for name in names]
 
 
 def _default_provider_names(arguments: Namespace) -> list[str]:
@@ -60,7 +60,7 @@ def _default_provider_names(arguments: Namespace) -> list[str]:
     raise CommandError(f"name a provider with --provider ({', '.join(SPECS)}) or --base-url, or set {variables}")
 
 
-def _print_next_steps(path: Path, choices: list[Choice], arguments: Namespace) -> None:
+def _print_next_steps(path: Path, choices: list[ProviderChoice], arguments: Namespace) -> None:
     print(printable(f"Wrote {path}. Next:"))
     for variable in dict.fromkeys(choice.key_variable for choice in choices):
         if variable and not os.environ.get(variable):

@@ -5,16 +5,16 @@ from collections.abc import Callable, Collection
 
 from godex_py import config_template
 from godex_py.cli.terminal import printable
-from godex_py.config_template import Choice
+from godex_py.config_template import ProviderChoice
 from godex_py.providers.registry.descriptor import SPECS, VENDORS, load_descriptor
 from godex_py.providers.registry.loader import vendors_with_keys
 from godex_py.util.validation import ConfigError
 
 
-def ask_for_providers() -> list[Choice]:
+def ask_for_providers() -> list[ProviderChoice]:
     """Ask for one provider after another until the user enters nothing. Raises `EOFError` if the input ends."""
     suggestions = vendors_with_keys(os.environ) or VENDORS
-    choices: list[Choice] = []
+    choices: list[ProviderChoice] = []
     spec = _ask_one_of("Provider", SPECS, suggestions[0])
     taken_names: list[str] = []
     while spec:
@@ -26,16 +26,16 @@ def ask_for_providers() -> list[Choice]:
     return choices
 
 
-def _ask_for_details(spec: str, taken_names: list[str]) -> Choice:
+def _ask_for_details(spec: str, taken_names: list[str]) -> ProviderChoice:
     """Ask for a provider's address, key variable and default model. A program has only the model."""
     descriptor = load_descriptor(spec)
-    choice = Choice(spec)
+    choice = ProviderChoice(spec)
     if not choice.is_program:
         if not descriptor.endpoints:
             choice.name = _ask_for_name(taken_names)
             choice.base_url = _ask("Base URL, such as http://127.0.0.1:8000/v1", None, config_template.check_base_url)
         elif len(descriptor.endpoints) > 1:
-            default_endpoint = config_template.usual_endpoint(choice, os.environ)
+            default_endpoint = config_template.default_endpoint(choice, os.environ)
             choice.endpoint = _ask_one_of("Endpoint", descriptor.endpoints, default_endpoint)
         elif default_url := config_template.local_address(spec):
             base_url = _ask("Base URL", default_url, config_template.check_base_url)
@@ -58,9 +58,9 @@ def _ask_for_name(taken_names: list[str]) -> str:
     return _ask("A name for it", default, validate)
 
 
-def _ask_for_key_variable(choice: Choice) -> str | None:
+def _ask_for_key_variable(choice: ProviderChoice) -> str | None:
     """Ask which environment variable holds the provider's key. None means that it needs no key."""
-    default = config_template.usual_variable(choice, os.environ) or ""
+    default = config_template.default_key_variable(choice, os.environ) or ""
     question = "Name of the variable that holds the key"
     if not default:
         question += ", or Enter for none"

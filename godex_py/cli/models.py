@@ -13,7 +13,7 @@ from godex_py.cli.settings import load_gateway
 from godex_py.cli.terminal import print_json, print_table, printable
 from godex_py.providers.registry.prices import Price
 from godex_py.providers.registry.target import Target
-from godex_py.server.model_list_cache import ModelListCache, Status
+from godex_py.server.model_list_cache import ModelListCache, ModelListStatus
 
 BRIEF_WAIT_SECONDS = 3  # how long to wait for the providers' own model lists, without --refresh
 _HEADING = ("MODEL", "WINDOW", "OUTPUT", "INPUT", "EFFORTS", "$/M IN, CACHED, OUT")
@@ -42,7 +42,7 @@ async def _fetch_and_print(model_lists: ModelListCache, arguments: Namespace) ->
         if not arguments.offline:
             model_lists.refresh(even_if_fresh=arguments.refresh)
         with anyio.move_on_after(None if arguments.refresh else BRIEF_WAIT_SECONDS):
-            await model_lists.settled()
+            await model_lists.wait_for_fetches()
         targets, statuses = model_lists.listing(), model_lists.statuses()
     if arguments.json:
         print_json([_json_entry(name, target) for name, target in targets.items()])
@@ -55,7 +55,7 @@ async def _fetch_and_print(model_lists: ModelListCache, arguments: Namespace) ->
             print(printable(f"godex: {note}"), file=sys.stderr)
 
 
-def _status_note(provider_name: str, status: Status) -> str | None:
+def _status_note(provider_name: str, status: ModelListStatus) -> str | None:
     """Explain why a provider's models may be missing or out of date. Return None if its list is current."""
     fallback = "its earlier list is shown" if status.listed_at else "only its described models are shown"
     if status.state == "asking":

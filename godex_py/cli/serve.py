@@ -20,7 +20,7 @@ from godex_py.cli.terminal import printable
 from godex_py.config import Config, Server, home
 from godex_py.responses.gateway import Gateway, build_gateway
 from godex_py.responses.state.counters import Counters
-from godex_py.server.process.listener import allow_many_connections, base_url, listen
+from godex_py.server.process.listener import base_url, listen, raise_open_file_limit
 from godex_py.util.validation import validate
 
 _KEPT_BUFFER_BYTES = 12_000_000
@@ -84,13 +84,13 @@ def _run_worker(
 def _run_server(gateway: Gateway, listener: socket.socket, parent_pid: int | None) -> None:
     """Serve until a signal arrives, or until the process `parent_pid` ends."""
     # Imported this late so that the port is already open, and early clients can queue while these modules load.
-    from godex_py.server.process.stop_signals import when_parent_ends
+    from godex_py.server.process.stop_signals import call_when_parent_ends
     from godex_py.server.process.uvicorn_server import GatewayServer
 
     server = GatewayServer(gateway)
     if parent_pid:
-        when_parent_ends(parent_pid, lambda: setattr(server, "should_exit", True))
-    allow_many_connections()
+        call_when_parent_ends(parent_pid, lambda: setattr(server, "should_exit", True))
+    raise_open_file_limit()
     _tune_runtime()
     server.run([listener])
 

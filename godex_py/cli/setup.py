@@ -11,11 +11,11 @@ from godex_py.cli.codex_errors import mismatch_error, no_provider_error, reporti
 from godex_py.cli.main import CommandError
 from godex_py.cli.settings import using_config
 from godex_py.cli.terminal import printable
-from godex_py.codex.catalog import catalog
+from godex_py.codex.catalog import build_catalog
 from godex_py.codex.catalog_lookup import Entry
 from godex_py.codex.installation import codex_home, codex_version, find_codex, is_logged_in
-from godex_py.codex.running import RunningGateway, find_running_gateway, gateway_url, proxy_in_the_way
-from godex_py.codex.setup import BACKUP, CATALOG, CONFIG, Change, plan_setup, plan_undo
+from godex_py.codex.running_gateway import RunningGateway, find_running_gateway, gateway_url, interfering_proxy_variable
+from godex_py.codex.setup import BACKUP, CATALOG, CONFIG, SetupPlan, plan_setup, plan_undo
 from godex_py.config import Config, Server, home
 from godex_py.responses.gateway import build_gateway
 
@@ -58,7 +58,7 @@ def _catalog_entries(config: Config, running: RunningGateway | None, arguments: 
         raise mismatch_error(running, arguments)
     if not gateway.providers:
         raise no_provider_error()
-    return catalog(gateway.router)
+    return build_catalog(gateway.router)
 
 
 def _undo(arguments: Namespace) -> None:
@@ -68,7 +68,7 @@ def _undo(arguments: Namespace) -> None:
         print(f"If you signed in with {_LOGIN_COMMAND}, run `codex logout`.")
 
 
-def _confirm_and_apply(change: Change, arguments: Namespace, no_change_message: str) -> bool:
+def _confirm_and_apply(change: SetupPlan, arguments: Namespace, no_change_message: str) -> bool:
     """Print the change, ask for confirmation at a terminal, and apply it. Return whether anything was written."""
     has_changes = bool(change.pending())
     description = list(_describe_change(change)) if has_changes else [no_change_message]
@@ -87,7 +87,7 @@ def _confirm_and_apply(change: Change, arguments: Namespace, no_change_message: 
     return True
 
 
-def _describe_change(change: Change) -> Iterator[str]:
+def _describe_change(change: SetupPlan) -> Iterator[str]:
     """Yield the changed lines of Codex's config, then a line for each other file to be written or removed."""
     if change.before != change.after:
         yield f"{change.home / CONFIG}:"
@@ -116,6 +116,6 @@ def _login_and_proxy_advice(server: Server, url: str, codex: Path | None) -> Ite
         yield "That replaces its present login. `godex codex` needs none."
     elif codex is None or not is_logged_in(codex):
         yield f"Without a login Codex shows its sign-in screen. Any API key will do: {_LOGIN_COMMAND}."
-    if proxy_in_the_way(url):
+    if interfering_proxy_variable(url):
         host = urlsplit(url).hostname
         yield f"Codex would send its requests to your proxy. Add {host} to NO_PROXY where Codex starts."

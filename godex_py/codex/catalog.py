@@ -33,7 +33,7 @@ _EFFORT_DESCRIPTIONS: dict[Effort, str] = {
 }
 
 
-def catalog(router: Router) -> list[Entry]:
+def build_catalog(router: Router) -> list[Entry]:
     """Build the catalog. The picker's models come first, with the default model at their head.
 
     Hidden entries follow, for the names that Codex would otherwise describe with a wrong entry, or with none.
@@ -59,7 +59,7 @@ def encode_catalog(entries: Sequence[Entry], codex_version: tuple[int, ...] | No
     return json.dumps({"models": entries}, indent=2).encode()
 
 
-def model_in_place_of(configured: str | None, entries: Sequence[Entry]) -> str | None:
+def replacement_model(configured: str | None, entries: Sequence[Entry]) -> str | None:
     """The gateway's default model, if Codex's settings name a model from elsewhere. None leaves them as they are."""
     if configured and is_codex_name(configured) and is_sent_unchanged(entries, configured):  # it goes to OpenAI
         return None

@@ -23,7 +23,7 @@ class ConfigConflict(Struct):
     is_fatal: bool = True  # false if Codex still works with the gateway, only less well
 
 
-def obstacles(values: dict[str, Any], codex_version: tuple[int, ...] | None) -> Iterator[ConfigConflict]:
+def find_conflicts(values: dict[str, Any], codex_version: tuple[int, ...] | None) -> Iterator[ConfigConflict]:
     """Find the conflicts among the values of config.toml."""
     if _WINDOW_KEY in values:
         message = f"{_WINDOW_KEY} overrides the window of every model"
@@ -43,7 +43,7 @@ def obstacles(values: dict[str, Any], codex_version: tuple[int, ...] | None) -> 
         yield ConfigConflict(f"The active profile {profile} overrides {', '.join(overridden)}", fix)
 
 
-def lost_catalog(home: Path, values: dict[str, Any]) -> ConfigConflict | None:
+def find_catalog_conflict(home: Path, values: dict[str, Any]) -> ConfigConflict | None:
     """The conflict that arises if config.toml names a model catalog that cannot be read."""
     catalog_name = values.get("model_catalog_json")
     if not isinstance(catalog_name, str):

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from godex_py.config import Config
-from godex_py.providers.registry.loader import first_set, key_variables, load_providers, vendors_with_keys
+from godex_py.providers.registry.loader import first_set_variable, key_variables, load_providers, vendors_with_keys
 from godex_py.responses.routing import Router
 from godex_py.util.validation import ConfigError
 
@@ -33,7 +33,7 @@ class Comparison(Struct):
 
     is_same: bool = False
     is_same_vendor: bool = False  # both have the same single provider, and at most their aliases differ
-    borrowed_keys: list[str] = []  # key variables that the config needs, and that only the running gateway has
+    missing_key_variables: list[str] = []  # key variables that the config needs, and that only the running gateway has
 
 
 def routing_settings(config: Config, router: Router) -> RoutingSettings:
@@ -62,7 +62,9 @@ def compare(running: RoutingSettings | None, config: Config, environ: Mapping[st
     if running is None:
         return Comparison()
     unset_variables = {
-        provider: variable for provider, variable in running.key_variables.items() if not first_set([variable], environ)
+        provider: variable
+        for provider, variable in running.key_variables.items()
+        if not first_set_variable([variable], environ)
     }
     placeholders = dict.fromkeys(unset_variables.values(), "placeholder")
     try:
@@ -80,11 +82,11 @@ def compare(running: RoutingSettings | None, config: Config, environ: Mapping[st
     return Comparison(
         is_same=is_same_except_aliases and wanted.aliases == running.aliases,
         is_same_vendor=is_same_except_aliases and len(wanted.providers) == 1,
-        borrowed_keys=_borrowed_keys(wanted, running, unset_variables) if needs_other_keys else [],
+        missing_key_variables=_borrowed_keys(wanted, running, unset_variables) if needs_other_keys else [],
     )
 
 
-def chooses_nothing(config: Config, environ: Mapping[str, str]) -> bool:
+def is_unconfigured(config: Config, environ: Mapping[str, str]) -> bool:
     """Whether neither the config nor a key variable says where prompts should go."""
     if _other_recipients(config) != _other_recipients(Config()):
         return False

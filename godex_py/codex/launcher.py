@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 from urllib.parse import urlsplit
 
-from godex_py.codex.catalog import encode_catalog, model_in_place_of, replacement_note
+from godex_py.codex.catalog import encode_catalog, replacement_model, replacement_note
 from godex_py.codex.catalog_lookup import Entry, with_entry_for
 from godex_py.codex.choices import read_choices
 from godex_py.codex.installation import PROVIDER, CodexError, codex_environment, codex_home, codex_version, command_line
@@ -64,15 +64,15 @@ def launch(
                 overrides["model_reasoning_effort"] = thread.reasoning_effort
     if not model:
         model = choices.configured_model
-        if replacement := model_in_place_of(model, entries):
+        if replacement := replacement_model(model, entries):
             tell(replacement_note(model, replacement))
             model = overrides["model"] = replacement
 
     # Our options come before the user's, because the last value of a key wins.
-    become(codex, [*build_options(with_entry_for(entries, model)), *arguments], environ)
+    exec_codex(codex, [*build_options(with_entry_for(entries, model)), *arguments], environ)
 
 
-def become(codex: Path, arguments: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
+def exec_codex(codex: Path, arguments: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
     """Replace this process with Codex, so that signals, job control and the exit code are Codex's own."""
     command = command_line(codex, arguments)
     try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from godex_py.codex.catalog_lookup import Entry
 from godex_py.codex.installation import CodexError
-from godex_py.codex.running import fetch_model_list
+from godex_py.codex.running_gateway import fetch_model_list
 from godex_py.util.files import private_file
 
 _MAX_LOG_BYTES = 5_000_000  # a larger log is emptied at the next start

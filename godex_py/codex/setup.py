@@ -17,9 +17,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from godex_py.codex.catalog import encode_catalog, model_in_place_of, replacement_note
+from godex_py.codex.catalog import encode_catalog, replacement_model, replacement_note
 from godex_py.codex.catalog_lookup import Entry, is_served, read_catalog, with_entry_for
-from godex_py.codex.config_conflicts import GATEWAY_KEYS, obstacles
+from godex_py.codex.config_conflicts import GATEWAY_KEYS, find_conflicts
 from godex_py.codex.installation import PROVIDER, CodexError
 from godex_py.codex.settings_file import SettingsFile, value_at
 from godex_py.util.files import write_atomically
@@ -50,7 +50,7 @@ class _SetupRecord(Struct):
     edits: dict[str, _Edit] = {}  # by key
 
 
-class Change(Struct):
+class SetupPlan(Struct):
     """What set-up or undo would do to Codex's home. No file is touched until `apply`."""
 
     home: Path
@@ -74,14 +74,14 @@ class Change(Struct):
                 write_atomically(self.home / name, content)
 
 
-def plan_setup(home: Path, url: str, entries: Sequence[Entry], codex_version: tuple[int, ...] | None) -> Change:
+def plan_setup(home: Path, url: str, entries: Sequence[Entry], codex_version: tuple[int, ...] | None) -> SetupPlan:
     """Plan the change that points the Codex in `home` at the gateway with this base URL and catalog."""
     settings = SettingsFile.read(home / CONFIG)
     before = settings.text
     values = settings.values()
     _check_types(home, values)
 
-    notes = [f"{conflict.message}. {conflict.fix}" for conflict in obstacles(values, codex_version)]
+    notes = [f"{conflict.message}. {conflict.fix}" for conflict in find_conflicts(values, codex_version)]
     wanted = _wanted_values(home, url, entries, values, notes)
     model = wanted.get("model", values.get("model"))
     files: dict[str, bytes | None] = {CATALOG: encode_catalog(with_entry_for(entries, model), codex_version)}
@@ -100,16 +100,16 @@ def plan_setup(home: Path, url: str, entries: Sequence[Entry], codex_version: tu
     # The config comes last, so that it never names a missing catalog or holds an edit that undo does not know.
     files[_RECORD] = msgspec.json.encode(record)
     files[CONFIG] = settings.text.encode()
-    return Change(home, before, settings.text, files, notes)
+    return SetupPlan(home, before, settings.text, files, notes)
 
 
-def plan_undo(home: Path) -> Change:
+def plan_undo(home: Path) -> SetupPlan:
     """Plan the change that takes set-up back. Whatever the user has edited since stays."""
     settings = SettingsFile.read(home / CONFIG)
     before = settings.text
     record = _read_record(home)
     if record is None:
-        return Change(home, before, before, {}, [])
+        return SetupPlan(home, before, before, {}, [])
 
     notes = _revert_edits(settings, record)
     model = settings.value("model")
@@ -120,7 +120,7 @@ def plan_undo(home: Path) -> Change:
     files = {CONFIG: None if removes_config else settings.text.encode(), _RECORD: None}
     if CATALOG not in settings.text:
         files[CATALOG] = None
-    return Change(home, before, settings.text, files, notes)
+    return SetupPlan(home, before, settings.text, files, notes)
 
 
 def setup_state(
@@ -149,7 +149,7 @@ def _wanted_values(
         notes.append(
             f"Threads made with the provider {provider} are listed by `codex -c model_provider={provider} resume`."
         )
-    if replacement := model_in_place_of(values.get("model"), entries):
+    if replacement := replacement_model(values.get("model"), entries):
         wanted["model"] = replacement
         notes.append(replacement_note(values["model"], replacement))
     return wanted

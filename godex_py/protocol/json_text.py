@@ -22,6 +22,7 @@ _SLICE_BYTES = 2**20
 # These split a JSON object or array, and leave its values undecoded.
 decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
 decode_elements = msgspec.json.Decoder(list[Raw]).decode
+_decode_string = msgspec.json.Decoder(str).decode
 
 
 def without_lone_surrogates(document: bytes) -> bytes:
@@ -41,6 +42,22 @@ def without_lone_surrogates(document: bytes) -> bytes:
         slices.append(_LONE_HALF.sub(rb"\\ufffd", text[start:end]))
         start = end
     return b"".join(slices).replace(b"\0", b"\\\\")
+
+
+def members_or_empty(value: Raw) -> dict[str, Raw]:
+    """The members of a JSON object, with their values undecoded. Any other JSON value has none."""
+    try:
+        return decode_members(value)
+    except msgspec.ValidationError:
+        return {}
+
+
+def string_or_none(value: Raw) -> str | None:
+    """The text of a JSON string, or None for any other JSON value."""
+    try:
+        return _decode_string(value)
+    except msgspec.ValidationError:
+        return None
 
 
 def is_json_object(text: str) -> bool:

@@ -53,7 +53,7 @@ def check_depth(value: Raw, levels: int, param: str) -> None:
     raise json_error(RecursionError(), param)
 
 
-def too_large(limit_mb: float) -> GatewayError:
+def too_large_error(limit_mb: float) -> GatewayError:
     """The error for a body that exceeds `server.max_request_mb`."""
     message = f"The request is larger than {limit_mb:g} MB. Send less, or raise server.max_request_mb."
     return refusal("request", "request_too_large", message, status=413)

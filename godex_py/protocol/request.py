@@ -129,7 +129,7 @@ class Request(ParsedBody):
     def with_items(self, items: ItemList) -> "Request":
         return Request(self.fields, items, self.parameters)
 
-    def after_a_call(self) -> "Request":
+    def without_forced_call(self) -> "Request":
         """The request with a `tool_choice` that no longer forces a call, for going on after the model has made one."""
         choice = self.parameters.tool_choice
         if isinstance(choice, ToolChoice) and choice.type == "allowed_tools":
@@ -137,7 +137,7 @@ class Request(ParsedBody):
             return self.with_fields(tool_choice=members | {"mode": "auto"})
         return self.with_fields(tool_choice=None)
 
-    def given(self) -> dict[str, Raw]:
+    def fields_by_path(self) -> dict[str, Raw]:
         """The fields that are not null, by path. `reasoning` and `text` are flattened, as in `reasoning.effort`."""
         values: dict[str, Raw] = {}
         for name, value in self.fields.items():

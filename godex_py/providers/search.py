@@ -30,7 +30,7 @@ class Hit(Struct):
     date: str
 
 
-def searxng(address: str) -> Provider:
+def searxng_provider(address: str) -> Provider:
     """A provider that stands for the SearXNG server at this address. It has a search API and no models."""
     return Provider(
         name="searxng",

@@ -57,13 +57,13 @@ async def answer(turn: TurnContext, request: Request, target: Target) -> TurnRes
 
         # The next round is the very request that the client would send back, so that later turns extend its prefix.
         output = [Raw(msgspec.json.encode(item)) for item in turn.writer.output]
-        next_request = request.after_a_call().with_items(request.items.extended(output))
+        next_request = request.without_forced_call().with_items(request.items.extended(output))
 
 
 async def _get_valid_reply(turn: TurnContext, translation: Translation, restorer: CallRestorer) -> Reply:
     """Call the model, and once more if its reply violates the request's constraints."""
     plan = translation.plan
-    await turn.gateway.schemas.admit(turn.owner, plan.checked_schemas)
+    await turn.gateway.schemas.check_usable(turn.owner, plan.checked_schemas)
     mode = ReplyMode.HOLD_TEXT if plan.constraints.holds_text else ReplyMode.LIVE
     reply = await call_model(turn, translation, "answer", mode, is_answer=True)
     if violation := await _find_violation(turn, plan.constraints, reply, restorer):
@@ -85,14 +85,16 @@ async def _get_corrected_reply(
 ) -> Reply:
     """Tell the model what was wrong with its reply, and ask again."""
     turn.decisions.repaired("output", f"the reply was refused and asked for again: {violation.description}")
-    translation.plan = translation.plan.corrected(violation, rejected.text if rejected.held else "", rejected.calls)
+    translation.plan = translation.plan.with_correction(
+        violation, rejected.text if rejected.is_text_held else "", rejected.calls
+    )
     turn.writer.close()
-    if rejected.held:
+    if rejected.is_text_held:
         # The provider pairs its reasoning with the items that followed it, and the client never gets those.
         turn.withhold_signatures(translation.target, native_ciphertexts(turn.writer))
 
     # Text that the client has seen cannot be taken back, so the second reply must not say it all again.
-    client_saw_text = bool(rejected.text.strip()) and not rejected.held
+    client_saw_text = bool(rejected.text.strip()) and not rejected.is_text_held
     must_hold_text = translation.plan.constraints.holds_text or client_saw_text
     mode = ReplyMode.HOLD_TEXT if must_hold_text else ReplyMode.LIVE
     reply = await call_model(turn, translation, "correction", mode, is_answer=True)
@@ -107,21 +109,21 @@ async def _find_violation(
 ) -> Violation | None:
     if reply.stop != "finished":
         return None
-    calls = restorer.named(reply.calls)
-    if violation := constraints.violation(calls):
+    calls = restorer.with_resolved_names(reply.calls)
+    if violation := constraints.check_calls(calls):
         return violation
-    return await turn.gateway.schemas.violation(turn.owner, constraints.schema_checks(reply.text, calls))
+    return await turn.gateway.schemas.find_violation(turn.owner, constraints.schema_checks(reply.text, calls))
 
 
 def _write_finished_reply(turn: TurnContext, reply: Reply, plan: Plan) -> None:
     """Write what has not been streamed yet of a reply that ended cleanly, except its tool calls."""
     phase = "commentary" if reply.calls else "final_answer"
-    if reply.held and reply.text.strip():
-        must_be_json = plan.constraints.answer is not None and not reply.calls
+    if reply.is_text_held and reply.text.strip():
+        must_be_json = plan.constraints.answer_schema is not None and not reply.calls
         text = strip_code_fence(reply.text) if must_be_json else reply.text
         if text != reply.text:
             turn.decisions.repaired("output.text", "the code fence around the JSON was removed")
-        turn.writer.message(text, phase)
+        turn.writer.write_message(text, phase)
     else:
         turn.writer.close(phase=phase)
     if reply.envelope:
@@ -130,7 +132,7 @@ def _write_finished_reply(turn: TurnContext, reply: Reply, plan: Plan) -> None:
 
 def _write_cut_reply(turn: TurnContext, reply: Reply, plan: Plan) -> None:
     """Write what can be kept of a reply that the provider cut short."""
-    if not reply.held:
+    if not reply.is_text_held:
         if reply.envelope:
             turn.writer.close("incomplete", phase=None)
             turn.writer.attach_envelope(reply.envelope.encode(), on_open_reasoning=False)

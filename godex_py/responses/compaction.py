@@ -9,7 +9,7 @@ import sys
 from typing import get_args
 
 from godex_py.bridge.capabilities import Capabilities, Effort
-from godex_py.bridge.history.shortening import kept_beside_summary, shorten_history, text_size
+from godex_py.bridge.history.shortening import items_to_keep_with_summary, shorten_history, text_size
 from godex_py.bridge.stream.machine import Reply
 from godex_py.bridge.tools.restore import FinishedItem
 from godex_py.protocol.envelope import Envelope
@@ -49,7 +49,7 @@ async def compact(turn: TurnContext, request: Request, target: Target) -> TurnRe
     kept_bytes = _MOST_KEPT_BYTES
     if window := target.model.context_window:
         kept_bytes = min(window // 4, kept_bytes)  # at four bytes a token, a sixteenth of the window
-    return TurnResult("finished", [item], new_history=kept_beside_summary(items, kept_bytes))
+    return TurnResult("finished", [item], new_history=items_to_keep_with_summary(items, kept_bytes))
 
 
 def remember_tools(turn: TurnContext, request: Request) -> None:
@@ -69,7 +69,7 @@ async def summarise(turn: TurnContext, request: Request, target: Target) -> Turn
         request = request.with_fields(tools=tools)
         turn.record.body("restored", request.restored_document(), len(tools))
     summary = await _write_summary(turn, request, target, [_NO_TOOLS])
-    turn.writer.message(summary, "final_answer")
+    turn.writer.write_message(summary, "final_answer")
     return TurnResult("finished")
 
 

@@ -6,10 +6,9 @@ from contextlib import contextmanager
 from godex_py.bridge.stream.writer import EventWriter
 from godex_py.protocol.client import ClientProfile
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.deltas import Usage
+from godex_py.protocol.deltas import Usage, sum_usage
 from godex_py.protocol.errors import GatewayError
 from godex_py.protocol.request import Request
-from godex_py.protocol.usage import sum_usage
 from godex_py.providers.registry.target import Target
 from godex_py.responses.event_sink import EventSink
 from godex_py.responses.gateway import Gateway

@@ -15,10 +15,10 @@ import msgspec
 from msgspec.structs import replace
 
 from godex_py.config import Config, Logging, Session, is_loopback
-from godex_py.providers.http.transport import program_of, proxies_of
-from godex_py.providers.registry.loader import checked_url, load_providers
+from godex_py.providers.http.transport import program_transport_factory, proxies_of
+from godex_py.providers.registry.loader import load_providers, validate_url
 from godex_py.providers.registry.target import Provider, Target
-from godex_py.providers.search import searxng
+from godex_py.providers.search import searxng_provider
 from godex_py.responses.metrics import Metrics
 from godex_py.responses.routing import Router
 from godex_py.responses.schema_checker import SchemaChecker
@@ -171,7 +171,7 @@ def _require_keys_beyond_loopback(config: Config) -> None:
 
 def _require_loopback_for_programs(config: Config, providers: Mapping[str, Provider]) -> None:
     for provider in providers.values():
-        if program_of(provider) and not is_loopback(config.server.host):
+        if program_transport_factory(provider) and not is_loopback(config.server.host):
             problem = "runs a program under your own login, so server.host must be loopback"
             raise ConfigError(f"providers.{provider.name}", problem)
 
@@ -181,7 +181,7 @@ def _find_searcher(name: str | None, providers: Mapping[str, Provider]) -> Targe
     if name is None:
         return None
     if "://" in name:
-        return Target(searxng(checked_url(name, "web_search.provider")), "")
+        return Target(searxng_provider(validate_url(name, "web_search.provider")), "")
     able = {provider.name: provider for provider in providers.values() if provider.unlisted.search}
     if name not in able:
         problem = f"{name} is no address and no configured provider with a search API; {suggest_nearest(name, able)}"

@@ -62,7 +62,7 @@ async def _call_model(
             async with aclosing(call.deltas(turn.gateway.transports.for_provider(target.provider), body)) as reads:
                 async for deltas in reads:
                     machine.feed(deltas)
-                    if awaits_first_token and machine.has_spoken:
+                    if awaits_first_token and machine.has_content:
                         awaits_first_token = False
                         turn.record.note_first_token()
                     await sink.flush()  # waiting here for a slow client also slows the reads from the provider
@@ -87,17 +87,17 @@ def _stream_options(turn: TurnContext, translation: Translation, mode: ReplyMode
         provider=target.provider.name,
         model=target.model,
         origin=target.origin,
-        number=attempt,
+        reply_number=attempt,
         stops=plan.stops,
-        schema_of=plan.schema_of if plan.functions else None,
-        largest_output=turn.config.upstream.max_output_mb * 1e6,
+        find_tool_schema=plan.find_tool_schema if plan.functions else None,
+        max_output_chars=turn.config.upstream.max_output_mb * 1e6,
         hold_text=mode is not ReplyMode.LIVE,
     )
     if mode is ReplyMode.TEXT_FOR_GATEWAY:
         options.stops = []
         options.hide_reasoning = True
         # Tool-call markup must not pass for the wanted text, so it counts as a call whichever tool it names.
-        options.schema_of = lambda name: Raw(b"{}")
+        options.find_tool_schema = lambda name: Raw(b"{}")
     return options
 
 

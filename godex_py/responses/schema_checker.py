@@ -44,7 +44,7 @@ class SchemaChecker:
             lambda: anyio.CapacityLimiter(_MAX_WORKERS_PER_OWNER)
         )
 
-    async def admit(self, owner: str, schemas: Mapping[str, Raw]) -> None:
+    async def check_usable(self, owner: str, schemas: Mapping[str, Raw]) -> None:
         """Refuse the request if one of its schemas cannot be used, before an answer is paid for.
 
         Each schema comes under its subject, the name of its place in the request, such as `tools.search`.
@@ -59,7 +59,7 @@ class SchemaChecker:
                 raise rejection(subject, "invalid_json_schema", f"The schema of {subject} cannot be used: {reason}.")
             self._usable_schemas.put(owner, schema_digest, True, _CACHE_ENTRY_BYTES)
 
-    async def violation(self, owner: str, checks: list[SchemaCheck]) -> Violation | None:
+    async def find_violation(self, owner: str, checks: list[SchemaCheck]) -> Violation | None:
         """Run the checks in order, and return the violation of the first that fails."""
         for check in checks:
             result = await self._run(owner, Job(check.schema, check.text))

@@ -14,7 +14,7 @@ from godex_py.responses.context import TurnContext
 from godex_py.session.ids import item_ids
 from godex_py.session.offload import offload_if_large
 from godex_py.session.recent import RecentHistories
-from godex_py.session.snapshots import missing_parent, resolve_references, restore_chain
+from godex_py.session.snapshots import missing_parent_error, resolve_references, restore_chain
 from godex_py.session.store import Snapshot
 
 
@@ -108,7 +108,9 @@ class Session:
         with anyio.CancelScope(shield=True):  # a client that leaves now knows the id, and may continue from it
             is_saved = await self._store.save(await offload_if_large(input_items.size, build_snapshot))
         if not is_saved:
-            raise missing_parent(f"Previous response {self._stored_parent} was deleted while this one was being made.")
+            raise missing_parent_error(
+                f"Previous response {self._stored_parent} was deleted while this one was being made."
+            )
 
 
 def _check_outputs_have_calls(earlier_items: list[Raw], new_items: list[Raw]) -> None:

@@ -172,7 +172,7 @@ class Turn:
         # Saving comes first, so that the response's id is usable as soon as the client sees the end.
         await self._save(status, response, result.items)
         for item in result.items:
-            self._writer.item(item)
+            self._writer.write_item(item)
         self._write_end(status, response)
         return TurnResponse(response, result.new_history)
 

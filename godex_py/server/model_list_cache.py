@@ -48,7 +48,7 @@ class _Failure(Struct):
     message: str
 
 
-class Status(Struct):
+class ModelListStatus(Struct):
     """The state of one provider's list, as `/v1/models` reports it.
 
     It is `asking` during a fetch, and `described` while only the models of the descriptor and the config are known.
@@ -105,7 +105,7 @@ class ModelListCache:
                 self._fetches[name] = anyio.Event()
                 self._tasks.start_soon(self._update, provider)
 
-    async def settled(self) -> None:
+    async def wait_for_fetches(self) -> None:
         """Wait for the fetches that are under way."""
         for done in list(self._fetches.values()):
             await done.wait()
@@ -120,17 +120,17 @@ class ModelListCache:
                     listing.setdefault(target.name, target)
         return listing
 
-    def statuses(self) -> dict[str, Status]:
+    def statuses(self) -> dict[str, ModelListStatus]:
         """The state of each provider's list, by provider name."""
         return {name: self._status(name) for name in self._gateway.providers}
 
-    def _status(self, name: str) -> Status:
+    def _status(self, name: str) -> ModelListStatus:
         listed_at = int(self._fetched_at(name)) or None
         if failure := self._failures.get(name):
-            return Status("failed", listed_at, failure.message)
+            return ModelListStatus("failed", listed_at, failure.message)
         if name in self._fetches:
-            return Status("asking", listed_at)
-        return Status("listed" if listed_at else "described", listed_at)
+            return ModelListStatus("asking", listed_at)
+        return ModelListStatus("listed" if listed_at else "described", listed_at)
 
     def _fetched_at(self, name: str) -> float:
         """When the provider's list was fetched, or 0 if there is none."""

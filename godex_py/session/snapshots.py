@@ -55,13 +55,13 @@ def _walk_chain(links: Mapping[str, Link], response_id: str) -> Iterator[tuple[s
             subject = f"Previous response {link_id}"
             if seen:
                 subject += f", an ancestor of {response_id},"
-            raise missing_parent(f"{subject} was not found: it was never stored, was deleted or has expired.")
+            raise missing_parent_error(f"{subject} was not found: it was never stored, was deleted or has expired.")
         seen.add(link_id)
         yield link_id, link
         link_id = link.parent
 
 
-def missing_parent(message: str) -> GatewayError:
+def missing_parent_error(message: str) -> GatewayError:
     """The error for a previous response that is not stored. It asks the client to resend the whole history."""
     error = _broken_chain_error("previous_response_not_found", message)
     error.kind = ErrorKind.FORGOTTEN

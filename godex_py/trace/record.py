@@ -11,10 +11,9 @@ from msgspec import Struct
 
 from godex_py.bridge.stream.writer import Status
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.deltas import Usage
+from godex_py.protocol.deltas import Usage, sum_usage
 from godex_py.protocol.errors import GatewayError
 from godex_py.protocol.templates import EncodedEvents
-from godex_py.protocol.usage import sum_usage
 from godex_py.trace.event_buffer import EventBatch, EventBuffer, as_utf8
 from godex_py.trace.write.losses import NO_ROOM
 

@@ -4,13 +4,13 @@ import pytest
 
 pytest.register_assert_rewrite("tests.apis.hosts")
 
-from tests.apis.hosts import Thread, gateway_before, simulators  # noqa: E402
+from tests.apis.hosts import Thread, gateway_in_front_of, simulators  # noqa: E402
 from tests.apis.vendor_types import validate_anthropic, validate_gemini  # noqa: E402
 
 
 @pytest.fixture(scope="session")
 def shared_apis(tmp_path_factory):
-    with simulators() as vendors, gateway_before(vendors, tmp_path_factory.mktemp("apis") / "home") as served:
+    with simulators() as vendors, gateway_in_front_of(vendors, tmp_path_factory.mktemp("apis") / "home") as served:
         yield served
 
 

@@ -57,7 +57,7 @@ def simulators():
 
 
 @contextmanager
-def gateway_before(vendors, home, **config):
+def gateway_in_front_of(vendors, home, **config):
     """Run a gateway process whose providers are these simulators."""
     providers = {
         name: {"credentials": {"api_key": simulator.key}, "endpoint": {"base_url": simulator.url}}

@@ -15,7 +15,7 @@ from tests.apis.hosts import (
     SOL,
     SWITCHED,
     assert_extends,
-    gateway_before,
+    gateway_in_front_of,
     issued_to,
     on,
     signatures_in,
@@ -93,11 +93,11 @@ def test_one_thread_crosses_every_api_and_comes_back_after_a_restart(apis, tmp_p
         assert signatures_in(host.requests[-2], hosts) == own_signatures
         assert b"godex-py:" not in host.raw_requests[-1]
 
-    with gateway_before(apis.vendors, tmp_path / "first") as first:
+    with gateway_in_front_of(apis.vendors, tmp_path / "first") as first:
         codex = Codex(first.gateway.url, "custom", tmp_path)
         for model in route:
             visit(model, codex.run if model is DEEPSEEK else codex.resume)
-    with gateway_before(apis.vendors, tmp_path / "second") as second:
+    with gateway_in_front_of(apis.vendors, tmp_path / "second") as second:
         settings = SETUPS["custom"].format(url=second.gateway.url)
         config = tmp_path / "home" / ".codex" / "config.toml"
         config.write_text(

@@ -21,7 +21,7 @@ from tests.apis.hosts import (
     THINKING,
     Thread,
     assert_extends,
-    gateway_before,
+    gateway_in_front_of,
     issued_to,
     on,
     signatures_in,
@@ -195,7 +195,7 @@ def test_the_gateways_own_web_search_keeps_the_signatures_of_each_round(apis, tm
     searching = Reply("Searching.", "Look it up.", [Call("web_search", {"query": "otters"})])
     with (
         searxng("Otters hold hands.") as (address, _),
-        gateway_before(apis.vendors, tmp_path, web_search={"provider": address}) as served,
+        gateway_in_front_of(apis.vendors, tmp_path, web_search={"provider": address}) as served,
     ):
         for model in (OPUS, FLASH):
             host, thread = apis.vendors[model.vendor], Thread(served, tools=[{"type": "web_search"}])

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from godex_py.codex.catalog import ASSUMED_WINDOW, agent_prompt, catalog, encode_catalog
+from godex_py.codex.catalog import ASSUMED_WINDOW, agent_prompt, build_catalog, encode_catalog
 from godex_py.codex.catalog_lookup import with_entry_for
 from godex_py.config import Config, Models
 from godex_py.providers.registry.loader import load_providers
@@ -17,7 +17,7 @@ LOCAL = {"spec": "openai-compatible", "endpoint": {"base_url": "http://127.0.0.1
 def entries_by_slug(providers, default=None, aliases=None):
     config = Config(providers=providers, default_provider=default, models=Models(aliases or {}))
     router = Router(config, load_providers(config, {"DEEPSEEK_API_KEY": "k", "ZHIPU_API_KEY": "k"}))
-    return {entry["slug"]: entry for entry in catalog(router)}
+    return {entry["slug"]: entry for entry in build_catalog(router)}
 
 
 def efforts(entry):

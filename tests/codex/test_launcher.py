@@ -11,7 +11,7 @@ import pytest
 
 from godex_py.codex.catalog import agent_prompt
 from godex_py.codex.installation import CodexError, command_line
-from godex_py.codex.running import gateway_version
+from godex_py.codex.running_gateway import gateway_version
 from tests.support.codex import SETTINGS, TIMEOUT_SECONDS
 from tests.support.process import Gateway, free_port
 from tests.support.simulator import Call, Failure, Reply, Simulator

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import tomlkit
 
-from godex_py.codex.catalog import agent_prompt, catalog
+from godex_py.codex.catalog import agent_prompt, build_catalog
 from godex_py.codex.installation import CodexError
 from godex_py.codex.setup import BACKUP, CATALOG, plan_setup, plan_undo, setup_state
 from tests.support.codex import SETTINGS
@@ -16,7 +16,7 @@ from tests.support.offline import default_gateway
 from tests.support.process import Gateway
 
 URL = "http://127.0.0.1:5678/v1"
-MODELS = catalog(default_gateway().router)
+MODELS = build_catalog(default_gateway().router)
 USER_CONFIG = """# 我的设置
   model='gpt-5.5'   # the usual
 notify = [

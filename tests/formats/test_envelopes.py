@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.apis.hosts import gateway_before, simulators
+from tests.apis.hosts import gateway_in_front_of, simulators
 
 THREADS = json.loads((Path(__file__).parents[2] / "fixtures" / "format-1" / "envelopes.json").read_bytes())
 
 
 @pytest.fixture(scope="module")
 def apis(tmp_path_factory):
-    with simulators() as vendors, gateway_before(vendors, tmp_path_factory.mktemp("envelopes")) as served:
+    with simulators() as vendors, gateway_in_front_of(vendors, tmp_path_factory.mktemp("envelopes")) as served:
         yield served
 
 

@@ -63,7 +63,7 @@ def _keep_while_fitting(kept: set[int], candidates: list[int], sizes: list[int],
         kept.add(index)
 
 
-def kept_beside_summary(items: list[Raw], budget: int) -> list[Raw]:
+def items_to_keep_with_summary(items: list[Raw], budget: int) -> list[Raw]:
     """The items that survive a compaction: the leading instructions, and the latest user messages within `budget`."""
     roles = [item_header(item).role for item in items]
     instructions = []

@@ -38,7 +38,7 @@ class SchemaCheck(Struct, frozen=True):
 class OutputConstraints(Struct, kw_only=True):
     """The rules that a reply must meet: the client's output schema, tool choice and strict tools."""
 
-    answer: Raw | None = None  # the schema of the final message; a reply that calls tools is not bound by it
+    answer_schema: Raw | None = None  # the schema of the final message; a reply that calls tools is not bound by it
     must_call: bool = False  # the reply must make a tool call
     permitted: frozenset[str] | None = None  # the aliases it may call; None leaves a stray call to the client
     single_call: bool = False  # it may make at most one call
@@ -50,9 +50,9 @@ class OutputConstraints(Struct, kw_only=True):
 
         Calls are always held back, so only a rule that concerns the text itself delays the text.
         """
-        return self.must_call or self.answer is not None
+        return self.must_call or self.answer_schema is not None
 
-    def violation(self, calls: list[ToolCall]) -> Violation | None:
+    def check_calls(self, calls: list[ToolCall]) -> Violation | None:
         """Check how many calls the reply made, and to which tools. `schema_checks` covers their arguments."""
         if self.must_call and not calls:
             return Violation("tools", "tool_choice_violated", "it made no tool call, and one is required")
@@ -70,9 +70,9 @@ class OutputConstraints(Struct, kw_only=True):
 
     def schema_checks(self, text: str, calls: list[ToolCall]) -> list[SchemaCheck]:
         """The schema checks that the reply must pass. Their cost has no bound, so running them is up to the caller."""
-        if self.answer is not None and not calls:
+        if self.answer_schema is not None and not calls:
             subject = "the contents of the answer"
-            return [SchemaCheck(self.answer, strip_code_fence(text), "output", "invalid_output", subject)]
+            return [SchemaCheck(self.answer_schema, strip_code_fence(text), "output", "invalid_output", subject)]
         checks = []
         for call in calls:
             if schema := self.argument_schemas.get(call.name):
@@ -86,7 +86,7 @@ def plan_constraints(offer: ToolOffer, requested_format: Format | None) -> Outpu
     constraints = OutputConstraints(must_call=offer.requested.forces_call, permitted=offer.permitted)
     if requested_format is not None:
         schema = requested_format.schema if requested_format.type == "json_schema" else {"type": "object"}
-        constraints.answer = Raw(msgspec.json.encode(schema))
+        constraints.answer_schema = Raw(msgspec.json.encode(schema))
         if not offer.aliases:
             # A reply with a call is not bound by the schema, so a call to an invented tool would escape the check.
             constraints.permitted = frozenset()

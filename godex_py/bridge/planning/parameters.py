@@ -40,7 +40,7 @@ def review_fields(request: Request, model: Capabilities, decisions: Decisions) -
         raise rejection("background", "unsupported_parameter", reason)
     is_native = "parameters" in model.native
     passthrough: dict[str, Any] = {}
-    for path, value in request.given().items():
+    for path, value in request.fields_by_path().items():
         if path in _REJECTION_REASONS:
             raise rejection(path, "unsupported_parameter", _REJECTION_REASONS[path])
         if is_native and _passes_through(path):

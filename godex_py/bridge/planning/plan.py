@@ -38,12 +38,12 @@ class Plan(Struct, kw_only=True):
 
     # Tools
     functions: list[Function]
-    untouched_tools: list[Raw]  # the client's declarations that pass through unchanged
+    passthrough_tools: list[Raw]  # the client's declarations that pass through unchanged
     tool_choice: Choice
     parallel_tool_calls: bool | None
 
     # Other parameters. Those that are None are not sent.
-    untouched_fields: dict[str, Any]  # the request's fields that pass through unchanged
+    passthrough_fields: dict[str, Any]  # the request's fields that pass through unchanged
     format: Format | None
     effort: Effort | None
     thinking_budget: int | None  # in tokens; 0 if the output limit leaves no room for reasoning
@@ -66,11 +66,11 @@ class Plan(Struct, kw_only=True):
         schemas = {}
         for alias, schema in self.constraints.argument_schemas.items():
             schemas[f"tools.{self.tools[alias].label}"] = schema
-        if self.constraints.answer is not None:
-            schemas["text.format"] = self.constraints.answer
+        if self.constraints.answer_schema is not None:
+            schemas["text.format"] = self.constraints.answer_schema
         return schemas
 
-    def schema_of(self, name: str) -> Raw | None:
+    def find_tool_schema(self, name: str) -> Raw | None:
         """The parameter schema of the function that the model means by this name, or None if none is offered."""
         alias = resolve_called_name(self.tools, name)
         for function in self.functions:
@@ -80,8 +80,8 @@ class Plan(Struct, kw_only=True):
 
     def without_tools(self) -> "Plan":
         """A copy that offers the model no tools."""
-        fields = {name: value for name, value in self.untouched_fields.items() if name != "tool_choice"}
-        return replace(self, functions=[], untouched_tools=[], untouched_fields=fields)
+        fields = {name: value for name, value in self.passthrough_fields.items() if name != "tool_choice"}
+        return replace(self, functions=[], passthrough_tools=[], passthrough_fields=fields)
 
     def without_search(self) -> "Plan":
         """A copy that withdraws the web search, and tells the model so."""
@@ -92,7 +92,7 @@ class Plan(Struct, kw_only=True):
             instructions=[*self.instructions, "No more web searches are possible. Go on with what you have found."],
         )
 
-    def corrected(self, violation: Violation, text: str, calls: list[ToolCall]) -> "Plan":
+    def with_correction(self, violation: Violation, text: str, calls: list[ToolCall]) -> "Plan":
         """A copy for a retry, whose last instruction names the violation and quotes the reply's text and calls."""
         return replace(self, instructions=[*self.instructions, correction_instruction(violation, text, calls)])
 
@@ -143,10 +143,10 @@ def make_plan(
         messages=messages,
         instructions=instructions,
         functions=functions,
-        untouched_tools=tools.passthrough,
+        passthrough_tools=tools.passthrough,
         tool_choice=offer.sent,
         parallel_tool_calls=parameters.parallel_tool_calls if model.parallel_switch else None,
-        untouched_fields=passthrough_fields,
+        passthrough_fields=passthrough_fields,
         format=sent_format,
         effort=effort,
         thinking_budget=thinking_budget,

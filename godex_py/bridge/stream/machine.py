@@ -64,7 +64,7 @@ def _transitions(content: Phase, usage: Phase, stop: Phase, eof: Phase) -> dict[
 
 # The transition table. A `GatewayError` raised by the backend fails the reply from any phase. ENDED and FAILED take no
 # input.
-NEXT = {
+TRANSITIONS = {
     Phase.WAITING: _transitions(content=Phase.OPEN, usage=Phase.WAITING, stop=Phase.DRAINING, eof=Phase.FAILED),
     Phase.OPEN: _transitions(content=Phase.OPEN, usage=Phase.OPEN, stop=Phase.DRAINING, eof=Phase.FAILED),
     Phase.DRAINING: _transitions(content=Phase.OPEN, usage=Phase.DRAINING, stop=Phase.DRAINING, eof=Phase.ENDED),
@@ -79,7 +79,7 @@ class Reply(Struct):
 
     stop: StopReason
     text: str
-    held: bool  # the text was held back, so the client has not seen it
+    is_text_held: bool  # the text was held back, so the client has not seen it
     calls: list[ToolCall]  # not yet written; empty unless the reply finished cleanly
     envelope: Envelope | None = None  # the signatures that have not gone out with a reasoning item
     may_be_empty: bool = False  # no text and no call is no error: a hosted tool answered, or a stop sequence came first
@@ -91,10 +91,10 @@ class StreamOptions(Struct, kw_only=True):
     provider: str  # the provider's name, for error messages
     model: Capabilities
     origin: str = ""  # names the model as the issuer of the reply's signatures
-    number: int = 0  # the number of this reply within its response
+    reply_number: int = 0  # the number of this reply within its response
     stops: list[str] = []  # the stop sequences at which to cut the text
-    schema_of: SchemaLookup | None  # finds the tools that leaked markup names; None if there are no tools
-    largest_output: float  # the most characters that the reply may have
+    find_tool_schema: SchemaLookup | None  # finds the tools that leaked markup names; None if there are no tools
+    max_output_chars: float  # the most characters that the reply may have
     hold_text: bool = False  # collect the text without writing it, so that it can be checked first
     hide_reasoning: bool = False  # write no reasoning, signatures or items of hosted tools
 
@@ -110,7 +110,7 @@ class StreamMachine:
         self._options = options
         self._markup = self._new_markup_finder()
         self._cutter = StopCutter(options.stops) if options.stops else None
-        self._signatures = SignatureTracker(options.origin, writer.id_suffix[:8], options.number)
+        self._signatures = SignatureTracker(options.origin, writer.id_suffix[:8], options.reply_number)
         self._calls = CallGatherer()
         self._native_calls: dict[str, Raw] = {}  # by call id: the provider's own item for the call
         self._texts: list[str] = []
@@ -123,7 +123,7 @@ class StreamMachine:
         self._pending_whitespace: dict[str, list[str]] = defaultdict(list)
 
     @property
-    def has_spoken(self) -> bool:
+    def has_content(self) -> bool:
         """Whether any text, reasoning, signature or part of a call has arrived."""
         return self._size > 0
 
@@ -135,7 +135,7 @@ class StreamMachine:
                 continue
             if self.phase is _DRAINING and _is_whitespace(delta):
                 continue  # padding after the stop does not reopen the reply
-            self.phase = NEXT[self.phase][type(delta)]
+            self.phase = TRANSITIONS[self.phase][type(delta)]
             if type(delta) is TextDelta:
                 self._size += len(delta.text)
                 self._add_text(self._markup.feed(delta.text) if self._markup else delta.text)
@@ -153,14 +153,14 @@ class StreamMachine:
                 self.usage = delta
             else:
                 self._feed_rare(delta)
-        if self._size > self._options.largest_output:
+        if self._size > self._options.max_output_chars:
             message = f"The reply from {self._options.provider} is larger than upstream.max_output_mb. Ask for less."
             raise GatewayError(ErrorKind.BAD_OUTPUT, "stream", "output_too_large", message)
 
     def end(self) -> Reply:
         """Finish at the end of the upstream body. Return the reply, or raise if it is cut off or unusable."""
         last_phase = self.phase
-        self.phase = NEXT[last_phase][Eof]
+        self.phase = TRANSITIONS[last_phase][Eof]
         if self.phase is Phase.FAILED:
             what = "sent an empty reply" if last_phase is Phase.WAITING else "ended its reply without a finish reason"
             message = f"{self._options.provider} {what}. Try again."
@@ -174,7 +174,7 @@ class StreamMachine:
         return Reply(
             stop=self._stop.reason,
             text="".join(self._texts),
-            held=self._options.hold_text,
+            is_text_held=self._options.hold_text,
             calls=calls,
             envelope=self._signatures.final_envelope(calls),
             may_be_empty=self._may_be_empty,
@@ -272,7 +272,7 @@ class StreamMachine:
             self._add_native_call(item)
         elif not self._options.hide_reasoning:  # the item of a hosted tool
             self._may_be_empty = True
-            self._writer.item(FinishedItem("item", item))
+            self._writer.write_item(FinishedItem("item", item))
 
     def _close_native_message(self, item: dict[str, Any]) -> None:
         # The provider's item holds the whole text, so it is not used if the text is held back or may have changed.
@@ -314,7 +314,7 @@ class StreamMachine:
 
     def _new_markup_finder(self) -> MarkupFinder | None:
         format_names = self._options.model.leaked_markup
-        return MarkupFinder(format_names, self._options.schema_of) if format_names else None
+        return MarkupFinder(format_names, self._options.find_tool_schema) if format_names else None
 
     def _finish_markup(self, markup: MarkupFinder) -> None:
         """Release the text that the markup finder held, and recover the calls that leaked into the reply."""

@@ -176,7 +176,7 @@ class EventWriter:
         self._events.append(item.delta_events.make(self._sequence_number, texts))
         self._sequence_number += len(texts)
 
-    def message(self, text: str, phase: str) -> None:
+    def write_message(self, text: str, phase: str) -> None:
         """Write a whole message whose text was held back. Its first event has the phase, by which SDKs parse it."""
         self._begin_item(MESSAGE, phase)
         self.write(MESSAGE, text)
@@ -204,7 +204,7 @@ class EventWriter:
         if self._open and self._open.kind is kind:
             self._end_item(self._open, {"id": self._open.location["item_id"]} | native_item)
         elif native_item.get("encrypted_content"):  # it had no text, so it was never opened
-            self.item(FinishedItem(kind.id_prefix, native_item))
+            self.write_item(FinishedItem(kind.id_prefix, native_item))
         self._next_item_id = None
         return True
 
@@ -213,7 +213,7 @@ class EventWriter:
         if on_open_reasoning and self._open and self._open.kind is REASONING:
             self.close(encrypted_content=content)
         else:
-            self.item(FinishedItem("rs", {"type": "reasoning", "summary": [], "encrypted_content": content}))
+            self.write_item(FinishedItem("rs", {"type": "reasoning", "summary": [], "encrypted_content": content}))
 
     def _begin_item(self, kind: TextItemKind, phase: str | None = None) -> None:
         location = self._prepare_next_item(kind.id_prefix)
@@ -249,7 +249,7 @@ class EventWriter:
 
     # Whole items
 
-    def item(self, finished: FinishedItem) -> None:
+    def write_item(self, finished: FinishedItem) -> None:
         """Write all the events of a finished item, such as a tool call."""
         location = self._prepare_next_item(finished.id_prefix)
         item = self._with_id_and_status(finished, len(self.output))

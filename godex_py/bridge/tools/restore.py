@@ -61,7 +61,7 @@ class CallRestorer:
         self._client = client
         self._decisions = decisions
 
-    def named(self, calls: list[ToolCall]) -> list[ToolCall]:
+    def with_resolved_names(self, calls: list[ToolCall]) -> list[ToolCall]:
         """Copies of the calls for checking against the constraints, each under the alias of the tool that it means."""
         return [
             ToolCall(call.id, resolve_called_name(self._tools, call.name), call.arguments.strip()) for call in calls

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from godex_py.codex.catalog import catalog, model_in_place_of
-from godex_py.codex.config_conflicts import lost_catalog, obstacles
+from godex_py.codex.catalog import build_catalog, replacement_model
+from godex_py.codex.config_conflicts import find_catalog_conflict, find_conflicts
 from godex_py.codex.installation import CodexError, codex_home, codex_version, find_codex
-from godex_py.codex.running import find_running_gateway, gateway_url
+from godex_py.codex.running_gateway import find_running_gateway, gateway_url
 from godex_py.codex.settings_file import SettingsFile
 from godex_py.codex.setup import CONFIG, setup_state
 from godex_py.doctor.findings import Finding, ok, problem, skipped, warning
@@ -59,7 +59,7 @@ def _check_installation(program: Path | None, version: _Version | None) -> Findi
 
 def _check_conflicts(codex_folder: Path, codex_config: dict[str, Any], version: _Version | None) -> Iterator[Finding]:
     """Report each setting in Codex's config that would stop Codex or work against the gateway."""
-    for conflict in [lost_catalog(codex_folder, codex_config), *obstacles(codex_config, version)]:
+    for conflict in [find_catalog_conflict(codex_folder, codex_config), *find_conflicts(codex_config, version)]:
         if conflict is None:
             continue
         if conflict.is_fatal:
@@ -76,7 +76,7 @@ def _check_default_model(gateway: Gateway, codex_config: dict[str, Any]) -> Iter
     message = f"{provider.name} has no default model"
     fix = f"Set providers.{provider.name}.default_model."
     try:
-        model_in_place_of(str(codex_config.get("model", "")), catalog(gateway.router))
+        replacement_model(str(codex_config.get("model", "")), build_catalog(gateway.router))
     except CodexError:
         yield problem("models", f"{message}, so Codex has none to start with", fix)
     else:
@@ -103,7 +103,7 @@ def _check_setup(
     if gateway is None or not gateway.providers:
         return skipped("set-up", "it can be compared only with a config that has providers")
     try:
-        state = setup_state(codex_folder, gateway_url(gateway.config.server), catalog(gateway.router), version)
+        state = setup_state(codex_folder, gateway_url(gateway.config.server), build_catalog(gateway.router), version)
     except CodexError as error:
         return problem("set-up", str(error), "Mend that, then run `godex setup` again.")
     except OSError as error:
@@ -112,7 +112,9 @@ def _check_setup(
         return ok("set-up", "none; `godex codex` needs none, and `godex setup` covers the app and the IDE")
     running = find_running_gateway(gateway.config, environ)
     if running and not running.comparison.is_same:
-        return problem("set-up", f"Codex uses this address, but {running.mismatch()}", "Restart it with this config.")
+        return problem(
+            "set-up", f"Codex uses this address, but {running.describe_mismatch()}", "Restart it with this config."
+        )
     if state == "stale":
         message = f"the address or the models in {codex_folder} are not those of this config"
         return warning("set-up", message, "Run `godex setup` again, or `godex setup --undo`.")

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from godex_py.config import is_loopback
 from godex_py.doctor.checks.config import placeholder_for
 from godex_py.doctor.findings import Finding, ok, problem, warning
-from godex_py.providers.http.transport import program_of
+from godex_py.providers.http.transport import program_transport_factory
 from godex_py.providers.programs.process import ProgramError, find_program
 from godex_py.providers.registry.descriptor import SPECS, Endpoint, load_descriptor
 from godex_py.providers.registry.loader import main_key_variables
@@ -41,7 +41,7 @@ def check_keys(
         key_and_url = f"{provider.api_key} {provider.base_url}"
         if any(placeholder_for(variable) in key_and_url for variable in unset_variables):
             continue  # `check_config` has reported the variable
-        if program_of(provider):
+        if program_transport_factory(provider):
             yield _check_program(provider)
         elif provider.api_key is None:
             yield _check_keyless(provider)

@@ -3,7 +3,7 @@
 import errno
 
 from godex_py import __version__
-from godex_py.codex.running import gateway_url, gateway_version
+from godex_py.codex.running_gateway import gateway_url, gateway_version
 from godex_py.config import Server
 from godex_py.doctor.findings import Finding, ok, problem, warning
 from godex_py.server.process.listener import bind

@@ -4,10 +4,10 @@ import urllib.request
 from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
-from godex_py.codex.running import gateway_url, proxy_in_the_way
+from godex_py.codex.running_gateway import gateway_url, interfering_proxy_variable
 from godex_py.config import Server
 from godex_py.doctor.findings import Finding, ok, problem, warning
-from godex_py.providers.http.transport import program_of, proxy_to
+from godex_py.providers.http.transport import program_transport_factory, proxy_to
 from godex_py.providers.registry.target import Provider
 from godex_py.util.validation import ConfigError
 
@@ -19,7 +19,7 @@ def check_proxies(providers: Iterable[Provider], server: Server) -> Iterator[Fin
         yield ok("proxy", "none is set")
         return
     for provider in providers:
-        if not program_of(provider):  # a local program makes its own connections
+        if not program_transport_factory(provider):  # a local program makes its own connections
             yield from _check_provider(provider)
     yield _check_codex_connection(gateway_url(server))
 
@@ -43,7 +43,7 @@ def _check_connection(label: str, origin: str) -> Finding:
 
 
 def _check_codex_connection(url: str) -> Finding:
-    if variable := proxy_in_the_way(url):
+    if variable := interfering_proxy_variable(url):
         message = f"Codex would send its calls to the gateway through {variable}, and get an empty 502"
         fix = f"Add {urlsplit(url).hostname} to NO_PROXY, or start Codex with `godex codex`, which does."
         return warning("proxy", message, fix)

@@ -30,7 +30,7 @@ from godex_py.util.validation import validate
 
 Fields = dict[str, Any]  # descriptor fields, as they would be written in YAML
 
-PLAIN = {"input": "What is 17 + 25? Reply with the number alone."}
+PLAIN_REQUEST = {"input": "What is 17 + 25? Reply with the number alone."}
 PLAIN_ANSWER = "42"
 # The prompts are tiny, so an overflow is about the output limit. Any other kind says nothing of the descriptor.
 _ABOUT_THE_REQUEST = (ErrorKind.REFUSED, ErrorKind.OVERFLOW, ErrorKind.BAD_OUTPUT)
@@ -43,7 +43,7 @@ class Outcome(Struct, kw_only=True):
 
     error: GatewayError | None
     output: list[dict[str, Any]]
-    cut: bool
+    is_truncated: bool
     usage: Usage | None
     finish_reason: str | None
     chunks: list[Any]  # of the last reply, as the provider sent them
@@ -62,7 +62,7 @@ class Outcome(Struct, kw_only=True):
         return self.error.quoted.removeprefix(": ") or self.error.message
 
     @property
-    def broken_promise(self) -> str | None:
+    def violation(self) -> str | None:
         """How a feature that the descriptor claims has failed, if it has. Needing a repair counts as failing."""
         if self.repairs:
             return f"is not enforced ({self.repairs[0]})"
@@ -77,7 +77,7 @@ class Outcome(Struct, kw_only=True):
     def items(self, kind: str) -> list[dict[str, Any]]:
         return [item for item in self.output if item["type"] == kind]
 
-    def pieces(self, field: str) -> list[str]:
+    def delta_texts(self, field: str) -> list[str]:
         """The texts that a Chat stream sent in this field of its deltas."""
         found = (at_path(chunk, f"choices.0.delta.{field}") for chunk in self.chunks)
         return [piece for piece in found if piece and isinstance(piece, str)]
@@ -116,43 +116,45 @@ class ProbeRunner:
 
     def __init__(self, gateway: Gateway, target: Target) -> None:
         self.overrides: Fields = {}  # what the checks have learnt so far; it applies to every later request
-        self.set_aside: Fields = {}  # neutral values for suspect fields, until the check of each field is reached
+        self.neutralized_fields: Fields = {}  # neutral values for suspect fields, until each has its own check
         self.calls = 0
         self.api = target.model.api
-        self.needs_limit = "default_output_tokens" in api_defaults().get(self.api, {})  # the API has no default
+        self.requires_output_limit = "default_output_tokens" in api_defaults().get(
+            self.api, {}
+        )  # the API has no default
         self._gateway = gateway
         self._target = target
         self._described: Fields = msgspec.json.decode(msgspec.json.encode(target.model))
         self._outcomes: dict[bytes, Outcome] = {}
 
-    def model(self, **varied: Any) -> Model:
-        """The model as the probe now takes it to be, with these fields varied."""
-        model = validate(self._described | self.overrides | self.set_aside | varied, Model, "")
+    def model(self, **variation: Any) -> Model:
+        """The model as the probe now takes it to be, with this variation of its fields."""
+        model = validate(self._described | self.overrides | self.neutralized_fields | variation, Model, "")
         model.options = self._target.model.options
         return model
 
-    def take_up(self, *names: str) -> Model:
+    def restore_fields(self, *names: str) -> Model:
         """Give these fields their own values back, so that they can be checked."""
         for name in names:
-            self.set_aside.pop(name, None)
+            self.neutralized_fields.pop(name, None)
         return self.model()
 
-    async def send(self, request: dict[str, Any], **varied: Any) -> Outcome:
-        """Like `attempt`, but raises an error that is not about the request, so that no descriptor is blamed."""
-        outcome = await self.attempt(request, **varied)
+    async def send(self, request: dict[str, Any], **variation: Any) -> Outcome:
+        """Like `try_send`, but raises an error that is not about the request, so that no descriptor is blamed."""
+        outcome = await self.try_send(request, **variation)
         if outcome.error and not outcome.refused:
             raise outcome.error
         return outcome
 
-    async def attempt(self, request: dict[str, Any], **varied: Any) -> Outcome:
-        """Send the request with these fields varied. The same request is sent, and paid for, only once."""
-        model = self.model(**varied)
+    async def try_send(self, request: dict[str, Any], **variation: Any) -> Outcome:
+        """Send the request with this variation of the model. The same request is sent, and paid for, only once."""
+        model = self.model(**variation)
         key = msgspec.json.encode([request, model])
         if key not in self._outcomes:
-            self._outcomes[key] = await self.send_anew(request, model)
+            self._outcomes[key] = await self.send_uncached(request, model)
         return self._outcomes[key]
 
-    async def send_anew(self, request: dict[str, Any], model: Model) -> Outcome:
+    async def send_uncached(self, request: dict[str, Any], model: Model) -> Outcome:
         """Send the request even if it has been sent before."""
         tap = _Tap(self._gateway.transports.for_provider(self._target.provider))
         body = msgspec.json.encode({"model": self._target.name, "store": False, **request})
@@ -166,7 +168,7 @@ class ProbeRunner:
         return Outcome(
             error=turn.context.error,
             output=response.get("output", []),
-            cut=response.get("status") == "incomplete",
+            is_truncated=response.get("status") == "incomplete",
             usage=attempts[-1].usage if attempts else None,
             finish_reason=attempts[-1].finish_reason if attempts else None,
             chunks=tap.chunks(),
@@ -191,14 +193,14 @@ class ProbeRunner:
 
     async def first_accepted(self, request: dict[str, Any], variations: list[Fields]) -> Fields | None:
         """The first of these variations with which the provider accepts the request."""
-        for varied in variations:
-            if not (await self.send(request, **varied)).error:
-                return varied
+        for variation in variations:
+            if not (await self.send(request, **variation)).error:
+                return variation
         return None
 
-    def disagreement(self, subject: str, message: str, fix: Fields | None) -> Finding:
-        """The finding that the model differs from its descriptor. The fields in `fix` become overrides."""
-        if fix is None:
+    def report_mismatch(self, subject: str, message: str, overrides: Fields | None) -> Finding:
+        """The finding that the model differs from its descriptor. `overrides` fix that, and apply from now on."""
+        if overrides is None:
             return problem(subject, message, "No override that was tried helps. Use another model, or see the trace.")
-        self.overrides |= {name: value for name, value in fix.items() if value != self._described[name]}
-        return problem(subject, message, f"Override {', '.join(fix)}, as below.")
+        self.overrides |= {name: value for name, value in overrides.items() if value != self._described[name]}
+        return problem(subject, message, f"Override {', '.join(overrides)}, as below.")

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from godex_py.doctor.findings import Finding, problem
 from godex_py.doctor.probe.checks import answers, limits, reasoning, tools, usage
-from godex_py.doctor.probe.runner import PLAIN, Fields, ProbeRunner
+from godex_py.doctor.probe.runner import PLAIN_REQUEST, Fields, ProbeRunner
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.errors import GatewayError
 from godex_py.providers.registry.descriptor import PROGRAMS, Model
@@ -73,7 +73,7 @@ async def _confirm_provider_still_answers(runner: ProbeRunner) -> None:
 
     A balance that ran out during the probe may have been worded like a refusal, and so mistaken for a mismatch.
     """
-    outcome = await runner.send_anew(PLAIN, runner.model())
+    outcome = await runner.send_uncached(PLAIN_REQUEST, runner.model())
     if outcome.error:
         raise outcome.error
 

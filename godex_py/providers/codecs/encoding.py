@@ -46,10 +46,10 @@ def history_with_instructions(target: Target, plan: Plan) -> list[Raw]:
 
 def finish_body(fields: dict[str, Any], model: Model, plan: Plan) -> dict[str, Any]:
     """Merge the passthrough fields and the descriptor's own fields into a body, and drop the fields that are None."""
-    has_tools = plan.functions or plan.untouched_tools
+    has_tools = plan.functions or plan.passthrough_tools
     tool_fields = model.extra_body_with_tools if has_tools else None
     effort_fields = model.efforts.get(plan.effort) if plan.effort else None
-    for extra in (plan.untouched_fields, tool_fields, effort_fields, model.extra_body):
+    for extra in (plan.passthrough_fields, tool_fields, effort_fields, model.extra_body):
         if extra:
             fields = _deep_merge(fields, extra)
     return without_none(fields)

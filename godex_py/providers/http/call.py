@@ -134,7 +134,6 @@ class HttpCall:
             on_silent_connection=self._note_silent_connection,
         )
 
-    # Replay knows these two decisions by their last words, and does not expect to see them again.
     def _note_closed_connection(self) -> None:
         self._decisions.repaired("upstream", "the host had closed a kept connection; sent again on a new one")
 

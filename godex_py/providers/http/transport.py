@@ -80,12 +80,12 @@ def open_transports(providers: Mapping[str, Provider]) -> dict[str, httpx.AsyncB
     shared_pool = cache(Pool)  # made only if a provider needs it
     transports = {}
     for key, provider in providers.items():
-        open_program_transport = program_of(provider)
+        open_program_transport = program_transport_factory(provider)
         transports[key] = open_program_transport(provider) if open_program_transport else shared_pool()
     return transports
 
 
-def program_of(provider: Provider) -> TransportFactory | None:
+def program_transport_factory(provider: Provider) -> TransportFactory | None:
     """The factory of the provider's transport if it is a program on this machine, and None if it is an HTTP host."""
     return codec_of(provider.unlisted.api).program
 

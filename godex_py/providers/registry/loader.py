@@ -45,7 +45,7 @@ class _EndpointChoice(Struct):
     base_url: str | None = None
 
 
-class _Entry(Struct):
+class _ProviderEntry(Struct):
     """A provider's entry in the config, except for the model fields that it sets for all of its models."""
 
     spec: str | None = None  # the name of its descriptor; by default the provider's own name
@@ -65,14 +65,14 @@ def main_key_variables() -> str:
     return ", ".join(key_variables(vendor)[0] for vendor in VENDORS)
 
 
-def first_set(variables: Iterable[str], environ: Mapping[str, str]) -> str | None:
+def first_set_variable(variables: Iterable[str], environ: Mapping[str, str]) -> str | None:
     """The name of the first of these variables that is set to more than blanks."""
     return next((name for name in variables if environ.get(name, "").strip()), None)
 
 
 def vendors_with_keys(environ: Mapping[str, str]) -> list[str]:
     """The vendors that need no config, and whose key variable is set."""
-    return [vendor for vendor in VENDORS if first_set(key_variables(vendor), environ)]
+    return [vendor for vendor in VENDORS if first_set_variable(key_variables(vendor), environ)]
 
 
 def load_providers(config: Config, environ: Mapping[str, str]) -> dict[str, Provider]:
@@ -81,7 +81,7 @@ def load_providers(config: Config, environ: Mapping[str, str]) -> dict[str, Prov
     return {name: _build_provider(name, settings, environ) for name, settings in entries.items()}
 
 
-def checked_url(address: str, where: str) -> str:
+def validate_url(address: str, where: str) -> str:
     """Validate an address from the config, and return it without a trailing slash or a fragment."""
     try:
         url = urlsplit(address.strip())
@@ -137,16 +137,16 @@ def _build_provider(name: str, settings: _Fields, environ: Mapping[str, str]) ->
     )
 
 
-def _split_settings(settings: _Fields, where: str) -> tuple[_Entry, _Fields]:
+def _split_settings(settings: _Fields, where: str) -> tuple[_ProviderEntry, _Fields]:
     """Split a provider's settings into its own entry, and the model fields that it sets for all of its models."""
-    entry_keys = _Entry.__struct_fields__
+    entry_keys = _ProviderEntry.__struct_fields__
     reject_unknown_keys(settings, (*entry_keys, *Model.__struct_fields__), where)
     entry_fields = {key: value for key, value in settings.items() if key in entry_keys}
     model_fields = {key: value for key, value in settings.items() if key not in entry_keys}
-    return validate(entry_fields, _Entry, where), model_fields
+    return validate(entry_fields, _ProviderEntry, where), model_fields
 
 
-def _check_program_settings(settings: _Fields, entry: _Entry, where: str) -> None:
+def _check_program_settings(settings: _Fields, entry: _ProviderEntry, where: str) -> None:
     """Reject the settings that cannot work for a program, in the provider's entry and in those of its models."""
     model_settings = {f"{where}.models.{model_id}": fields for model_id, fields in entry.models.items()}
     for place, fields in {where: settings, **model_settings}.items():
@@ -159,7 +159,7 @@ def _check_program_settings(settings: _Fields, entry: _Entry, where: str) -> Non
 
 
 def _choose_endpoint(
-    entry: _Entry, descriptor: Descriptor, environ: Mapping[str, str], where: str
+    entry: _ProviderEntry, descriptor: Descriptor, environ: Mapping[str, str], where: str
 ) -> tuple[Endpoint, str | None]:
     """The endpoint to call, and the variable that holds its API key, if one does.
 
@@ -186,7 +186,7 @@ def _configured_endpoint(choice: _EndpointChoice, known: dict[str, Endpoint], wh
         problem = f"there is no endpoint {choice.name}; {suggest_nearest(choice.name, known)}"
         raise ConfigError(f"{where}.endpoint.name", problem)
     if choice.base_url is not None:
-        base_url = checked_url(choice.base_url, f"{where}.endpoint.base_url")
+        base_url = validate_url(choice.base_url, f"{where}.endpoint.base_url")
         for endpoint in known.values():
             if endpoint.base_url == base_url:
                 return endpoint
@@ -197,7 +197,7 @@ def _configured_endpoint(choice: _EndpointChoice, known: dict[str, Endpoint], wh
 
 
 def _find_api_key(
-    entry: _Entry, spec: str, key_variable: str | None, environ: Mapping[str, str], where: str
+    entry: _ProviderEntry, spec: str, key_variable: str | None, environ: Mapping[str, str], where: str
 ) -> tuple[str | None, str | None]:
     """The API key, and the config key or variable that it came from.
 
@@ -213,7 +213,7 @@ def _find_api_key(
     return None, None
 
 
-def _shareable_entry(settings: _Fields, entry: _Entry, descriptor: Descriptor, endpoint: Endpoint) -> _Fields:
+def _shareable_entry(settings: _Fields, entry: _ProviderEntry, descriptor: Descriptor, endpoint: Endpoint) -> _Fields:
     """An HTTP provider's settings without what may hold a secret: the key, the headers and the address's query."""
     address = {"base_url": endpoint.base_url.partition("?")[0]}
     for name, known_endpoint in descriptor.endpoints.items():
@@ -244,7 +244,7 @@ def _build_model(
     model = validate(fields, Model, where)
     model.options = validate(model.options, codec_of(api).options, f"{where}.options")
     if model.base_url:
-        model.base_url = checked_url(model.base_url, f"{where}.base_url")
+        model.base_url = validate_url(model.base_url, f"{where}.base_url")
     model.headers = _validate_headers(model.headers, f"{where}.headers")
     return model
 

@@ -5,7 +5,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from godex_py import __version__
-from godex_py.codex.catalog import catalog
+from godex_py.codex.catalog import build_catalog
 from godex_py.codex.gateway_settings import routing_settings
 from godex_py.responses.gateway import Gateway
 from godex_py.responses.state.counters import LOST_LOG_LINES, LOST_ROWS
@@ -36,7 +36,7 @@ class Information:
             "object": "list",
             "data": listed,
             "providers": model_lists.statuses(),
-            "models": catalog(gateway.router),
+            "models": build_catalog(gateway.router),
             # From these, `godex codex` can tell whether this gateway routes as its own config would.
             "settings": routing_settings(gateway.config, gateway.router),
         }

@@ -9,7 +9,7 @@ import anyio
 from starlette.requests import Request
 
 from godex_py.protocol.errors import refusal
-from godex_py.protocol.limits import too_large
+from godex_py.protocol.limits import too_large_error
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -23,13 +23,13 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 async def read_body(request: Request, limit_mb: float) -> bytes:
     limit = int(limit_mb * 2**20)
     if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large(limit_mb)
+        raise too_large_error(limit_mb)
     reads, size = [], 0
     async for read in request.stream():
         reads.append(read)
         size += len(read)
         if size > limit:
-            raise too_large(limit_mb)
+            raise too_large_error(limit_mb)
     body = b"".join(reads)
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding and size > _LARGEST_DECOMPRESSED_ON_THE_LOOP:
@@ -37,7 +37,7 @@ async def read_body(request: Request, limit_mb: float) -> bytes:
     else:
         body = _decompress(body, encoding, limit + 1)
     if len(body) > limit:
-        raise too_large(limit_mb)
+        raise too_large_error(limit_mb)
     return body.removeprefix(_BYTE_ORDER_MARK)
 
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from godex_py.protocol.body_parser import BodyParser, BodyPrefixCache, ParsedBody
 from godex_py.protocol.errors import GatewayError
-from godex_py.protocol.limits import check_breadth, check_request, too_large
+from godex_py.protocol.limits import check_breadth, check_request, too_large_error
 from godex_py.responses.context import TurnContext
 
 T = TypeVar("T")
@@ -17,7 +17,7 @@ def parse_body(
     """Parse the body and pass it to `convert`. A body that either of them refuses is traced as the bytes that came."""
     limits = turn.config.server
     if len(body) > limits.max_request_mb * 2**20:
-        raise too_large(limits.max_request_mb)
+        raise too_large_error(limits.max_request_mb)
     check_breadth(body, limits.max_items)
     try:
         return convert(parser.parse(body, turn.decisions, prefixes, turn.owner))

@@ -15,7 +15,7 @@ _REASONS_BY_ERRNO = {
 }
 
 
-def allow_many_connections() -> None:
+def raise_open_file_limit() -> None:
     """Raise the limit on open files. A stream needs two, and the usual soft limit is 1,024, or 256 on macOS."""
     if sys.platform != "win32":
         import resource

@@ -20,7 +20,7 @@ def termination_signals() -> list[signal.Signals]:
     return [signal.SIGTERM, signal.SIGHUP]
 
 
-def when_parent_ends(parent: int, stop: Callable[[], None]) -> None:
+def call_when_parent_ends(parent: int, stop: Callable[[], None]) -> None:
     """Call `stop` from a background thread once the parent process, which has this id, has ended.
 
     The thread watches the parent instead of waiting for a message, because a killed parent can send none.

@@ -61,7 +61,7 @@ class FakeAgy:
     def reset(self):
         for path in [*(self.folder / "runs").iterdir(), self.folder / "go"]:
             path.unlink(missing_ok=True)
-        self.script(says("Hello."), result())
+        self.script(text_event("Hello."), result_event())
 
     def script(self, *steps, **fields):
         """Set what runs do. A step prints an event, a line or a list of bytes, or is "wait", until `release`."""
@@ -76,13 +76,13 @@ class FakeAgy:
         return [json.loads(path.read_bytes()) for path in sorted((self.folder / "runs").iterdir())]
 
 
-def says(text, **fields):
+def text_event(text, **fields):
     """The event in which agy streams a piece of its answer."""
     step = {"step_index": 1, "state": "ACTIVE", "step_type": "agent_response", "text_delta": text}
     return {"event": "step_update", "step_update": step | fields}
 
 
-def result(**fields):
+def result_event(**fields):
     """The event with which agy ends a run."""
     return {"event": "result", "result": {"status": "SUCCESS"} | fields}
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.providers.programs.support import result, says
+from tests.providers.programs.support import result_event, text_event
 from tests.support.items import IMAGE, user
 
 MODEL = "agy/gemini-3.1-pro-high"
@@ -15,8 +15,13 @@ OLD_BUILD = {
 
 
 def test_the_chat_client_gets_each_delta(programs):
-    init, echo = {"event": "init", "init": {"tools": ["run"]}}, says("Hi.", step_type="user_input")
-    steps = [says("Grü"), says("ße", state="DONE"), says("More.", step_index=2), result(response="Grüße More.")]
+    init, echo = {"event": "init", "init": {"tools": ["run"]}}, text_event("Hi.", step_type="user_input")
+    steps = [
+        text_event("Grü"),
+        text_event("ße", state="DONE"),
+        text_event("More.", step_index=2),
+        result_event(response="Grüße More."),
+    ]
     programs.agy.script("A new version is out.", "{not json", init, echo, *steps)
     chunks = [chunk.choices[0] for chunk in programs.chat(MODEL, stream=True)]
     assert "".join(chunk.delta.content or "" for chunk in chunks) == "Grüße\n\nMore."
@@ -44,7 +49,7 @@ def test_instructions_are_labelled_and_what_it_lacks_is_a_recorded_decision(prog
 @pytest.mark.parametrize(("total", "expected"), [(130, (100, 30)), (150, (100, 50)), (190, (140, 50))])
 def test_the_total_shows_which_parts_the_counts_hold(programs, total, expected):
     usage = {"input_tokens": 100, "cache_read_tokens": 40, "output_tokens": 30, "thinking_tokens": 20}
-    programs.agy.script(result(response="Whole.", usage=usage | {"total_tokens": total}))
+    programs.agy.script(result_event(response="Whole.", usage=usage | {"total_tokens": total}))
     completion = programs.chat(MODEL)
     assert completion.choices[0].message.content == "Whole."
     assert (completion.usage.prompt_tokens, completion.usage.completion_tokens) == expected
@@ -68,13 +73,13 @@ def test_an_old_build_gives_plain_text_and_no_usage(programs, version, prompt_fl
         ([], OLD_BUILD, "upstream_error", "code 0 and no answer"),
         (["Half"], OLD_BUILD | {"code": 3, "stderr": "It broke."}, "upstream_error", "It broke."),
         ([], OLD_BUILD | {"code": 1, "stderr": "Rate limit hit."}, "rate_limit_exceeded", "Rate limit hit."),
-        ([says("Half")], {}, "upstream_error", "code 0 and no answer"),
+        ([text_event("Half")], {}, "upstream_error", "code 0 and no answer"),
         (["Please sign in."], {}, "not_logged_in", "Run `agy` in a terminal"),
-        ([result()], {}, "empty_reply", "neither text"),
-        ([result(status="CANCELED")], {}, "upstream_error", "CANCELED"),
-        ([result(status="ERROR", error="Quota reached.")], {}, "insufficient_quota", "Quota reached."),
+        ([result_event()], {}, "empty_reply", "neither text"),
+        ([result_event(status="CANCELED")], {}, "upstream_error", "CANCELED"),
+        ([result_event(status="ERROR", error="Quota reached.")], {}, "insufficient_quota", "Quota reached."),
         ([{"event": "result"}], {}, "upstream_error", "status None"),
-        ([says("", step_type="tool"), "wait"], {}, "program_has_tools", "may only chat"),
+        ([text_event("", step_type="tool"), "wait"], {}, "program_has_tools", "may only chat"),
     ],
 )
 def test_a_failure_is_never_an_empty_success(programs, steps, fields, code, excerpt):

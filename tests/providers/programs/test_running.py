@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.providers.programs.support import FakeAgy, Programs, have_ended, needs_claude, result, says
+from tests.providers.programs.support import FakeAgy, Programs, have_ended, needs_claude, result_event, text_event
 from tests.support.process import Gateway
 from tests.support.served import eventually
 from tests.support.simulator import Failure, Reply
@@ -32,7 +32,7 @@ def test_a_key_given_to_the_child_is_masked(programs):
 
 
 def test_hanging_up_ends_a_process_group_that_ignores_the_request_to_end(programs):
-    programs.agy.script(says("Hello"), "wait", stubborn=True)
+    programs.agy.script(text_event("Hello"), "wait", stubborn=True)
     with programs.chat("narrow/any", stream=True) as chunks:
         next(chunks)
     assert have_ended(programs.agy.runs[0]["pids"])
@@ -55,7 +55,7 @@ def test_the_time_limit_ends_the_process_group(programs):
 
 
 def test_one_runs_one_waits_and_the_third_is_refused_while_another_provider_is_free(programs):
-    programs.agy.script("wait", says("Done."), result())
+    programs.agy.script("wait", text_event("Done."), result_event())
     with ThreadPoolExecutor(4) as pool:
         replies = as_completed([pool.submit(programs.post, model="narrow/any") for _ in range(3)])
         refused = next(replies).result()
@@ -109,8 +109,8 @@ THROTTLED = Failure(429, {"type": "error", "error": {"type": "rate_limit_error",
     ("model", "step"),
     [
         ("missing/any", None),
-        ("agy/any", says("zebra")),
-        ("agy/any", result(response="zebra")),
+        ("agy/any", text_event("zebra")),
+        ("agy/any", result_event(response="zebra")),
         ("codex-out/gpt-5.5", None),
         ("codex/gpt-5.5", Reply("zebra", "zebra")),
         ("codex/gpt-5.5", THROTTLED),

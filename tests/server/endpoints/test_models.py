@@ -82,7 +82,7 @@ async def refreshed_names(model_lists):
         model_lists.load()
         model_lists.refresh()
         model_lists.refresh()  # a second refresh during the first fetches nothing
-        await model_lists.settled()
+        await model_lists.wait_for_fetches()
     return list(model_lists.listing())
 
 

@@ -15,7 +15,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.providers.programs.support import FakeAgy, Programs, result, says
+from tests.providers.programs.support import FakeAgy, Programs, result_event, text_event
 from tests.support.items import chunk
 from tests.support.process import Gateway
 from tests.support.raw_host import RawHost, gateway_on, hang_up, send_reply, steps
@@ -102,7 +102,7 @@ def test_a_suspension_does_not_count_against_a_client(tmp_path):
 
 def test_a_suspension_does_not_count_against_a_program(tmp_path):
     agy = FakeAgy(tmp_path / "agy")
-    agy.script("wait", says("Done."), result())
+    agy.script("wait", text_event("Done."), result_event())
     config = {"providers": {"agy": {"options": {"program": str(agy.path), "max_seconds": 2}}}, "upstream": LIMITS}
     with Gateway(config, tmp_path / "home") as gateway, ThreadPoolExecutor() as client:
         reply = client.submit(Programs(gateway, {"agy": agy}).post, model="agy/any")

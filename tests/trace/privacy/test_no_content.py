@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.apis.hosts import FLASH, OPUS, SOL, gateway_before, simulators
+from tests.apis.hosts import FLASH, OPUS, SOL, gateway_in_front_of, simulators
 from tests.support.items import PATCH_TOOL, chunk, data, function, message, namespace, user
 from tests.support.simulator import Call, Edited, Failure, Reply, Wire
 
@@ -58,7 +58,7 @@ TURNS = {
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
     config = {"trace": {"capture_payload": False}, "server": {"api_keys": {"me": BEARER_TOKEN}}}
-    with simulators() as vendors, gateway_before(vendors, tmp_path_factory.mktemp("home"), **config) as served:
+    with simulators() as vendors, gateway_in_front_of(vendors, tmp_path_factory.mktemp("home"), **config) as served:
         served.http.headers["authorization"] = f"Bearer {BEARER_TOKEN}"
         yield served
 

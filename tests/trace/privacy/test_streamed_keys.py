@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 
-from tests.apis.hosts import DEEPSEEK, ONE_PER_API, SHELL, Thread, gateway_before, on, simulators
+from tests.apis.hosts import DEEPSEEK, ONE_PER_API, SHELL, Thread, gateway_in_front_of, on, simulators
 from tests.cli.conftest import godex as godex
 from tests.support.items import chunk, piece, user
 from tests.support.served import eventually, serving
@@ -77,7 +77,7 @@ def assert_exports_hold_no_key_and_replay(godex, request_id, path, **variables):
 def gateway(tmp_path_factory):
     """A gateway that knows the key as a client's. Its config is deleted, so that the commands cannot know the key."""
     home = tmp_path_factory.mktemp("home")
-    with simulators() as vendors, gateway_before(vendors, home, server={"api_keys": {"me": KEY}}) as served:
+    with simulators() as vendors, gateway_in_front_of(vendors, home, server={"api_keys": {"me": KEY}}) as served:
         (home / "godex.yaml").unlink()
         served.http.headers["authorization"] = f"Bearer {KEY}"
         yield served

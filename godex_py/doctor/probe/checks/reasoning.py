@@ -6,14 +6,14 @@ An effort's encoding is the set of request fields that selects it, such as `{"re
 from collections.abc import Sequence
 
 from godex_py.doctor.findings import Finding, ok, skipped
-from godex_py.doctor.probe.runner import PLAIN, Fields, Outcome, ProbeRunner
-from godex_py.providers.codecs.chat.reasoning import Increments
+from godex_py.doctor.probe.runner import PLAIN_REQUEST, Fields, Outcome, ProbeRunner
+from godex_py.providers.codecs.chat.reasoning import RepeatedTextFilter
 from godex_py.providers.registry.descriptor import SPECS, VENDORS, Api, api_defaults, load_descriptor
 
 
 async def check_efforts(runner: ProbeRunner) -> list[Finding]:
     """Check each effort level in the descriptor. A level that fails gets another encoding, or else is removed."""
-    model = runner.take_up("default_effort")
+    model = runner.restore_fields("default_effort")
     if not model.efforts:
         return [skipped("efforts", "the descriptor has none")]
     working_efforts: dict[str, Fields] = {}
@@ -30,12 +30,14 @@ async def check_efforts(runner: ProbeRunner) -> list[Finding]:
     overrides: Fields = {"efforts": working_efforts}
     if model.default_effort and model.default_effort not in working_efforts:
         overrides["default_effort"] = "high" if "high" in working_efforts else None
-    return [runner.disagreement("efforts", "; ".join(errors), overrides)]
+    return [runner.report_mismatch("efforts", "; ".join(errors), overrides)]
 
 
 async def _find_effort_error(runner: ProbeRunner, level: str, encoding: Fields) -> str | None:
     """Send a request that selects the level with this encoding. Return what went wrong, or None if it worked."""
-    outcome = await runner.send(PLAIN, default_effort=level, efforts={**runner.model().efforts, level: encoding})
+    outcome = await runner.send(
+        PLAIN_REQUEST, default_effort=level, efforts={**runner.model().efforts, level: encoding}
+    )
     if outcome.error:
         return f"is refused: {outcome.refusal}"
     # Only "none" can be verified. At other levels a model may skip reasoning on an easy question, or hide it.
@@ -76,15 +78,15 @@ def _encodings_in(model_entries: list[Fields], level: str) -> list[Fields]:
 async def check_reasoning_format(runner: ProbeRunner) -> list[Finding]:
     """Look for two Chat quirks that the descriptor may miss: reasoning in `<think>` tags, and cumulative chunks."""
     model = runner.model()
-    outcome = await runner.send(PLAIN)
+    outcome = await runner.send(PLAIN_REQUEST)
     if not model.think_tags and _starts_with_think_tag(outcome):
-        return [runner.disagreement("reasoning", "it comes in the answer, in <think> tags", {"think_tags": True})]
-    increments = Increments()
-    for text in outcome.pieces("reasoning_content") or outcome.pieces("reasoning"):
+        return [runner.report_mismatch("reasoning", "it comes in the answer, in <think> tags", {"think_tags": True})]
+    increments = RepeatedTextFilter()
+    for text in outcome.delta_texts("reasoning_content") or outcome.delta_texts("reasoning"):
         increments.feed(text)
     if increments.cumulative and not model.reasoning_may_repeat:
         message = "each chunk repeats the earlier ones"
-        return [runner.disagreement("reasoning", message, {"reasoning_may_repeat": True})]
+        return [runner.report_mismatch("reasoning", message, {"reasoning_may_repeat": True})]
     return []
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from godex_py.doctor.findings import Finding, ok, problem, skipped
-from godex_py.doctor.probe.runner import PLAIN, Fields, ProbeRunner
+from godex_py.doctor.probe.runner import PLAIN_REQUEST, Fields, ProbeRunner
 
 _Item = dict[str, Any]  # an input or output item of the Responses API
 
@@ -27,7 +27,9 @@ async def check_tool_call(runner: ProbeRunner) -> list[Finding]:
     outcome = await runner.send(_WEATHER_REQUEST)
     if outcome.error:
         overrides = await runner.first_accepted(_WEATHER_REQUEST, [{"extra_body_with_tools": {}}])
-        findings.append(runner.disagreement("tools", f"a request with a tool is refused: {outcome.refusal}", overrides))
+        findings.append(
+            runner.report_mismatch("tools", f"a request with a tool is refused: {outcome.refusal}", overrides)
+        )
         outcome = await runner.send(_WEATHER_REQUEST)
     if not outcome.error and not outcome.items("function_call"):
         fix = "Codex needs tool calls. On your own server, turn its tool parser on; else use another model."
@@ -49,15 +51,17 @@ async def check_forced_tool_choice(runner: ProbeRunner) -> list[Finding]:
         return []
     field = "tool_choices_while_thinking" if is_reasoning else "tool_choices"
     overrides = {field: [mode for mode in modes if mode not in violations]}
-    return [runner.disagreement("tool choice", "; ".join(violations.values()), overrides)]
+    return [runner.report_mismatch("tool choice", "; ".join(violations.values()), overrides)]
 
 
 async def _find_tool_choice_violations(runner: ProbeRunner, modes: list[str]) -> dict[str, str]:
     """Force a call in each mode, on a question that needs no tool. Return a message for each mode that fails."""
     violations = {}
     for mode in modes:
-        outcome = await runner.send(PLAIN | {"tools": [_WEATHER_TOOL], "tool_choice": _FORCED_TOOL_CHOICES[mode]})
-        if violation := outcome.broken_promise:
+        outcome = await runner.send(
+            PLAIN_REQUEST | {"tools": [_WEATHER_TOOL], "tool_choice": _FORCED_TOOL_CHOICES[mode]}
+        )
+        if violation := outcome.violation:
             violations[mode] = f"{mode} {violation}"
     return violations
 
@@ -86,7 +90,7 @@ async def _check_pass_back_with_reasoning(runner: ProbeRunner, output: list[_Ite
         candidates += [{"reasoning_replay": "field", "reasoning_field": name} for name in _CHAT_REASONING_FIELDS]
     candidates += [{"reasoning_replay": mode} for mode in ("field", "text", "drop")]
     overrides = await runner.first_accepted(request, candidates)
-    return [runner.disagreement("pass-back", f"a call with its reasoning is refused: {refusal}", overrides)]
+    return [runner.report_mismatch("pass-back", f"a call with its reasoning is refused: {refusal}", overrides)]
 
 
 async def _check_pass_back_without_reasoning(runner: ProbeRunner, calls: list[_Item]) -> list[Finding]:
@@ -106,7 +110,7 @@ async def _check_pass_back_without_reasoning(runner: ProbeRunner, calls: list[_I
     if is_chat:
         candidates += [{"reasoning_filler": " ", "reasoning_field": name} for name in _CHAT_REASONING_FIELDS]
     overrides = await runner.first_accepted(request, candidates)
-    return [runner.disagreement("pass-back", f"a call without reasoning is refused: {refusal}", overrides)]
+    return [runner.report_mismatch("pass-back", f"a call without reasoning is refused: {refusal}", overrides)]
 
 
 def _build_follow_up(model_items: list[_Item]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from godex_py.doctor.findings import Finding, ok, warning
-from godex_py.doctor.probe.runner import PLAIN, Outcome, ProbeRunner
+from godex_py.doctor.probe.runner import PLAIN_REQUEST, Outcome, ProbeRunner
 from godex_py.providers.registry.descriptor import UsagePaths
 
 _NO_USAGE_WARNING = warning(
@@ -25,7 +25,7 @@ _COUNTER_FIELD_NAMES = {
 
 async def check_usage_is_reported(runner: ProbeRunner) -> list[Finding]:
     """Check that usage is reported, on an API other than Chat. Those fix its place, so there is nothing to override."""
-    outcome = await runner.send(PLAIN)
+    outcome = await runner.send(PLAIN_REQUEST)
     if outcome.usage:
         return [ok("usage", "it is reported")]
     return [_NO_USAGE_WARNING]
@@ -40,21 +40,21 @@ async def check_chat_usage(runner: ProbeRunner) -> list[Finding]:
 
 async def _check_ask_for_usage(runner: ProbeRunner) -> list[Finding]:
     """Check `ask_for_usage`, which adds `stream_options` to a request. Some hosts need that, and some refuse it."""
-    model = runner.take_up("ask_for_usage")
-    outcome = await runner.send(PLAIN)
+    model = runner.restore_fields("ask_for_usage")
+    outcome = await runner.send(PLAIN_REQUEST)
     if outcome.error:
         message = f"stream_options is refused: {outcome.refusal}"
-        return [runner.disagreement("usage", message, {"ask_for_usage": False})]
+        return [runner.report_mismatch("usage", message, {"ask_for_usage": False})]
     if model.ask_for_usage or _has_usage_anywhere(outcome):
         return []
-    if _has_usage_anywhere(await runner.send(PLAIN, ask_for_usage=True)):
-        return [runner.disagreement("usage", "it comes only when asked for", {"ask_for_usage": True})]
+    if _has_usage_anywhere(await runner.send(PLAIN_REQUEST, ask_for_usage=True)):
+        return [runner.report_mismatch("usage", "it comes only when asked for", {"ask_for_usage": True})]
     return []
 
 
 async def _check_usage_paths(runner: ProbeRunner) -> list[Finding]:
     """Look for counters that the descriptor's `usage_paths` miss, and confirm that corrected paths read them."""
-    outcome = await runner.send(PLAIN)
+    outcome = await runner.send(PLAIN_REQUEST)
     missed_counters = _find_missed_counters(outcome)
     if not missed_counters:
         return [] if outcome.usage else [_NO_USAGE_WARNING]
@@ -65,9 +65,9 @@ async def _check_usage_paths(runner: ProbeRunner) -> list[Finding]:
     usage_paths = {name: list(paths) for name, paths in described_paths.items() if paths != default_paths[name]}
     usage_paths |= {name: [path] for name, path in missed_counters.items()}
 
-    still_missed = _find_missed_counters(await runner.send(PLAIN, usage_paths=usage_paths))
+    still_missed = _find_missed_counters(await runner.send(PLAIN_REQUEST, usage_paths=usage_paths))
     overrides = None if still_missed else {"usage_paths": usage_paths}
-    return [runner.disagreement("usage", f"counters are at {', '.join(missed_counters.values())}", overrides)]
+    return [runner.report_mismatch("usage", f"counters are at {', '.join(missed_counters.values())}", overrides)]
 
 
 def _has_usage_anywhere(outcome: Outcome) -> bool:

@@ -162,7 +162,7 @@ def _encode_tools(plan: Plan, cache_mark: dict[str, Any]) -> list[Raw]:
     functions = [_encode_tool(function) for function in plan.functions]
     if functions:
         functions[-1].update(cache_mark)
-    return [*plan.untouched_tools, *(Raw(encode_json(function)) for function in functions)]
+    return [*plan.passthrough_tools, *(Raw(encode_json(function)) for function in functions)]
 
 
 def _encode_tool(function: Function) -> dict[str, Any]:

@@ -80,7 +80,7 @@ class ThinkTagSplitter:
             yield TextDelta(text.lstrip("\r\n") if self._has_seen_tag else text)
 
 
-class Increments:
+class RepeatedTextFilter:
     """Reduces streamed chunks to their new text, whether each holds the next piece or all of the text so far.
 
     While every chunk extends the one before, either may be true. So those chunks wait until the evidence is clear.

@@ -10,7 +10,7 @@ from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.deltas import Delta, ReasoningDelta, TextDelta, ToolCallDelta, Usage
 from godex_py.protocol.json_text import to_json
 from godex_py.providers.codecs.chat.details import Detail, DetailCollector, text_of_details
-from godex_py.providers.codecs.chat.reasoning import Increments, ThinkTagSplitter
+from godex_py.providers.codecs.chat.reasoning import RepeatedTextFilter, ThinkTagSplitter
 from godex_py.providers.codecs.reader import NOT_PLAIN, BaseReplyReader, PlainDelta, parse_count
 from godex_py.providers.registry.descriptor import at_path
 from godex_py.providers.registry.target import Target
@@ -97,7 +97,7 @@ class ReplyReader(BaseReplyReader):
     def __init__(self, target: Target, decisions: Decisions) -> None:
         super().__init__(target, decisions)
         self._think_tags = ThinkTagSplitter() if self._model.think_tags else None
-        self._increments = Increments() if self._model.reasoning_may_repeat else None
+        self._increments = RepeatedTextFilter() if self._model.reasoning_may_repeat else None
         self._details = None if self._model.reasoning_may_repeat else DetailCollector()
         self._reasoning_source: _ReasoningSource | None = None  # where reasoning came first
         self._usage = Usage()

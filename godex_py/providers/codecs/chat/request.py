@@ -48,7 +48,7 @@ def build_body(target: Target, plan: Plan) -> dict[str, Any]:
     }
     if plan.functions:
         functions = [Raw(encode_json(_encode_tool(function))) for function in plan.functions]
-        fields["tools"] = [*functions, *plan.untouched_tools]
+        fields["tools"] = [*functions, *plan.passthrough_tools]
         fields["tool_choice"] = _encode_tool_choice(plan)
         fields["parallel_tool_calls"] = plan.parallel_tool_calls
     fields |= {

@@ -45,7 +45,7 @@ def build_body(target: Target, plan: Plan) -> dict[str, Any]:
     fields = {
         "model": target.model_id,
         "instructions": plan.system,
-        "tools": [*plan.untouched_tools, *functions] or None,
+        "tools": [*plan.passthrough_tools, *functions] or None,
         "tool_choice": _encode_tool_choice(plan),
         "parallel_tool_calls": plan.parallel_tool_calls,
         "input": history_with_instructions(target, plan),

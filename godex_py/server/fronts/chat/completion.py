@@ -7,10 +7,9 @@ from msgspec import Raw, Struct
 
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.items import part_texts
-from godex_py.protocol.json_text import NULL
-from godex_py.server.fronts.chat.details import Step, write_details
+from godex_py.protocol.json_text import NULL, members_or_empty, string_or_none
+from godex_py.server.fronts.chat.details import LayoutStep, write_details
 from godex_py.server.fronts.chat.recall import ReplyMemory, SeenReply
-from godex_py.server.fronts.chat.tools import members, text_of
 
 PARAGRAPH_BREAK = "\n\n"
 # For each type of call item: the type of the Chat tool call, and the field that holds the arguments in both APIs.
@@ -140,11 +139,11 @@ class _MessageBuilder:
         self._breaks = ParagraphBreaks()
         self._calls: list[dict[str, Any]] = []
         self._seen_calls: list[tuple[str, str, str]] = []  # the id, name and arguments of each call
-        self._layout: list[Step] = []
+        self._layout: list[LayoutStep] = []
         self._needs_layout = False  # some item could not be rebuilt from the message alone
 
     def add(self, raw: Raw) -> None:
-        item, fields = _decode_item(raw), members(raw)
+        item, fields = _decode_item(raw), members_or_empty(raw)
         if item.type in _CALL_TYPES:
             self._add_call(item, fields)
         elif item.type == "message" and not item.is_hidden_commentary(self._options):
@@ -170,22 +169,22 @@ class _MessageBuilder:
 
     def _add_call(self, item: OutputItem, fields: dict[str, Raw]) -> None:
         call_type, arguments_field = _CALL_TYPES[item.type]
-        call_id = text_of(fields.pop("call_id", NULL))
+        call_id = string_or_none(fields.pop("call_id", NULL))
         name, arguments = fields.pop("name", NULL), fields.pop(arguments_field, NULL)
         self._calls.append({"id": call_id, "type": call_type, call_type: {"name": name, arguments_field: arguments}})
-        self._seen_calls.append((call_id or "", text_of(name) or "", text_of(arguments) or ""))
-        self._layout.append(Step("call", fields))
+        self._seen_calls.append((call_id or "", string_or_none(name) or "", string_or_none(arguments) or ""))
+        self._layout.append(LayoutStep("call", fields))
 
     def _add_message(self, item: OutputItem, fields: dict[str, Raw]) -> None:
         text = "".join(part_texts(item.content))
         self._append("content", text)
         self._append("refusal", "".join(part_texts(item.content, "refusal")))
         end = len(self._texts["content"])
-        self._layout.append(Step("text", fields | {"content": NULL}, (end - len(text), end)))
+        self._layout.append(LayoutStep("text", fields | {"content": NULL}, (end - len(text), end)))
 
     def _add_other(self, item: OutputItem, fields: dict[str, Raw]) -> None:
         """An item for which Chat has no place. The layout keeps it whole."""
-        self._layout.append(Step("whole", fields))
+        self._layout.append(LayoutStep("whole", fields))
         if item.type != "reasoning" or item.encrypted_content:
             self._needs_layout = True
         if item.type == "reasoning":

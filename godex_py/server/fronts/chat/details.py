@@ -14,15 +14,14 @@ import msgspec
 from msgspec import Raw, Struct
 
 from godex_py.protocol.decisions import Decisions
-from godex_py.protocol.json_text import JSON_ERRORS, NULL
-from godex_py.server.fronts.chat.tools import members, text_of
+from godex_py.protocol.json_text import JSON_ERRORS, NULL, members_or_empty, string_or_none
 
 Item = dict[str, Any]  # a Responses item, whose values may still be undecoded
 
 _LAYOUT_PREFIX = "godex-py-chat:1:"
 
 
-class Step(Struct, omit_defaults=True, gc=False):
+class LayoutStep(Struct, omit_defaults=True, gc=False):
     """One item of a reply, as its layout has it. Clients store the names and values of these fields.
 
     A `text` is a message item whose text is in the Chat message's `content`, and a `call` is one of the message's
@@ -34,20 +33,20 @@ class Step(Struct, omit_defaults=True, gc=False):
     span: tuple[int, int] = (0, 0)  # where a text starts and ends in `content`, in characters
 
 
-decode_layout = msgspec.json.Decoder(list[Step]).decode
+decode_layout = msgspec.json.Decoder(list[LayoutStep]).decode
 
 
-def write_details(layout: list[Step]) -> list[dict[str, Any]]:
+def write_details(layout: list[LayoutStep]) -> list[dict[str, Any]]:
     """The `reasoning_details` that carry this layout."""
     data = _LAYOUT_PREFIX + msgspec.json.encode(layout).decode()
     return [{"type": "reasoning.encrypted", "format": "unknown", "index": 0, "data": data}]
 
 
-def read_details(details: list[Raw], decisions: Decisions) -> tuple[list[Step], list[Raw]]:
+def read_details(details: list[Raw], decisions: Decisions) -> tuple[list[LayoutStep], list[Raw]]:
     """Read a message's `reasoning_details`. Returns our layout, and the reasoning texts in other gateways' entries."""
-    layout: list[Step] = []
+    layout: list[LayoutStep] = []
     texts = []
-    for detail in map(members, details):
+    for detail in map(members_or_empty, details):
         data = detail.get("data", NULL)
         if steps := _parse_layout(data):
             layout += steps
@@ -59,7 +58,7 @@ def read_details(details: list[Raw], decisions: Decisions) -> tuple[list[Step], 
     return layout, texts
 
 
-def restore_items(layout: list[Step], message_items: list[Item], calls: list[Item]) -> list[Item]:
+def restore_items(layout: list[LayoutStep], message_items: list[Item], calls: list[Item]) -> list[Item]:
     """Restore a reply's items in their original order, from its layout and the Chat message's content and calls.
 
     The client may have edited the content and the calls, and its version stands. Content that no longer fits the
@@ -86,9 +85,9 @@ def restore_items(layout: list[Step], message_items: list[Item], calls: list[Ite
     return [*items, *unplaced_messages, *remaining_calls]
 
 
-def _parse_layout(data: Raw) -> list[Step]:
+def _parse_layout(data: Raw) -> list[LayoutStep]:
     """The layout in an entry's `data`. It is empty if the entry is damaged or not ours."""
-    text = text_of(data) or ""
+    text = string_or_none(data) or ""
     if not text.startswith(_LAYOUT_PREFIX):
         return []
     try:
@@ -97,14 +96,14 @@ def _parse_layout(data: Raw) -> list[Step]:
         return []
 
 
-def _split_content(content: Any, layout: list[Step]) -> list[Any]:
+def _split_content(content: Any, layout: list[LayoutStep]) -> list[Any]:
     """One text for each `text` step of the layout, or none at all if the content cannot be divided so."""
     if not isinstance(content, Raw):  # a list of parts
         return []
     spans = [step.span for step in layout if step.kind == "text"]
     if len(spans) == 1:
         return [content]
-    text = text_of(content)
+    text = string_or_none(content)
     if text is None or not _spans_cover(text, spans):
         return []
     return [text[start:end] for start, end in spans]

@@ -74,7 +74,7 @@ class ChatFront(Front):
             completion_id=f"chatcmpl-{turn.id_suffix}",
             decisions=turn.decisions,
             memory=memory,
-            conversation=reader.conversation,
+            conversation=reader.conversation_digest,
             legacy_calls=options.wants_legacy_calls,
             json_only=bool(options.response_format and options.response_format.type != "text"),
             include_usage=bool(options.stream_options and options.stream_options.include_usage),

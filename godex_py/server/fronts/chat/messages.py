@@ -11,11 +11,10 @@ from msgspec import Raw
 
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.item_list import ItemList
-from godex_py.protocol.json_text import NULL, decode_elements
+from godex_py.protocol.json_text import NULL, decode_elements, members_or_empty, string_or_none
 from godex_py.protocol.limits import check_depth
 from godex_py.server.fronts.chat.details import Item, read_details, restore_items
 from godex_py.server.fronts.chat.recall import RecalledLayouts, ReplyMemory, SeenReply, extend_conversation_digest
-from godex_py.server.fronts.chat.tools import members, text_of
 from godex_py.util.cache import PrefixCache
 
 _Fields = dict[str, Raw]  # the members of a JSON object, with their values undecoded
@@ -32,7 +31,7 @@ class MessageReader:
     """Translates the messages of one request. Those of the thread's previous request come from a cache."""
 
     def __init__(self, transcripts: "PrefixCache[_Transcript]", memory: ReplyMemory, max_depth: int) -> None:
-        self.conversation = b""  # the digest of the messages, once `items` has read them
+        self.conversation_digest = b""  # the digest of the messages, once `items` has read them
         self._transcripts = transcripts
         self._memory = memory
         self._max_depth = max_depth
@@ -48,7 +47,7 @@ class MessageReader:
         size = max(messages.held_bytes, transcript.items.held_bytes) + _EMPTY_TRANSCRIPT_BYTES
         self._transcripts.put(owner, messages.digests, transcript, size)
         decisions.merge(transcript.decisions)
-        self.conversation = transcript.conversation
+        self.conversation_digest = transcript.conversation_digest
         return transcript.items
 
 
@@ -61,7 +60,7 @@ class _Transcript:
     def __init__(self, memory: ReplyMemory, max_depth: int) -> None:
         self.items = ItemList()
         self.decisions = Decisions()
-        self.conversation = b""  # the digest of the messages so far
+        self.conversation_digest = b""  # the digest of the messages so far
         self.recalled: RecalledLayouts = {}
         self._memory = memory
         self._max_depth = max_depth
@@ -72,14 +71,14 @@ class _Transcript:
         """Translate the messages from the index `start` on, and append their items."""
         items: list[Item] = []
         for position, raw in enumerate(messages[start:], start):
-            message = members(raw) or {"content": raw}
-            role = text_of(message.pop("role", NULL)) or "user"
+            message = members_or_empty(raw) or {"content": raw}
+            role = string_or_none(message.pop("role", NULL)) or "user"
             if role == "assistant":
                 items += self._read_assistant_message(message, position)
             else:
                 item = self._read_input_message(role, message)
                 items.append(item)
-                self.conversation = extend_conversation_digest(self.conversation, [item])
+                self.conversation_digest = extend_conversation_digest(self.conversation_digest, [item])
             self._drop_leftovers(message, "messages")
         self.items = self.items.extended(Raw(msgspec.json.encode(item)) for item in items)
 
@@ -91,8 +90,8 @@ class _Transcript:
     def _read_assistant_message(self, message: _Fields, position: int) -> list[Item]:
         """One Chat message holds a whole reply, which in Responses is several items: reasoning, text and calls."""
         # This runs for each new message, so its common steps are written out here instead of being calls.
-        calls = [self._read_tool_call(members(call)) for call in _as_list(message.pop("tool_calls", NULL))]
-        if legacy_call := members(message.pop("function_call", NULL)):
+        calls = [self._read_tool_call(members_or_empty(call)) for call in _as_list(message.pop("tool_calls", NULL))]
+        if legacy_call := members_or_empty(message.pop("function_call", NULL)):
             calls.append(self._read_legacy_call(legacy_call, position))
 
         message_items: list[Item] = []
@@ -107,10 +106,10 @@ class _Transcript:
         reasoning = _pop_reasoning(message)
         layout, detail_texts = read_details(_as_list(message.pop("reasoning_details", NULL)), self.decisions)
         if calls and not layout:
-            reply = _build_seen_reply(self.conversation, content, reasoning, calls)
+            reply = _build_seen_reply(self.conversation_digest, content, reasoning, calls)
             layout = self._memory.recall(reply, self.recalled, self.decisions)
         items = message_items + calls
-        self.conversation = extend_conversation_digest(self.conversation, items)
+        self.conversation_digest = extend_conversation_digest(self.conversation_digest, items)
         if layout:
             return restore_items(layout, message_items, calls)
 
@@ -123,12 +122,14 @@ class _Transcript:
     def _read_tool_call(self, call: _Fields) -> Item:
         call_id = call.pop("id", NULL)
         call.pop("type", None)
-        if custom := members(call.pop("custom", NULL)):
+        if custom := members_or_empty(call.pop("custom", NULL)):
             self._custom_call_ids.add(bytes(call_id))
             item = self._read_call_body(custom, call_id, "custom_tool_call", "input")
         else:
             self._custom_call_ids.discard(bytes(call_id))  # some hosts use an id again
-            item = self._read_call_body(members(call.pop("function", NULL)), call_id, "function_call", "arguments")
+            item = self._read_call_body(
+                members_or_empty(call.pop("function", NULL)), call_id, "function_call", "arguments"
+            )
         self._drop_leftovers(call, "messages.tool_calls")
         return item
 
@@ -169,18 +170,18 @@ class _Transcript:
 
     def _read_part(self, raw: Raw, text_type: str) -> Any:
         """One content part in its Responses form. A part of an unknown type is returned unchanged."""
-        part = members(raw)
-        match text_of(part.pop("type", NULL)):
+        part = members_or_empty(raw)
+        match string_or_none(part.pop("type", NULL)):
             case "text":
                 converted = {"type": text_type, "text": part.pop("text", _EMPTY_STRING)}
             case "image_url" | "video_url" as url_field:
                 url_or_object = part.pop(url_field, NULL)
-                source = members(url_or_object) or {"url": url_or_object}
+                source = members_or_empty(url_or_object) or {"url": url_or_object}
                 converted = {"type": f"input_{url_field.removesuffix('_url')}", url_field: source.pop("url", NULL)}
                 converted |= _pop_non_null(source, "detail")
                 part |= source
             case "file":
-                part |= members(part.pop("file", NULL))
+                part |= members_or_empty(part.pop("file", NULL))
                 converted = {"type": "input_file"}
                 converted |= _pop_non_null(part, "file_data", "file_id", "file_url", "filename")
             case _:
@@ -223,7 +224,7 @@ def _decode_text(value: Any) -> str:
     """The text of an undecoded JSON string. Anything else, such as a call id that we made up, counts as empty."""
     if not isinstance(value, Raw):
         return ""
-    return text_of(value) or ""
+    return string_or_none(value) or ""
 
 
 def _as_list(value: Raw) -> list[Raw]:

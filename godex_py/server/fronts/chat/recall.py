@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.json_text import JSON_ERRORS
-from godex_py.server.fronts.chat.details import Item, Step, decode_layout
+from godex_py.server.fronts.chat.details import Item, LayoutStep, decode_layout
 from godex_py.util.cache import BoundedCache
 from godex_py.util.digests import digest
 
@@ -26,7 +26,7 @@ _SUBJECT = "messages.reasoning_details"
 class SeenReply(Struct):
     """What a client has of a reply with tool calls, even if it keeps no `reasoning_details`."""
 
-    conversation: bytes  # the digest of the messages before the reply
+    conversation_digest: bytes  # the digest of the messages before the reply
     text: str
     reasoning: str
     calls: list[tuple[str, str, str]]  # the id, name and arguments of each
@@ -35,7 +35,7 @@ class SeenReply(Struct):
         """The reply's digest. It ignores what clients tend to change: space around a text, and JSON's formatting."""
         calls = [(call_id, name, _canonical_json(arguments)) for call_id, name, arguments in self.calls]
         encoded = msgspec.json.encode([self.text.strip(), self.reasoning.strip(), calls])
-        return digest(self.conversation + encoded)
+        return digest(self.conversation_digest + encoded)
 
 
 class ReplyMemory:
@@ -45,7 +45,7 @@ class ReplyMemory:
         self.owner = owner
         self._layouts = layouts
 
-    def remember(self, reply: SeenReply, layout: list[Step]) -> None:
+    def remember(self, reply: SeenReply, layout: list[LayoutStep]) -> None:
         """Store a reply's layout. An empty one is stored too, or the reply could be mistaken for a later one."""
         encoded = msgspec.json.encode(layout)
         without_reasoning = msgspec.structs.replace(reply, reasoning="")  # as many clients send it back
@@ -55,7 +55,7 @@ class ReplyMemory:
             value = encoded if earlier in (None, encoded) else _AMBIGUOUS
             self._layouts.put(self.owner, key, value, len(value) + _ENTRY_OVERHEAD_BYTES)
 
-    def recall(self, reply: SeenReply, recalled: RecalledLayouts, decisions: Decisions) -> list[Step]:
+    def recall(self, reply: SeenReply, recalled: RecalledLayouts, decisions: Decisions) -> list[LayoutStep]:
         """The reply's layout, which is empty if it is unknown or ambiguous. The look-up is noted in `recalled`."""
         key = reply.key()
         encoded = recalled[key] = self._look_up(key)

@@ -12,7 +12,13 @@ from godex_py.protocol.item_list import ItemList
 from godex_py.protocol.json_text import JSON_ERRORS, NULL, decode_elements, decode_members, json_error
 from godex_py.protocol.request import Request, as_request
 from godex_py.server.fronts.chat.messages import MessageReader
-from godex_py.server.fronts.chat.tools import Choice, Named, declaration, function_declaration, tool_choice
+from godex_py.server.fronts.chat.tools import (
+    ChatToolChoice,
+    NamedTool,
+    convert_function,
+    convert_tool,
+    convert_tool_choice,
+)
 
 _Count = Annotated[int, Meta(ge=1)] | None
 
@@ -53,9 +59,9 @@ class Options(Struct):
     verbosity: str | None = None
     response_format: _ResponseFormat | None = None
     tools: list[Raw] | None = None
-    tool_choice: str | Choice | None = None
+    tool_choice: str | ChatToolChoice | None = None
     functions: list[Raw] | None = None
-    function_call: str | Named | None = None
+    function_call: str | NamedTool | None = None
     web_search_options: _SearchOptions | None = None
 
     @property
@@ -175,15 +181,15 @@ def _text_format(response_format: _ResponseFormat) -> dict[str, Any]:
 
 
 def _tool_fields(options: Options, decisions: Decisions) -> dict[str, Any]:
-    tools = [declaration(tool) for tool in options.tools or ()]
-    tools += [function_declaration(function) for function in options.functions or ()]
+    tools = [convert_tool(tool) for tool in options.tools or ()]
+    tools += [convert_function(function) for function in options.functions or ()]
     if options.web_search_options:
         tools.append(_web_search_tool(options.web_search_options))
     if options.tool_choice and options.function_call:
         decisions.dropped("function_call", "tool_choice is given too, and it wins")
     return {
         "tools": tools,
-        "tool_choice": tool_choice(options.tool_choice or options.function_call),
+        "tool_choice": convert_tool_choice(options.tool_choice or options.function_call),
         "parallel_tool_calls": False if options.wants_legacy_calls else None,  # `function_call` holds only one call
     }
 

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from godex_py.codex.catalog_lookup import Entry
-from godex_py.codex.gateway_settings import Comparison, RoutingSettings, chooses_nothing, compare
+from godex_py.codex.gateway_settings import Comparison, RoutingSettings, compare, is_unconfigured
 from godex_py.config import Config, Server, local_url
 
 _HEALTH_TIMEOUT_SECONDS = 3
@@ -27,7 +27,7 @@ class RunningGateway(Struct):
     comparison: Comparison  # of its settings with the config
     problem: str | None = None  # why it gives us no models
 
-    def mismatch(self) -> str:
+    def describe_mismatch(self) -> str:
         """A phrase for a message, which says why this gateway cannot be used for the config."""
         return f"the gateway at {self.url} {self.problem or 'has other settings'}"
 
@@ -45,7 +45,7 @@ def gateway_url(server: Server) -> str:
     return local_url(server.host, server.port)
 
 
-def client_token(server: Server) -> str | None:
+def client_bearer_token(server: Server) -> str | None:
     """The bearer token that our own commands present to the gateway: the first of its API keys."""
     return next(iter(server.api_keys.values()), None)
 
@@ -60,7 +60,7 @@ def gateway_version(url: str) -> str | None:
 
 def find_running_gateway(config: Config, environ: Mapping[str, str] = os.environ) -> RunningGateway | None:
     """The gateway on the config's port, compared with the config, or None if there is none."""
-    url, token = gateway_url(config.server), client_token(config.server)
+    url, token = gateway_url(config.server), client_bearer_token(config.server)
     if gateway_version(url) is None:
         return None
     reply = fetch_model_list(url, token)
@@ -69,7 +69,7 @@ def find_running_gateway(config: Config, environ: Mapping[str, str] = os.environ
         return RunningGateway(url, [], Comparison(), problem)
     if not reply.models:
         return RunningGateway(url, [], Comparison(), "offers no models")
-    if chooses_nothing(config, environ):
+    if is_unconfigured(config, environ):
         return RunningGateway(url, reply.models, Comparison(is_same=True))
     return RunningGateway(url, reply.models, compare(reply.settings, config, environ))
 
@@ -83,7 +83,7 @@ def fetch_model_list(url: str, token: str | None) -> ModelList:
         return ModelList()
 
 
-def proxy_in_the_way(url: str) -> str | None:
+def interfering_proxy_variable(url: str) -> str | None:
     """The name of the variable that makes Codex send calls for this URL to a proxy, as it does even for loopback."""
     host = urlsplit(url).hostname or ""
     proxies = urllib.request.getproxies()
