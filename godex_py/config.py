@@ -131,7 +131,7 @@ def load_config(path: Path | None, environ: Mapping[str, str] = os.environ) -> C
     keys = {name: clean_key(key, f"server.api_keys.{name}") for name, key in config.server.api_keys.items()}
     reject_unknown_keys(config.server.max_concurrent, [*keys, "*"], "server.max_concurrent")
     if len(set(keys.values())) < len(keys):
-        problem = "two names have the same token, so their responses could not be told apart"
+        problem = "two names have the same token, so the gateway could not tell whose responses are whose"
         raise ConfigError("server.api_keys", problem)
     config.server.api_keys = keys
     return config
@@ -150,7 +150,7 @@ def _read_document(path: Path) -> Any:
         problem = f"is not UTF-8 text ({error.reason}); save it as UTF-8" if hasattr(error, "reason") else str(error)
         raise ConfigError("", problem) from None
     if len(documents) > 1:
-        raise ConfigError("", "holds several documents; remove the line --- between them")
+        raise ConfigError("", "holds several YAML documents; remove the line --- between them")
     return documents[0] if documents else {}
 
 

@@ -20,7 +20,7 @@ _HEAD = """\
 # Settings of godex-py. `godex doctor` checks them, and `godex config print` shows those in effect.
 # Keys stay in the environment: ${NAME} is replaced by that variable.
 
-# Only the providers listed here are on. The first is the default.
+# Only the providers listed here are enabled. The first is the default.
 providers:
 """
 _TAIL = """
@@ -29,7 +29,7 @@ _TAIL = """
 #   aliases:
 #     coder: [{model}]
 
-# Any host but loopback needs api_keys.
+# To listen on any host other than loopback, you must also set api_keys.
 # server:
 #   host: 127.0.0.1
 #   port: 5678
@@ -125,7 +125,9 @@ def check_model(model: str) -> None:
 def check_base_url(base_url: str) -> None:
     _check_text(base_url, "base URL")
     if re.search(r"[?&][\w-]*(key|token)=", base_url, re.IGNORECASE):
-        raise ConfigError("base URL", "the address is logged, so it cannot hold a key; use a key variable")
+        raise ConfigError(
+            "base URL", "the address is logged, so it must not contain a key; put the key in an environment variable"
+        )
     # Loading a provider at this address applies the checks that the server will.
     load_providers(Config(providers={_GENERIC_SPEC: {"endpoint": {"base_url": base_url}}}), {})
 
@@ -145,23 +147,23 @@ def _check_address(choice: ProviderChoice) -> None:
     elif not (endpoints or choice.is_program):
         hint = ""
         if choice.name != _GENERIC_SPEC:
-            hint = f", as it is no built-in vendor; {suggest_nearest(choice.name, SPECS)}"
+            hint = f", as it is not a built-in vendor; {suggest_nearest(choice.name, SPECS)}"
         raise ConfigError("provider", f"{choice.name} needs --base-url{hint}")
     elif choice.endpoint is not None and choice.endpoint not in endpoints:
-        raise ConfigError("endpoint", f"{choice.name} has no such one; choose from {', '.join(endpoints)}")
+        raise ConfigError("endpoint", f"{choice.name} has no such endpoint; choose from {', '.join(endpoints)}")
 
 
 def complete_choice(choice: ProviderChoice, environ: Mapping[str, str]) -> ProviderChoice:
     """Check the user's answers, and return them with the vendor's defaults in place of the missing ones."""
     check_name(choice.name)
     if choice.is_program and (choice.endpoint, choice.base_url, choice.key_variable) != (None, None, None):
-        raise ConfigError("provider", f"{choice.name} is a program with its own login, and takes only --model")
+        raise ConfigError("provider", f"{choice.name} is a program with its own login, and accepts only --model")
     if choice.key_variable is not None:
         check_variable(choice.key_variable, environ)
     _check_address(choice)
     model = choice.model or load_descriptor(choice.spec).default_model
     if model is None:
-        raise ConfigError("model", f"{choice.name} has no default; name one with --model")
+        raise ConfigError("model", f"{choice.name} has no default model; name one with --model")
     check_model(model)
 
     result = ProviderChoice(choice.name, base_url=choice.base_url, key_variable=choice.key_variable, model=model)

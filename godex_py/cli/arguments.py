@@ -12,7 +12,7 @@ from godex_py import __version__
 
 _Commands: TypeAlias = "argparse._SubParsersAction[ArgumentParser]"
 _CONFIG_HELP = "default: $GODEX_CONFIG, else $GODEX_HOME/godex.yaml"
-_THREAD_HELP = "a thread's id, a unique prefix, one of its requests, or last"
+_THREAD_HELP = "a thread's id or a unique prefix of it, the id of one of its requests, or last"
 
 
 def parse_arguments(argv: list[str]) -> Namespace:
@@ -43,7 +43,7 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--config", metavar="FILE", help=_CONFIG_HELP)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_serve(commands)
-    _add_command(commands, "codex", "codex:run_codex", "run Codex on the gateway; all that follows goes to Codex")
+    _add_command(commands, "codex", "codex:run_codex", "run Codex on the gateway; all further arguments go to Codex")
     _add_setup(commands)
     _add_init(commands)
     _add_doctor(commands)
@@ -78,16 +78,19 @@ def _add_serve(commands: _Commands) -> None:
 
 
 def _add_setup(commands: _Commands) -> None:
-    setup = _add_command(commands, "setup", "setup:run_setup", "point Codex at the gateway for good")
+    setup = _add_command(commands, "setup", "setup:run_setup", "point Codex at the gateway permanently")
     setup.add_argument("--undo", action="store_true", help="restore what set-up replaced")
-    setup.add_argument("--yes", "-y", action="store_true", help="do not ask")
+    setup.add_argument("--yes", "-y", action="store_true", help="do not ask for confirmation")
     setup.add_argument("--dry-run", action="store_true", help="only show the change")
 
 
 def _add_init(commands: _Commands) -> None:
     init = _add_command(commands, "init", "init:run_init", "write a commented config file")
     init.add_argument(
-        "--provider", action="append", metavar="NAME", help="repeat for several; the first is the default"
+        "--provider",
+        action="append",
+        metavar="NAME",
+        help="a provider to configure; repeat for several, of which the first is the default",
     )
     init.add_argument("--base-url", metavar="URL", help="the provider's address")
     init.add_argument("--endpoint", metavar="NAME", help="one of the vendor's regions or plans")
@@ -100,7 +103,11 @@ def _add_doctor(commands: _Commands) -> None:
     doctor = _add_command(
         commands, "doctor", "doctor:run_doctor", "check the installation and say how to fix it", has_json=True
     )
-    doctor.add_argument("--probe", metavar="MODEL", help="send a few tiny requests to compare it with its descriptor")
+    doctor.add_argument(
+        "--probe",
+        metavar="MODEL",
+        help="send a few tiny requests to check that the model behaves as its descriptor says",
+    )
 
 
 def _add_models(commands: _Commands) -> None:
@@ -108,8 +115,10 @@ def _add_models(commands: _Commands) -> None:
         commands, "models", "models:list_models", "list the models that requests can name", has_json=True
     )
     freshness = models.add_mutually_exclusive_group()
-    freshness.add_argument("--refresh", action="store_true", help="ask every provider anew, and wait for it")
-    freshness.add_argument("--offline", action="store_true", help="ask no provider")
+    freshness.add_argument(
+        "--refresh", action="store_true", help="fetch every provider's model list again, and wait for the answers"
+    )
+    freshness.add_argument("--offline", action="store_true", help="do not contact any provider")
 
 
 def _add_explain(commands: _Commands) -> None:
@@ -131,7 +140,7 @@ def _add_config(commands: _Commands) -> None:
 
 
 def _add_trace(commands: _Commands) -> None:
-    trace = commands.add_parser("trace", help="look into past requests")
+    trace = commands.add_parser("trace", help="inspect past requests")
     subcommands = trace.add_subparsers(required=True, metavar="COMMAND")
     _add_trace_list(subcommands)
     _add_trace_tail(subcommands)
@@ -153,12 +162,14 @@ def _add_trace_list(commands: _Commands) -> None:
 def _add_trace_tail(commands: _Commands) -> None:
     tail = _add_command(commands, "tail", "trace.listing:tail_requests", "print requests as they end", has_json=True)
     _add_request_filters(tail)
-    tail.add_argument("--limit", "-n", type=int, default=10, help="how many earlier ones; default: 10")
+    tail.add_argument(
+        "--limit", "-n", type=int, default=10, help="how many earlier requests to print first; default: 10"
+    )
 
 
 def _add_trace_show(commands: _Commands) -> None:
     show = _add_command(
-        commands, "show", "trace.show:show_request", "say what became of a request, and why", has_json=True
+        commands, "show", "trace.show:show_request", "show what happened to a request, and why", has_json=True
     )
     show.add_argument("--bodies", action="store_true", help="add the client's body and those sent upstream")
     show.add_argument("--events", action="store_true", help="add the raw events beside the converted ones")
@@ -191,7 +202,9 @@ def _add_trace_export(commands: _Commands) -> None:
         commands, "export", "trace.export:export_request", "write a request to a file for a bug report"
     )
     export.add_argument("--output", "-o", metavar="FILE", help="default: ID.trace.json; - is standard output")
-    export.add_argument("--with-content", action="store_true", help="keep prompts and replies in place of filler")
+    export.add_argument(
+        "--with-content", action="store_true", help="keep prompts and replies instead of replacing them with filler"
+    )
     _add_request_id(export)
 
 
@@ -203,16 +216,16 @@ def _add_trace_web(commands: _Commands) -> None:
 def _add_trace_prune(commands: _Commands) -> None:
     prune = _add_command(commands, "prune", "trace.prune:prune_trace", "erase requests from the trace")
     prune.add_argument("--older-than", metavar="WHEN", help="an age such as 2h or 7d, or a date")
-    prune.add_argument("--thread", help="a thread's whole id, one of its requests, or last")
+    prune.add_argument("--thread", help="a thread's full id, the id of one of its requests, or last")
     prune.add_argument("--all", action="store_true", help="erase everything")
 
 
 def _add_request_filters(command: ArgumentParser) -> None:
     command.add_argument("--failed", action="store_true", help="only failed requests")
-    command.add_argument("--model", help="a model as it was asked for or sent, or a provider")
+    command.add_argument("--model", help="only this provider, or this model as requested or as sent upstream")
     command.add_argument("--thread", help=_THREAD_HELP)
     command.add_argument("--since", metavar="WHEN", help="an age such as 2h or 7d, or a date")
-    command.add_argument("--text", help="found in a request, its reply or its error")
+    command.add_argument("--text", help="only requests with this text in their body, reply or error")
 
 
 def _add_request_id(command: ArgumentParser, extra_help: str = "") -> None:

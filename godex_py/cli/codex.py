@@ -58,7 +58,7 @@ def _should_use_running_gateway(running: RunningGateway, config: Config, argumen
         # Keys are never compared, so a config that the user named may still differ in the account that it uses.
         return not (is_config_explicit and can_start_private)
     if can_start_private:
-        _print_note(f"{running.describe_mismatch()}, so this run gets its own")
+        _print_note(f"{running.describe_mismatch()}, so this run gets its own gateway")
         return False
     if comparison.is_same_vendor and not is_config_explicit:
         _print_note(f"the gateway at {running.url} has other aliases than the config; restart it to use yours")

@@ -34,7 +34,7 @@ def mismatch_error(running: RunningGateway, arguments: Namespace, unset_variable
         fix += f", or set {' and '.join(unset_variables)} here"
     if running.problem:
         return CommandError(f"{running.describe_mismatch()}; {fix}")
-    config_source = find_config(arguments.config) or "your key variables give"
+    config_source = find_config(arguments.config) or "those implied by your API key variables"
     return CommandError(f"{running.describe_mismatch()} than {config_source}; {fix}")
 
 

@@ -51,7 +51,9 @@ def _translate(gateway: Gateway, request: Request, arguments: Namespace, decisio
     """The steps of a turn up to its first upstream call."""
     check_request(request, gateway.config.server.max_items, gateway.config.server.max_depth)
     if request.parameters.previous_response_id:
-        raise CommandError(f"{arguments.request}: explain reads no sessions; put the history in input")
+        raise CommandError(
+            f"{arguments.request}: explain cannot look up previous_response_id; put the history in input"
+        )
     client = CODEX if arguments.codex else SDK
     target = gateway.router.route(arguments.model or request.parameters.model, decisions)[0]
     translation = gateway.translator.translate(request, target, client, decisions, owner="")

@@ -55,7 +55,7 @@ def _ask_for_name(taken_names: list[str]) -> str:
             raise ConfigError("provider", "that name is taken")
 
     default = None if "custom" in taken_names else "custom"
-    return _ask("A name for it", default, validate)
+    return _ask("A name for this provider", default, validate)
 
 
 def _ask_for_key_variable(choice: ProviderChoice) -> str | None:

@@ -57,7 +57,11 @@ async def _fetch_and_print(model_lists: ModelListCache, arguments: Namespace) ->
 
 def _status_note(provider_name: str, status: ModelListStatus) -> str | None:
     """Explain why a provider's models may be missing or out of date. Return None if its list is current."""
-    fallback = "its earlier list is shown" if status.listed_at else "only its described models are shown"
+    fallback = (
+        "its earlier list is shown"
+        if status.listed_at
+        else "only the models in its descriptor and the config are shown"
+    )
     if status.state == "asking":
         return f"{provider_name} has not answered yet, so {fallback}; `godex models --refresh` waits for it."
     if status.error:

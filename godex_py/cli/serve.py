@@ -68,7 +68,7 @@ def _supervise_workers(config: Config, gateway: Gateway, listener: socket.socket
     _print_banner(gateway, base_url(listener))
     stopped_by_signal = supervise(_run_worker, worker_count, listener, cells, config, os.getpid())
     if not stopped_by_signal:
-        raise CommandError("the workers keep ending; the lines above say why")
+        raise CommandError("the worker processes keep exiting; the lines above say why")
 
 
 def _run_worker(
@@ -120,7 +120,7 @@ def _describe_trace(gateway: Gateway) -> str:
     if not settings.enabled:
         return "Trace: off"
     if settings.capture_payload:
-        return f"Trace: {gateway.trace_path} holds whole prompts and replies, also with store:false"
+        return f"Trace: {gateway.trace_path} holds whole prompts and replies, even with store:false"
     return f"Trace: {gateway.trace_path}, without prompts and replies"
 
 

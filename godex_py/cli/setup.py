@@ -113,7 +113,7 @@ def _login_and_proxy_advice(server: Server, url: str, codex: Path | None) -> Ite
     """Yield what the user must still do before Codex can use the gateway."""
     if server.api_keys:
         yield "Codex must sign in with one of server.api_keys: pipe it to `codex login --with-api-key`."
-        yield "That replaces its present login. `godex codex` needs none."
+        yield "That replaces Codex's current login. `godex codex` needs no login."
     elif codex is None or not is_logged_in(codex):
         yield f"Without a login Codex shows its sign-in screen. Any API key will do: {_LOGIN_COMMAND}."
     if interfering_proxy_variable(url):

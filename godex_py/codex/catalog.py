@@ -71,7 +71,7 @@ def replacement_model(configured: str | None, entries: Sequence[Entry]) -> str |
     # The gateway offers no model, so Codex's settings must name one that it can route.
     if configured and (is_served(entries, configured) or not is_codex_name(configured)):
         return None
-    raise CodexError("the gateway knows no model; name one in its config, as providers.NAME.default_model")
+    raise CodexError("the gateway has no model to offer; set providers.NAME.default_model in its config")
 
 
 def replacement_note(configured: str | None, model: str) -> str:

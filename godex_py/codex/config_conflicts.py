@@ -26,8 +26,8 @@ class ConfigConflict(Struct):
 def find_conflicts(values: dict[str, Any], codex_version: tuple[int, ...] | None) -> Iterator[ConfigConflict]:
     """Find the conflicts among the values of config.toml."""
     if _WINDOW_KEY in values:
-        message = f"{_WINDOW_KEY} overrides the window of every model"
-        yield ConfigConflict(message, "Remove it to use the true ones.", is_fatal=False)
+        message = f"{_WINDOW_KEY} overrides the context window of every model"
+        yield ConfigConflict(message, "Remove it, so that each model's real context window is used.", is_fatal=False)
 
     profile = values.get("profile")
     if not isinstance(profile, str):

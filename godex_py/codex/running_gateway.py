@@ -65,7 +65,7 @@ def find_running_gateway(config: Config, environ: Mapping[str, str] = os.environ
         return None
     reply = fetch_model_list(url, token)
     if reply.error:
-        problem = "refuses the first of server.api_keys" if token else "needs a key, and server.api_keys has none"
+        problem = "refuses the first key in server.api_keys" if token else "needs a key, and server.api_keys has none"
         return RunningGateway(url, [], Comparison(), problem)
     if not reply.models:
         return RunningGateway(url, [], Comparison(), "offers no models")

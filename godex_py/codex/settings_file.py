@@ -48,7 +48,7 @@ class SettingsFile:
         except UnicodeDecodeError:
             raise CodexError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
         except ValueError as error:
-            raise CodexError(f"{path}: is not valid TOML, so mend it first: {error}") from None
+            raise CodexError(f"{path}: is not valid TOML, so fix it first: {error}") from None
         return settings
 
     def values(self) -> dict[str, Any]:

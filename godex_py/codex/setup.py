@@ -95,7 +95,7 @@ def plan_setup(home: Path, url: str, entries: Sequence[Entry], codex_version: tu
         if values.get(key) != value:
             _set_and_record(settings, record, key, value, current_value=values.get(key))
     if conflict := _define_our_provider(settings, record, url):
-        notes.append(f"{conflict}, so threads of `godex codex` may open only there.")
+        notes.append(f"{conflict}, so threads started with `godex codex` may open only in `godex codex`.")
 
     # The config comes last, so that it never names a missing catalog or holds an edit that undo does not know.
     files[_RECORD] = msgspec.json.encode(record)
@@ -114,7 +114,7 @@ def plan_undo(home: Path) -> SetupPlan:
     notes = _revert_edits(settings, record)
     model = settings.value("model")
     if isinstance(model, str) and is_served(read_catalog(home / CATALOG), model):
-        notes.append(f"model is {model}, which the gateway served. Choose another with /model in Codex.")
+        notes.append(f"Codex's model is still {model}, which the gateway served. Choose another with /model in Codex.")
 
     removes_config = not settings.text and (record.created_config or not (home / CONFIG).exists())
     files = {CONFIG: None if removes_config else settings.text.encode(), _RECORD: None}
@@ -176,7 +176,7 @@ def _define_our_provider(settings: SettingsFile, record: _SetupRecord, url: str)
     earlier_edit = record.edits.get(_OUR_PROVIDER_KEY)
     is_ours = earlier_edit is not None and earlier_edit.written == current
     if current is not None and not is_ours:
-        return f"Your own {_OUR_PROVIDER_KEY} has another address"
+        return f"Your own {_OUR_PROVIDER_KEY} points at a different address"
 
     # It uses Codex's login, like the built-in provider, since that is how the gateway's API key arrives.
     provider = {"name": PROVIDER, "base_url": url, "requires_openai_auth": True}
@@ -184,7 +184,7 @@ def _define_our_provider(settings: SettingsFile, record: _SetupRecord, url: str)
     draft = SettingsFile(settings.text)
     draft.put(_OUR_PROVIDER_KEY, f"{{ {pairs} }}")
     if not _validly_defines(draft, provider):
-        return f"TOML allows no {_OUR_PROVIDER_KEY} line beside your model_providers table"
+        return f"TOML does not allow a {_OUR_PROVIDER_KEY} line alongside your model_providers table"
     settings.text = draft.text
     record.edits[_OUR_PROVIDER_KEY] = _Edit(provider, None)
     return None
@@ -219,7 +219,9 @@ def _read_record(home: Path) -> _SetupRecord | None:
     try:
         return msgspec.json.decode(content, type=_SetupRecord)
     except msgspec.DecodeError:
-        raise CodexError(f"{home / _RECORD} is damaged; remove it, and take earlier values from {BACKUP}") from None
+        raise CodexError(
+            f"{home / _RECORD} is damaged; remove it, and restore your earlier settings from {BACKUP}"
+        ) from None
 
 
 def _read_if_exists(path: Path) -> bytes | None:

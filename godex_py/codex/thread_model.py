@@ -23,7 +23,7 @@ def check_thread_model(thread_id: str, model: str, entries: Sequence[Entry], tra
     current = providers_for(entries, model)
     if earlier in current:
         return
-    fix = "Choose a model with -m, or use the config that it ran with if that was another."
+    fix = "Choose a model with -m, or, if the thread ran with a different config, use that config."
     if not _is_still_available(entries, model):
         raise CodexError(f"this thread ran on {model}, which the gateway does not serve now. {fix}")
     if earlier:

@@ -68,7 +68,7 @@ def _run_checks(checked_config: CheckedConfig, environ: Mapping[str, str]) -> li
 
 def _probe_if_possible(checked_config: CheckedConfig, model: str) -> ProbeReport:
     """Run the probe, or report the mistake in the config that keeps it from being sent."""
-    fix = "Mend that and probe again."
+    fix = "Fix that and probe again."
     gateway = checked_config.gateway
     if gateway is None:
         return ProbeReport(model, [problem("probe", "not sent: the config does not load", fix)])

@@ -84,7 +84,7 @@ class BodyParser:
             repaired = without_lone_surrogates(body)
             if repaired == body:
                 raise json_error(error) from None
-        decisions.repaired("body", "half of a UTF-16 surrogate pair became U+FFFD")
+        decisions.repaired("body", "half of a UTF-16 surrogate pair was replaced by U+FFFD")
         return self.parse(repaired, decisions, prefixes, owner)
 
     def _parse_whole(self, body: bytes, prefixes: BodyPrefixCache, owner: str) -> ParsedBody:

@@ -270,12 +270,14 @@ def _repair_fields(tag: str, members: dict[str, Any], decisions: Decisions) -> d
             continue
         field_type = _FIELD_TYPES[tag].get(name)
         if field_type is None:
-            decisions.dropped(f"input.{name}", "providers have no such field on a message")
+            decisions.dropped(f"input.{name}", "providers do not support this field on a message")
             continue
         try:
             fields[name] = msgspec.convert(value, field_type)
         except msgspec.ValidationError:
-            decisions.repaired(f"input.{tag}.{name}", "the value had an unexpected shape")
+            decisions.repaired(
+                f"input.{tag}.{name}", "the field's value had an unexpected shape, so it was converted or left out"
+            )
             if field_type == Content:
                 fields[name] = _repair_content(value)
             elif field_type in (str, str | None):

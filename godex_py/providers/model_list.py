@@ -22,7 +22,7 @@ from godex_py.providers.registry.target import Provider, Target
 
 MAX_PAGES = 20
 MAX_BYTES = 16_000_000  # of all pages together
-_FIX = "Check that it is running, and base_url."
+_FIX = "Check that the server is running and that base_url is right."
 _NO_SUCH_ROUTE_STATUSES = (404, 405, 501)
 # Most lists do not say what a model is for, so a model that writes no text has to be recognised by its name.
 _NON_TEXT_MODEL = re.compile(
@@ -125,7 +125,7 @@ def _parse_page(target: Target, url: httpx.URL, status: int, body: bytes, entrie
     page: Page = reply.document or {}
     # Ollama sends null for an empty list.
     if entries_field not in page or not isinstance(page[entries_field], list | None):
-        raise _list_error(target, f"{reply.description} is no list of models", body.decode(errors="replace"))
+        raise _list_error(target, f"{reply.description} is not a list of models", body.decode(errors="replace"))
     return page
 
 

@@ -28,7 +28,9 @@ async def answer(turn: TurnContext, request: Request, target: Target) -> TurnRes
     while True:
         translation = turn.translate_for_answer(next_request, target)
         if budget.is_tool_withdrawn:
-            turn.decisions.dropped("tools.web_search", "the model searched past its limit, so it must do without")
+            turn.decisions.dropped(
+                "tools.web_search", "the model kept searching past its limit, so the search tool was withdrawn"
+            )
             translation.plan = translation.plan.without_search()
         plan = translation.plan
         is_native = "tools" in target.model.native
@@ -47,7 +49,7 @@ async def answer(turn: TurnContext, request: Request, target: Target) -> TurnRes
             return TurnResult(reply.stop, client_calls)
 
         if budget.is_tool_withdrawn and not client_calls:
-            message = f"{target.name} keeps searching past web_search.max_rounds. Raise that, or ask for less."
+            message = f"{target.name} keeps searching past web_search.max_rounds. Raise that setting, or ask for less."
             raise GatewayError(ErrorKind.BAD_OUTPUT, "tools", "too_many_searches", message)
         allowed = budget.start_round(len(searches))
         domains = plan.tools[searches[0].name].domains
@@ -70,7 +72,10 @@ async def _get_valid_reply(turn: TurnContext, translation: Translation, restorer
         reply = await _get_corrected_reply(turn, translation, reply, violation)
         if violation := await _find_violation(turn, plan.constraints, reply, restorer):
             name = translation.target.name
-            message = f"{name} broke the request's rules twice: {violation.description}. Try again, or another model."
+            message = (
+                f"{name} did not satisfy the request's constraints, even after a retry: "
+                f"{violation.description}. Try again, or use another model."
+            )
             raise GatewayError(ErrorKind.BAD_OUTPUT, violation.stage, violation.code, message)
 
     is_empty = not reply.calls and not reply.text.strip()
@@ -84,7 +89,10 @@ async def _get_corrected_reply(
     turn: TurnContext, translation: Translation, rejected: Reply, violation: Violation
 ) -> Reply:
     """Tell the model what was wrong with its reply, and ask again."""
-    turn.decisions.repaired("output", f"the reply was refused and asked for again: {violation.description}")
+    turn.decisions.repaired(
+        "output",
+        f"the reply did not satisfy the request's constraints, so the model was asked again: {violation.description}",
+    )
     translation.plan = translation.plan.with_correction(
         violation, rejected.text if rejected.is_text_held else "", rejected.calls
     )
@@ -99,7 +107,9 @@ async def _get_corrected_reply(
     mode = ReplyMode.HOLD_TEXT if must_hold_text else ReplyMode.LIVE
     reply = await call_model(turn, translation, "correction", mode, is_answer=True)
     if client_saw_text and reply.calls and reply.text:
-        turn.decisions.dropped("output.text", "the refused reply had announced the call already")
+        turn.decisions.dropped(
+            "output.text", "the retry's text was dropped because the rejected reply had already announced the call"
+        )
         reply.text = ""
     return reply
 
@@ -139,4 +149,6 @@ def _write_cut_reply(turn: TurnContext, reply: Reply, plan: Plan) -> None:
     elif reply.text.strip() and not plan.constraints.holds_text:
         turn.writer.write(MESSAGE, reply.text)
     elif reply.text:
-        turn.decisions.dropped("output.text", f"the reply was cut ({reply.stop}) before it could be checked")
+        turn.decisions.dropped(
+            "output.text", f"the reply was cut short ({reply.stop}) before its text could be checked"
+        )

@@ -65,7 +65,9 @@ async def summarise(turn: TurnContext, request: Request, target: Target) -> Turn
     # The client leaves out its tools, though they are the start of the prompt that the provider has cached.
     tools = turn.gateway.memory.thread_tools.get(turn.owner, turn.thread_id) if turn.thread_id else None
     if tools and tools != request.tools:
-        turn.decisions.repaired("tools", "the thread's tools are sent again, so that its cache is hit")
+        turn.decisions.repaired(
+            "tools", "the thread's tools are sent again with the summary request, so that it hits the prompt cache"
+        )
         request = request.with_fields(tools=tools)
         turn.record.body("restored", request.restored_document(), len(tools))
     summary = await _write_summary(turn, request, target, [_NO_TOOLS])
@@ -110,7 +112,9 @@ async def _ask_until_history_fits(
             window_bytes = 3 * (target.model.context_window or sys.maxsize)
             budget_bytes = min(text_size(whole_history) * 3 // 4, window_bytes)
         request = request.with_items(ItemList(shorten_history(whole_history, budget_bytes)))
-        turn.decisions.degraded("input", "it overflows, so the summary is made from a shortened history")
+        turn.decisions.degraded(
+            "input", "the history overflows the context window, so the summary is made from a shortened copy"
+        )
     return await _ask_for_summary(turn, request, target, instructions)
 
 
@@ -125,11 +129,16 @@ async def _ask_for_summary(turn: TurnContext, request: Request, target: Target, 
     reply = await ask()
     least = next((level for level in get_args(Effort) if level in target.model.efforts), None)
     if reply.stop == "max_output_tokens" and not reply.text.strip() and translation.plan.effort != least:
-        turn.decisions.repaired("output", f"thinking left the summary no room; asked again at effort {least}")
+        turn.decisions.repaired(
+            "output",
+            f"reasoning used up the output limit before the summary, so the model was asked again at effort {least}",
+        )
         translation.plan.effort, translation.plan.thinking_budget = least, None
         reply = await ask()
     if reply.calls:
-        turn.decisions.repaired("output", "the model called a tool for a summary; asked again without tools")
+        turn.decisions.repaired(
+            "output", "the model called a tool instead of writing the summary, so it was asked again without tools"
+        )
         translation.plan = translation.plan.without_tools()
         reply = await ask()
     return reply

@@ -184,7 +184,7 @@ def _find_searcher(name: str | None, providers: Mapping[str, Provider]) -> Targe
         return Target(searxng_provider(validate_url(name, "web_search.provider")), "")
     able = {provider.name: provider for provider in providers.values() if provider.unlisted.search}
     if name not in able:
-        problem = f"{name} is no address and no configured provider with a search API; {suggest_nearest(name, able)}"
+        problem = f"{name} is neither a URL nor a configured provider with a search API; {suggest_nearest(name, able)}"
         raise ConfigError("web_search.provider", problem)
     return Target(able[name], "")
 

@@ -38,7 +38,7 @@ class Metrics:
         )
         self._first_token = prometheus.Histogram(
             "godex_first_token_seconds",
-            "From a request to its first token.",
+            "Time from a request to its first token.",
             _TARGET_LABELS,
             buckets=(0.1, 0.25, 0.5, 1, 2, 5, 10, 20, 60, 180),
             registry=registry,
@@ -73,8 +73,12 @@ class Metrics:
             yield from self._registry.collect()
         total = self._counters.total
         yield GaugeMetricFamily("godex_open_streams", "Streams being answered.", total(OPEN_STREAMS))
-        yield CounterMetricFamily("godex_lost_trace_rows", "Rows that the trace lacks.", total(LOST_ROWS))
-        yield CounterMetricFamily("godex_lost_log_lines", "Lines that the log lacks.", total(LOST_LOG_LINES))
+        yield CounterMetricFamily(
+            "godex_lost_trace_rows", "Rows that could not be written to the trace.", total(LOST_ROWS)
+        )
+        yield CounterMetricFamily(
+            "godex_lost_log_lines", "Lines that could not be written to the log.", total(LOST_LOG_LINES)
+        )
 
     def page(self) -> bytes:
         """The body of `/metrics`, in Prometheus's text format."""

@@ -128,7 +128,7 @@ def _not_configured_message(spec: str) -> str:
 
 
 def _host_hints(hosts: list[str]) -> str:
-    return "".join(f" If it is at {host}, write {host}/ before it." for host in hosts)
+    return "".join(f" If {host} serves this model, write {host}/ before its name." for host in hosts)
 
 
 def _default_provider_hint(default: Provider) -> str:

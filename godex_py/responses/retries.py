@@ -31,7 +31,10 @@ async def run_with_fallbacks(job: Job, turn: TurnContext, request: Request, chai
     health, has_fallbacks = turn.gateway.health, len(chain) > 1
     targets = health.order(chain, turn.thread)
     if targets[0] is not chain[0]:
-        why = f"{chain[0].name} has failed lately or lacks this thread's cache, so {targets[0].name} comes first"
+        why = (
+            f"{chain[0].name} has failed recently or does not hold this thread's prompt cache, "
+            f"so {targets[0].name} is tried first"
+        )
         turn.decisions.degraded("model", why)
     errors: dict[str, GatewayError] = {}
     while True:
@@ -52,9 +55,8 @@ async def run_with_fallbacks(job: Job, turn: TurnContext, request: Request, chai
             if not targets:
                 raise _error_to_report(errors) from None
             turn.decisions.roll_back(earlier_decisions)  # the next target gets a plan of its own
-            turn.decisions.degraded(
-                "model", f"{target.name} failed with {error.code}, so the next in the chain is used"
-            )
+            why = f"{target.name} failed with {error.code}, so the next model in the fallback chain is used"
+            turn.decisions.degraded("model", why)
         else:
             if has_fallbacks:
                 health.note_success(target, turn.thread)
@@ -83,7 +85,7 @@ async def _run_with_retries(job: Job, turn: TurnContext, request: Request, targe
         except GatewayError as error:
             if turn.writer.has_output or not _is_worth_retrying(error, limits.max_wait_seconds):
                 raise
-            turn.decisions.repaired("upstream", f"{target.name} failed with {error.code}, and was asked again")
+            turn.decisions.repaired("upstream", f"{target.name} failed with {error.code}, so the request was retried")
             backoff = min(_FIRST_BACKOFF_SECONDS * 2**retry, limits.max_wait_seconds)
             # The jitter is added on top, so the wait is never shorter than the provider has asked for.
             await turn.gateway.sleep(max(error.retry_after or 0, backoff / 2) + random.uniform(0, backoff / 2))
@@ -104,7 +106,10 @@ async def _run_without_refused_signatures(job: Job, turn: TurnContext, request: 
         if error.kind is not ErrorKind.BAD_SIGNATURE or turn.writer.has_output:
             raise
     turn.withhold_signatures(target, _signatures_and_ids(request, turn.config.server.max_depth))
-    turn.decisions.dropped("input.reasoning.encrypted_content", "the provider refused it; sent again without")
+    turn.decisions.dropped(
+        "input.reasoning.encrypted_content",
+        "the provider refused the encrypted reasoning, so the request was sent again without it",
+    )
     return await job(turn, request, target)
 
 

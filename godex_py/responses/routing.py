@@ -114,7 +114,7 @@ class Router:
             target = self._find_target(name)
             if target is None:
                 hint = self._suggest_target(name)
-                raise ConfigError(config_key, f"{name} is no provider/model that is configured; {hint}")
+                raise ConfigError(config_key, f"{name} is not a configured provider/model; {hint}")
             targets.append(target)
         return targets
 

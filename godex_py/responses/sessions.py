@@ -123,7 +123,7 @@ def _check_outputs_have_calls(earlier_items: list[Raw], new_items: list[Raw]) ->
             unmatched.discard(header.call_id or "")
         if not unmatched:
             return
-    message = f"The previous response has no call {min(unmatched)[:100]}. Send the whole history in input."
+    message = f"The previous response has no call with the id {min(unmatched)[:100]}. Send the whole history in input."
     raise refusal("session", "call_not_found", message, param="input")
 
 

@@ -74,7 +74,7 @@ async def run_searches(
             except GatewayError as error:
                 result = f"The search failed: {turn.gateway.secrets.mask(error.message)}"
         if urls is None:
-            turn.decisions.degraded("tools.web_search", "a search failed, and the model is told why")
+            turn.decisions.degraded("tools.web_search", "a web search failed, and the model was told why")
         turn.writer.end_search(query, urls)
 
         # Clients send a web_search_call back without its results, so those travel in an envelope on another item.

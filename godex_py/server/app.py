@@ -60,5 +60,5 @@ async def _refuse_unknown_route(status: int, request: Request, key_name: str | N
     path = request.url.path
     message = f"There is no route {request.method} {path[:200]}."
     if not path.startswith("/v1/") or "/v1/" in path[1:]:
-        message += " The base URL must end in /v1, once."
+        message += " The base URL must end in /v1, and contain it only once."
     raise refusal("request", "unknown_route", message, status=status)

@@ -200,7 +200,7 @@ class ModelListCache:
         try:
             write_atomically(self._path, msgspec.json.encode(self._read_file() | {name: self._lists[name]}))
         except OSError as error:
-            _log.warning("The list of models could not be kept in %s: %s", self._path, error.strerror)
+            _log.warning("The list of models could not be saved in %s: %s", self._path, error.strerror)
 
 
 async def _fetch_ids(provider: Provider) -> list[str]:

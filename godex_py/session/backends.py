@@ -18,11 +18,15 @@ def make_store(config: Config, home: Path, secrets_by_owner: SecretsByOwner) -> 
         return SqliteStore(home / "sessions.db", max_bytes, secrets_by_owner)
     if settings.backend == "memory":
         if config.server.workers > 1:
-            raise ConfigError("session.backend", "several workers cannot share memory; use sqlite or postgres")
+            raise ConfigError(
+                "session.backend", "several workers cannot share the memory backend; use sqlite or postgres"
+            )
         return MemoryStore(settings.max_memory_mb * 1e6)
     try:
         from godex_py.session.postgres import PostgresStore
     except ImportError:
         fix = 'install it in the checkout with: pip install ".[postgres]"'
-        raise ConfigError("session.backend", f"postgres needs the extra of that name; {fix}") from None
+        raise ConfigError(
+            "session.backend", f"the postgres backend needs the package's postgres extra; {fix}"
+        ) from None
     return PostgresStore(settings.url or "", max_bytes, secrets_by_owner)

@@ -183,7 +183,9 @@ class MemoryStore(RowStore):
         shared_size = self._pieces.size_below(root for row in chain for root in row.roots)
         if sum(map(_row_size, chain)) + shared_size > self._budget:
             self._remove(newest.id)
-            message = "This conversation is larger than session.max_memory_mb. Raise that, or use the sqlite backend."
+            message = (
+                "This conversation is larger than session.max_memory_mb. Raise that setting, or use the sqlite backend."
+            )
             raise refusal("session", "session_too_large", message)
         while self._total_size() > self._budget:
             self._remove(next(iter(self._childless)))

@@ -45,7 +45,7 @@ def _walk_chain(links: Mapping[str, Link], response_id: str) -> Iterator[tuple[s
     link_id: str | None = response_id
     while link_id:
         if link_id in seen:
-            message = f"The history of {response_id} runs in a circle at {link_id}."
+            message = f"The history of {response_id} has a cycle at {link_id}."
             raise _broken_chain_error("previous_response_cycle", message)
         if len(seen) == MAX_DEPTH:
             message = f"The history of {response_id} has over {MAX_DEPTH} responses."
@@ -118,7 +118,7 @@ def input_page(snapshot: Snapshot, *, after: str | None, limit: int, newest_firs
     if after is not None:
         ids = [item_id for item_id, _ in entries]
         if after not in ids:
-            message = f"Invalid after: {after} is no input item of {snapshot.id}."
+            message = f"Invalid after: {after} is not an input item of {snapshot.id}."
             raise refusal("request", "invalid_value", message, param="after")
         start = ids.index(after) + 1
     page = [as_resource(item_id, item) for item_id, item in entries[start : start + limit]]

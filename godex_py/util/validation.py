@@ -134,7 +134,7 @@ def suggest_nearest(word: str, choices: Iterable[str]) -> str:
     cutoff = 0.6 if len(choices) <= _MAX_LISTED_CHOICES else 0  # with too many to list, the nearest always counts
     if close := difflib.get_close_matches(word.strip().lower(), choices, n=1, cutoff=cutoff):
         return f"did you mean {close[0]}?"
-    return f"choose from {', '.join(choices)}" if choices else "there are none"
+    return f"choose from {', '.join(choices)}" if choices else "there are none to choose from"
 
 
 def join_key(key: str, name: object) -> str:

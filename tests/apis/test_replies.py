@@ -207,7 +207,7 @@ def test_a_turn_replays_from_the_trace_and_from_an_export_without_content(
     monkeypatch.delenv("GODEX_CONFIG", raising=False)
 
     assert json.loads(godex("replay", request_id, "--json"))["differences"] == []
-    assert "not go quite" not in godex("export", request_id, "-o", tmp_path / "bug.json")
+    assert "not replay exactly" not in godex("export", request_id, "-o", tmp_path / "bug.json")
     exported = (tmp_path / "bug.json").read_text(encoding="utf-8")
     private = ["zebra", "斑", "iVBOR", host.key, *(signature.token for signature in host.issued)]
     assert [word for word in private if word in exported] == []

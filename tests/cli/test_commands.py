@@ -57,4 +57,4 @@ def test_serve_says_where_it_listens_and_what_to_give_codex(served):
     banner = served.gateway.output()
     assert f'openai_base_url = "{served.gateway.url}"' in banner
     assert f"Provider deepseek (default): {served.deepseek.url}" in banner
-    assert "also with store:false" in banner
+    assert "even with store:false" in banner

@@ -122,7 +122,7 @@ def test_a_busy_port_says_so(godex):
         ("trace: {}\nserver：\n  port: 1\n", "full-width colon"),
         ("server:\n\u3000port: 1\n", "full-width space"),
         ("server:\n\tport: 1\n", "tab"),
-        ("trace: {}\n---\nserver: {}\n", "several documents"),
+        ("trace: {}\n---\nserver: {}\n", "several YAML documents"),
     ],
 )
 def test_a_typing_mistake_is_named_and_no_key_is_quoted(godex, config, expected):

@@ -50,7 +50,7 @@ def test_list_filters(godex, traced):
         ("--text", "' OR 1 --"): [],
     }.items():
         assert request_ids(godex("trace", "list", "--json", *options)) == expected, options
-    assert "no age" in godex("trace", "list", "--since", "lately").error
+    assert "neither an age" in godex("trace", "list", "--since", "lately").error
 
 
 def test_list_lines_up_a_chinese_model_name(godex, traced):

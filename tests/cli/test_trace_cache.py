@@ -104,6 +104,6 @@ def test_a_real_codex_thread_is_diagnosed(godex, traced, tmp_path, setup):
     assert cache_break["explanation"].startswith("The client added tool")
     for row in godex("trace", "list", "--json").json:
         assert godex("trace", "replay", row["id"]).out.startswith("No difference")
-        assert "not go quite" not in godex("trace", "export", row["id"], "-o", tmp_path / "bug.json").out
+        assert "not replay exactly" not in godex("trace", "export", row["id"], "-o", tmp_path / "bug.json").out
         assert godex("trace", "replay", tmp_path / "bug.json").out.startswith("No difference")
         assert "echo same" not in (tmp_path / "bug.json").read_text(encoding="utf-8")

@@ -55,7 +55,7 @@ def test_a_turn_replays_from_the_trace_and_from_an_export_that_holds_no_content(
     calls = len(traced.deepseek.requests)
     assert godex("trace", "replay", "--json").json["differences"] == []
 
-    assert "not go quite" not in godex("trace", "export", "-o", tmp_path / "bug.json").out
+    assert "not replay exactly" not in godex("trace", "export", "-o", tmp_path / "bug.json").out
     exported = (tmp_path / "bug.json").read_text(encoding="utf-8")
     for private_text in ("zebra", "okapi", "斑", "31337,", "31337\n", "iVBOR", traced.deepseek.key):
         assert private_text not in exported
@@ -89,7 +89,7 @@ def test_a_difference_is_shown_with_its_path(godex, traced, tmp_path):
     assert replayed.error == 1
     assert replayed.out.split() == ["upstream[0].body.max_tokens", "recorded", "7", "today", "131072"]
     path.write_text("{}", encoding="utf-8")
-    assert "is no trace export" in godex("trace", "replay", path).error
+    assert "is not a trace export" in godex("trace", "replay", path).error
 
 
 def test_a_reason_may_be_reworded_but_a_decision_may_not_change(godex, traced, tmp_path):

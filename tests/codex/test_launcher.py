@@ -211,7 +211,7 @@ def test_each_reason_not_to_start_is_one_line(user):
         return re.fullmatch(r"godex: (.*)\n", ran.stderr)[1]
 
     user.configure(providers={"own": {"spec": "openai-compatible", "endpoint": {"base_url": user.provider.url}}})
-    assert error_line().startswith("the gateway knows no model")
+    assert error_line().startswith("the gateway has no model to offer")
     user.configure(defaultprovider="deepseek")
     assert error_line().endswith("godex.yaml: defaultprovider: unknown key; did you mean default_provider?")
     user.configure(providers={})

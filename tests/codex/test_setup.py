@@ -143,7 +143,7 @@ def test_a_value_changed_since_is_kept(config):
     set_up(config)
     assert undo(config) == [
         "model has been changed since set-up, and stays as it is. Before set-up it was 'gpt-5.5'.",
-        "model is glm-5.3, which the gateway served. Choose another with /model in Codex.",
+        "Codex's model is still glm-5.3, which the gateway served. Choose another with /model in Codex.",
     ]
     assert config.read_bytes().decode() == USER_CONFIG.replace("'gpt-5.5'", '"glm-5.3"')
 
@@ -247,7 +247,7 @@ def test_undo_keeps_the_users_comment_on_a_line_of_ours(config, comment, kept):
 def test_our_provider_is_left_out_where_it_would_clash(config, original):
     config.write_bytes(original.encode())
     providers = values(config)["model_providers"]
-    assert set_up(config)[0].endswith("so threads of `godex codex` may open only there.")
+    assert set_up(config)[0].endswith("so threads started with `godex codex` may open only in `godex codex`.")
     assert values(config)["model_providers"] == providers
     undo(config)
     assert config.read_bytes().decode() == original

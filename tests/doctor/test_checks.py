@@ -31,7 +31,7 @@ def test_a_healthy_installation_has_no_problems(godex, configure, port, tmp_path
         f"ok config {tmp_path / 'godex.yaml'} is well formed",
         "ok keys deepseek: https://api.deepseek.com, key from DEEPSEEK_API_KEY",
         f"ok port 127.0.0.1:{port} is free",
-        "ok proxy none is set",
+        "ok proxy no proxy is set",
         f"ok state {tmp_path} is private and in order",
     ]
     assert result.out.endswith("\nNo problems, 1 warning.\n")  # Codex is not on PATH
@@ -67,7 +67,11 @@ def test_no_provider_is_a_problem(doctor):
         ({}, {"DEEPSEEK_API_KEY": f'"{KEY}"'}, "quotation marks"),
         ({}, {"DEEPSEEK_API_KEY": "<your-key>"}, "placeholder"),
         ({"zhipu": {"endpoint": {"name": "china"}}}, {"ZAI_API_KEY": KEY}, "endpoint.name to global"),
-        ({"zhipu": {"credentials": {"api_key": "${MIMO_API_KEY}"}}}, {"MIMO_API_KEY": KEY}, "Use its own key"),
+        (
+            {"zhipu": {"credentials": {"api_key": "${MIMO_API_KEY}"}}},
+            {"MIMO_API_KEY": KEY},
+            "Use a key that this provider issued",
+        ),
         ({"zhipu": {"endpoint": {"base_url": "http://glm.invalid"}}}, {"ZAI_API_KEY": KEY}, "unencrypted"),
     ],
 )
@@ -101,7 +105,7 @@ def test_a_port_held_by_a_gateway_or_by_something_else(doctor, served):
     assert findings_on(report, "port").startswith("ok: a gateway is running")
     with Simulator("zhipu") as stranger:
         report = doctor(LOCAL | {"server": {"port": urlsplit(stranger.url).port}})
-    assert findings_on(report, "port").startswith("problem: another program holds")
+    assert findings_on(report, "port").startswith("problem: another program is using")
 
 
 def test_a_proxy_needs_an_exception_for_loopback(doctor):
@@ -145,7 +149,7 @@ def test_a_missing_home_is_not_created_and_a_file_is_no_home(doctor, tmp_path):
     config = tmp_path / "godex.yaml"
     assert doctor(LOCAL, "--config", config, GODEX_HOME=str(tmp_path / "new"))["ok"]
     assert not (tmp_path / "new").exists()
-    assert "is no folder" in findings_on(doctor(LOCAL, "--config", config, GODEX_HOME=str(config / "home")), "state")
+    assert "is not a folder" in findings_on(doctor(LOCAL, "--config", config, GODEX_HOME=str(config / "home")), "state")
 
 
 @posix_only
@@ -160,7 +164,7 @@ def test_a_home_that_others_can_read(doctor, tmp_path):
     [("codex-cli 0.177.4", "ok", "0.177.4"), ("codex-cli 0.99.0", "warning", "Upgrade"), ("", "warning", "again")],
 )
 def test_codexs_version(doctor, tmp_path, printed, level, expected):
-    assert findings_on(doctor(LOCAL), "codex").startswith("warning: it is not on PATH")
+    assert findings_on(doctor(LOCAL), "codex").startswith("warning: Codex is not on PATH")
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/codex").write_text(f"#!/bin/sh\necho {printed}\n", encoding="utf-8")
     (tmp_path / "bin/codex").chmod(0o700)
@@ -170,7 +174,7 @@ def test_codexs_version(doctor, tmp_path, printed, level, expected):
 
 
 def test_set_up_is_absent_then_current_then_stale_then_broken(godex, doctor, tmp_path):
-    assert findings_on(doctor({}, DEEPSEEK_API_KEY=KEY), "set-up").startswith("ok: none")
+    assert findings_on(doctor({}, DEEPSEEK_API_KEY=KEY), "set-up").startswith("ok: not set up")
     assert not (tmp_path / "codex").exists()
     assert godex("setup", "--yes").error is None
     assert "points at this gateway" in findings_on(doctor({}), "set-up")
@@ -192,7 +196,7 @@ def codex_config(tmp_path):
         ("model = = 3", "problem: .*is not valid TOML"),
         ('profile = "w"\n[profiles.w]\nmodel_provider = "other"', "problem: .*profile w overrides model_provider"),
         ('profile = "w"\nprofiles.w.model_context_window = 1', "problem: .*w overrides model_context_window"),
-        ("model_context_window = 272000", "warning: model_context_window overrides the window"),
+        ("model_context_window = 272000", "warning: model_context_window overrides the context window"),
     ],
 )
 def test_a_conflict_in_codexs_settings_is_reported(godex, doctor, configure, codex_config, is_set_up, added, finding):

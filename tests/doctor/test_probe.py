@@ -212,7 +212,7 @@ def test_the_gateways_own_repairs_do_not_hide_an_ignored_json_mode(probe_and_rep
 def test_a_model_that_calls_no_tool_has_no_override(doctor, vendor):
     simulator = vendor("zhipu", lambda body: Reply("<tool_call>\x1b[2J") if body.get("tools") else obliging(body))
     probe = doctor(config_for(simulator), "--probe", "glm-5.3")["probe"]
-    assert problems(probe) == [("tools", "asked for a call, the model wrote: <tool_call>\x1b[2J")]
+    assert problems(probe) == [("tools", "asked for a tool call, the model wrote text instead: <tool_call>\x1b[2J")]
     assert probe["override"] is None
 
 

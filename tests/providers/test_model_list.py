@@ -71,8 +71,8 @@ def test_a_body_without_end_is_a_failure():
         (401, f'{{"error": {{"message": "{KEY} is revoked"}}}}', r"did not accept the API key.*\[masked\] is revoked"),
         (404, "", "has no list of models"),
         (302, "", "does not serve this request"),
-        (200, "<html>Log in</html>", "is no list of models.*Log in"),
-        (200, '{"data": {"id": "m"}}', "is no list of models"),
+        (200, "<html>Log in</html>", "is not a list of models.*Log in"),
+        (200, '{"data": {"id": "m"}}', "is not a list of models"),
         (200, '{"error": {"message": "Insufficient Balance"}}', "no balance"),
     ],
 )

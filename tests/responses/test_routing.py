@@ -131,7 +131,7 @@ def test_an_unlisted_name_goes_as_it_is_to_the_provider_that_is_meant(specs, nam
 
 @pytest.mark.parametrize("name", ["deepseek-r1:8b", "llama3.3:70b", "gpt-oss:20b"])
 def test_a_name_with_a_tag_points_to_the_local_host(name):
-    with pytest.raises(GatewayError, match="write ollama/ before it"):
+    with pytest.raises(GatewayError, match="write ollama/ before its name"):
         router_for("deepseek", "ollama")(name)
 
 

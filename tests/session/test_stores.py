@@ -88,7 +88,7 @@ async def test_a_cycle_is_an_error(store):
     await save_all(store, snapshot("a"), snapshot("b", "a"))
     await store.delete("", "a")
     await save_all(store, snapshot("a", "b"))
-    with pytest.raises(GatewayError, match="runs in a circle"):
+    with pytest.raises(GatewayError, match="has a cycle"):
         await history(store, "b")
 
 

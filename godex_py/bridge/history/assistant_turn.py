@@ -29,7 +29,7 @@ from godex_py.protocol.envelope import Envelope, StoredSignature, text_digest
 from godex_py.protocol.items import item_header
 
 NO_RESULT = "Error: this call was interrupted, and no result exists."
-_TRAILING_REASONING = "nothing followed it, and providers refuse that"
+_TRAILING_REASONING = "the reasoning was dropped because no message or call followed it, which providers refuse"
 
 
 class AssistantTurn(Struct):
@@ -65,7 +65,10 @@ class AssistantTurn(Struct):
                 first = envelope.signatures[0]
                 self.text_offset = max(self.text_length - first.text_before - first.text_length, 0)
         elif envelope.reply != self.signing_reply:
-            decisions.dropped("input.reasoning", "it was signed for a reply that was refused and asked for again")
+            decisions.dropped(
+                "input.reasoning",
+                "the signed reasoning was dropped because it belongs to a reply that the gateway rejected and retried",
+            )
             self.signatures = []
         self.signing_reply = envelope.reply
 
@@ -77,7 +80,10 @@ class AssistantTurn(Struct):
                 self.signatures.append((signature, reasoning))
                 reasoning = ""
             else:
-                decisions.dropped("input.reasoning.encrypted_content", "the text that it signs has been edited")
+                decisions.dropped(
+                    "input.reasoning.encrypted_content",
+                    "the signature was dropped because the reasoning text that it signs has been edited",
+                )
         return reasoning
 
     def build_messages(self, model: Capabilities, decisions: Decisions) -> list[Message]:
@@ -94,7 +100,10 @@ class AssistantTurn(Struct):
             blocks = self._unsigned_blocks(model, decisions)
             calls = self.calls
         if model.call_signature_filler and calls and not calls[0].signature:
-            decisions.repaired("input.call", "it lacks this model's signature, so it is marked as exempt")
+            decisions.repaired(
+                "input.call",
+                "the call lacks this model's signature, so it is marked as exempt from the signature check",
+            )
             blocks[blocks.index(calls[0])] = replace(calls[0], signature=model.call_signature_filler)
         return [AssistantMessage(blocks), *self._result_messages(calls, model, decisions)]
 
@@ -124,7 +133,10 @@ class AssistantTurn(Struct):
         if model.takes_own_unsigned_thoughts or model.reasoning_replay == "field":
             blocks.insert(0, TextBlock("thought", "\n\n".join(self.unsigned_reasoning)))
         else:
-            decisions.dropped("input.reasoning", "it has no signature, in a turn that must come back as it was signed")
+            decisions.dropped(
+                "input.reasoning",
+                "unsigned reasoning was dropped because its turn must be sent back exactly as it was signed",
+            )
         return blocks
 
     def _native_messages(self, model: Capabilities, decisions: Decisions) -> list[Message]:
@@ -155,7 +167,10 @@ class AssistantTurn(Struct):
         header = item_header(item)
         if header.role or header.call_id:
             return [Verbatim(with_fields(item, id=None))]
-        decisions.dropped(f"input.{header.type}", "it belongs with reasoning that this model cannot be given")
+        decisions.dropped(
+            f"input.{header.type}",
+            "the item was dropped because it is tied to reasoning that cannot be sent to this model",
+        )
         return []
 
     def _result_messages(self, calls: list[ToolCall], model: Capabilities, decisions: Decisions) -> list[Message]:
@@ -167,14 +182,16 @@ class AssistantTurn(Struct):
             if verbatim := self.verbatim_results.get(call.id):
                 messages.append(Verbatim(verbatim))
             elif pieces is None:
-                decisions.repaired("input.call", "it has no result, so one says that it was interrupted")
+                decisions.repaired(
+                    "input.call", "the call has no result, so a result was added that says it was interrupted"
+                )
                 messages.append(ToolResult(call, NO_RESULT, is_error=True))
             elif len(pieces) == 1 and isinstance(pieces[0], str):  # the fast path, for nearly every result
                 messages.append(ToolResult(call, pieces[0]))
             else:
                 result = _join_result(call, pieces, decisions)
                 if result.media and not model.media_in_results:
-                    reason = "tool results hold only text, so their media follow as a message"
+                    reason = "this model accepts only text in tool results, so their media follow in a user message"
                     decisions.degraded("input.output", reason)
                     attachments += [f"From the result of {call.name} (call {call.id}):", *result.media]
                     result.media = []
@@ -187,7 +204,7 @@ class AssistantTurn(Struct):
 def _join_result(call: ToolCall, pieces: list[TextOrMedia], decisions: Decisions) -> ToolResult:
     """Join any number of pieces into one result, whose text marks the place of each image or video."""
     if not pieces:
-        decisions.repaired("input.output", "it was empty, and now says so")
+        decisions.repaired("input.output", "the tool result was empty, so a placeholder text is sent")
         return ToolResult(call, "(no output)")
     texts = [piece if isinstance(piece, str) else f"[{piece.kind} attached below]" for piece in pieces]
     media = [piece for piece in pieces if isinstance(piece, Media)]
@@ -199,12 +216,18 @@ def _unsigned_reasoning_block(reasoning: str, model: Capabilities, decisions: De
     if not reasoning:
         if model.reasoning_filler is None:
             return None
-        decisions.repaired("input.reasoning", "a turn had none, and this model requires some: sent a filler")
+        decisions.repaired(
+            "input.reasoning", "an assistant turn had no reasoning, which this model requires, so a filler is sent"
+        )
         return TextBlock("thought", model.reasoning_filler)
     if model.reasoning_replay == "field":
         return TextBlock("thought", reasoning)
     if model.reasoning_replay == "text":
-        decisions.degraded("input.reasoning", "this model has no field for it, so it is sent in <think> tags")
+        decisions.degraded(
+            "input.reasoning", "this model has no field for earlier reasoning, so the reasoning is sent in <think> tags"
+        )
         return TextBlock("text", f"<think>\n{reasoning}\n</think>")
-    decisions.dropped("input.reasoning", "this model is set not to get earlier reasoning")
+    decisions.dropped(
+        "input.reasoning", "earlier reasoning was dropped because this model's reasoning_replay setting is drop"
+    )
     return None

@@ -94,7 +94,7 @@ class ContentReader:
     def _read_string(self, text: str) -> TextOrMedia:
         if not _IMAGE_DATA_URL.fullmatch(text):
             return text
-        self._decisions.repaired("input.input_image", "an image given as text is treated as an image")
+        self._decisions.repaired("input.input_image", "an image that was given as text is sent as an image")
         return self._read_image(text)
 
     def _read_image(self, url: str, detail: str | None = None) -> TextOrMedia:
@@ -103,7 +103,7 @@ class ContentReader:
         has_nonstandard_type = url.startswith(NONSTANDARD_JPEG_PREFIX)
         has_line_breaks = url.startswith("data:") and "\n" in url[:200]
         if has_nonstandard_type or has_line_breaks:
-            self._decisions.repaired("input.input_image", "its data URL is put in the standard form")
+            self._decisions.repaired("input.input_image", "the image's data URL was rewritten in the standard form")
             if has_nonstandard_type:
                 url = url.replace("/jpg", "/jpeg", 1)
             url = "".join(url.split())
@@ -112,7 +112,9 @@ class ContentReader:
         if detail in self._model.image_details:
             return Media("image", url, detail)
         if detail not in (None, "auto"):
-            self._decisions.dropped("input.input_image.detail", f"this model has no detail level {detail}")
+            self._decisions.dropped(
+                "input.input_image.detail", f"this model does not support the image detail level {detail}"
+            )
         return Media("image", url)
 
     def _read_video(self, url: str) -> TextOrMedia:
@@ -134,7 +136,9 @@ class ContentReader:
             text = ""
         if not text or text.startswith("%PDF"):
             return self._omit("input_file", "only inline UTF-8 text files can be shown to this model")
-        self._decisions.degraded("input.input_file", "this model takes no files, so the file's text is in the message")
+        self._decisions.degraded(
+            "input.input_file", "this model does not accept files, so the file's text is sent in the message"
+        )
         return f"[File {part.filename or 'without a name'}]\n{text}"
 
     def _read_encrypted_content(self, content: str) -> str:
@@ -145,6 +149,6 @@ class ContentReader:
 
     def _omit(self, part_type: str, reason: str) -> str:
         """Record that a part is left out, and return the note that the model sees in its place."""
-        self._decisions.degraded(f"input.{part_type}", f"replaced by a note: {reason}")
+        self._decisions.degraded(f"input.{part_type}", f"the content was replaced by a note: {reason}")
         noun = part_type.removeprefix("input_").replace("_", " ")
         return f"[The {noun} here could not be shown: {reason}.]"

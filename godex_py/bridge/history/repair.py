@@ -102,7 +102,9 @@ class History:
         elif not isinstance(item, _CALL_OR_OUTPUT):
             self._add_other_item(item, verbatim)
         elif not self._model.takes_tools:
-            self._decisions.dropped("input.call", "this model only chats, so calls and their results are left out")
+            self._decisions.dropped(
+                "input.call", "this model does not support tools, so earlier calls and their results are left out"
+            )
         elif isinstance(item, items.Output):
             self._add_output(item, verbatim)
         else:
@@ -122,7 +124,10 @@ class History:
         """Add the decisions that were made while the items were read to those of a request."""
         decisions.merge(self._decisions)
         if self._searches_without_results > 0:
-            decisions.dropped("input.web_search_call", "another provider ran it, and its results are not in the item")
+            decisions.dropped(
+                "input.web_search_call",
+                "the search was dropped because another provider ran it, and the item does not hold its results",
+            )
 
     def _decode_for_passthrough(self, passthrough: Passthrough, raw: Raw) -> tuple[items.Item, Raw | None]:
         """Decode an item, and also return its JSON if that can pass through."""
@@ -146,7 +151,7 @@ class History:
                 turn.text_length += len(text)
                 turn.sequence.append(verbatim or TextBlock("text", text))
             else:
-                self._decisions.dropped("input.message", "it is empty")
+                self._decisions.dropped("input.message", "the message is empty")
             return
         if verbatim:
             self._append_encoded(verbatim)
@@ -154,7 +159,7 @@ class History:
         pieces = self._content.read_pieces(item.content)
         texts = [piece for piece in pieces if isinstance(piece, str)]
         if not pieces:
-            self._decisions.dropped("input.message", "it is empty")
+            self._decisions.dropped("input.message", "the message is empty")
         elif item.role == "user":
             self._append_user_message(None if texts else "[Attached]", pieces)
         else:
@@ -163,13 +168,18 @@ class History:
     def _add_other_role(self, role: str, pieces: list[TextOrMedia], texts: list[str]) -> None:
         """Add a message that is neither the user's nor the assistant's. `texts` are its pieces without the media."""
         if role not in ("system", "developer"):
-            self._decisions.degraded("input.message.role", "an unknown role is sent as labelled user text")
+            self._decisions.degraded(
+                "input.message.role", "a message with an unknown role is sent as labelled user text"
+            )
             self._append_user_message(f"[{role}]", pieces)
         elif self._system_texts is not None and texts == pieces:
             self._system_texts += texts
         else:
             # Moving it up into the system message would make the provider bill the whole thread afresh.
-            self._decisions.degraded(f"input.{role}", "later instructions stay in place, as user text")
+            self._decisions.degraded(
+                f"input.{role}",
+                "instructions in the middle of the conversation stay in place, and are sent as user text",
+            )
             self._append_user_message("[Developer instructions]", pieces)
 
     def _add_reasoning(self, item: items.Reasoning, verbatim: Raw | None) -> None:
@@ -184,7 +194,10 @@ class History:
         elif envelope.signatures and self._is_signed_by_this_model(item, envelope):
             text = self._current_turn().add_signatures(envelope, text, self._decisions)
         elif item.encrypted_content:
-            self._decisions.dropped("input.reasoning.encrypted_content", "only its issuer can read it")
+            self._decisions.dropped(
+                "input.reasoning.encrypted_content",
+                "the encrypted reasoning can be read only by the provider that issued it",
+            )
         if self._passthrough and not envelope.search:
             self._current_turn().keeps_ids = False
         if text:
@@ -213,7 +226,10 @@ class History:
         sent_id = client_id or ""
         is_illegal = self._model.plain_call_ids and not _PLAIN_CALL_ID.fullmatch(sent_id)
         if is_illegal or not 0 < len(sent_id) <= MAX_CALL_ID_LENGTH or sent_id in self._sent_call_ids:
-            self._decisions.repaired("input.call.call_id", "it was missing, illegal, too long or used before")
+            self._decisions.repaired(
+                "input.call.call_id",
+                "the call id was replaced because it was missing, invalid, too long or already used",
+            )
             sent_id = self._make_call_id()
         self._sent_call_ids.add(sent_id)
 
@@ -259,7 +275,9 @@ class History:
             turn.verbatim_results.pop(call.id, None)
         else:
             if turn.slot != len(self._slots) - 1:
-                self._decisions.repaired("input.output", "other items came between it and its call; it moved up")
+                self._decisions.repaired(
+                    "input.output", "the tool result was moved up to its call, because other items came between them"
+                )
             turn.results[call.id] = pieces
             if verbatim and call.item:
                 if call.id != client_id:
@@ -269,7 +287,9 @@ class History:
             self._finalize_if_answered(turn)
 
     def _add_orphan_output(self, tool_name: str | None, client_id: str | None, pieces: list[TextOrMedia]) -> None:
-        self._decisions.repaired("input.output", "no call is waiting for it, so it is sent as labelled user text")
+        self._decisions.repaired(
+            "input.output", "the tool result matches no earlier call, so it is sent as labelled user text"
+        )
         which_call = f", call {client_id}" if client_id else ""
         self._append_user_message(f"[Output of {tool_name or 'a tool'}{which_call}]", pieces)
 
@@ -302,7 +322,7 @@ class History:
         """Send an item that providers do not know as user text, or drop it."""
         match item:
             case items.AgentMessage():
-                self._decisions.degraded("input.agent_message", "sent as labelled user text")
+                self._decisions.degraded("input.agent_message", "the agent's message is sent as labelled user text")
                 label = f"[Message from agent {item.author or 'unknown'}]"
                 self._append_user_message(label, self._content.read_pieces(item.content))
             case items.WebSearchCall():
@@ -310,20 +330,27 @@ class History:
             case items.Compaction():
                 self._add_compaction(item)
             case items.CompactionTrigger():
-                self._decisions.dropped("input.compaction_trigger", "only the last item can ask for a compaction")
+                self._decisions.dropped(
+                    "input.compaction_trigger",
+                    "the trigger was ignored because only the last input item can ask for a compaction",
+                )
             case items.ItemReference():  # a usable reference has been resolved by now
                 raise rejection("input.item_reference", "item_not_found", f"Item {item.id} cannot be resolved here.")
             case items.Unknown(kind, content) if content:
-                self._decisions.degraded(f"input.{kind}", "providers have no such item; its text is sent as user text")
+                self._decisions.degraded(
+                    f"input.{kind}", "providers do not support this type of item, so its text is sent as user text"
+                )
                 self._append_user_message(f"[{kind}]", self._content.read_pieces(content))
             case items.Unknown(kind):
-                self._decisions.dropped(f"input.{kind}", "providers have no such item")
+                self._decisions.dropped(f"input.{kind}", "providers do not support this type of item")
 
     def _add_compaction(self, item: items.Compaction) -> None:
         if summary := decode_envelope(item.encrypted_content).summary:
             self._append_user_message(_SUMMARY_LABEL, [summary])
         else:
-            self._decisions.degraded("input.compaction", "another provider encrypted it; replaced by a note")
+            self._decisions.degraded(
+                "input.compaction", "the summary was replaced by a note because another provider encrypted it"
+            )
             self._append_user_message("[Earlier turns were compacted into a summary that cannot be read here.]", [])
 
     # Slots
@@ -379,7 +406,9 @@ class History:
         system = self._encode([SystemMessage(system_text)]) if system_text.strip() else None
         if user_follows:
             return system, []
-        decisions.repaired("input", "providers want a user message first, so a neutral one is added")
+        decisions.repaired(
+            "input", "providers require the conversation to start with a user message, so a neutral one is added"
+        )
         return system, [self._encode([UserMessage(["Go ahead."])])]
 
 

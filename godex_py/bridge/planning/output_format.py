@@ -25,11 +25,14 @@ def plan_format(
     if native_format := _native_format(requested, offer, model, decisions):
         return native_format
     if strict:
-        reason = f"This model lacks text.format {requested.type}, and compatibility is strict."
+        reason = f"This model does not support text.format {requested.type}, and compatibility is strict."
         raise rejection("text.format", "unsupported_parameter", reason)
     use_json_mode = _can_use_json_mode(requested, offer, model)
     sent = "json_object and an instruction" if use_json_mode else "an instruction"
-    decisions.degraded("text.format", f"this model lacks {requested.type}; sent {sent}, and the answer is checked")
+    decisions.degraded(
+        "text.format",
+        f"this model does not support {requested.type}, so it is sent {sent}, and the gateway checks the answer",
+    )
     return Format("json_object") if use_json_mode else None
 
 
@@ -52,7 +55,10 @@ def _native_format(requested: Format, offer: ToolOffer, model: Capabilities, dec
     except SchemaDoesNotFit:
         return None
     if schema != requested.schema:
-        decisions.degraded("text.format", "this model takes part of the schema; the answer is checked by all")
+        decisions.degraded(
+            "text.format",
+            "this model supports only part of the schema, so the gateway checks the answer against the whole schema",
+        )
     return replace(requested, schema=schema)
 
 

@@ -13,14 +13,14 @@ _EFFORT_SYNONYMS = {"disabled": "none", "off": "none"}
 
 # Fields are named by their path in the request, such as "text.verbosity".
 _REJECTION_REASONS = {
-    "conversation": "conversation is not supported: the gateway keeps none. Send the history in input.",
+    "conversation": "conversation is not supported: the gateway stores no conversations. Send the history in input.",
     "prompt": "prompt is not supported: stored prompts exist only at OpenAI. Send the text as instructions.",
 }
 _DROP_REASONS = {
-    "client_metadata": "it is the client's own bookkeeping",
-    "prompt_cache_key": "providers cache by prefix, without a key",
-    "text.verbosity": "this model has no such setting",
-    "reasoning.context": "reasoning of all earlier turns is passed back",
+    "client_metadata": "the metadata is the client's own bookkeeping, which providers do not need",
+    "prompt_cache_key": "providers cache by prompt prefix, and need no key",
+    "text.verbosity": "this model does not support this setting",
+    "reasoning.context": "the setting is ignored, because the reasoning of all earlier turns is passed back",
 }
 # The fields that the plan or the gateway itself acts on.
 _HANDLED_FIELDS = {*KNOWN_FIELDS, "reasoning.effort", "reasoning.summary", "text.format"} - _DROP_REASONS.keys()
@@ -46,7 +46,7 @@ def review_fields(request: Request, model: Capabilities, decisions: Decisions) -
         if is_native and _passes_through(path):
             _set_field(passthrough, path, value)
         elif path not in _HANDLED_FIELDS:
-            decisions.dropped(path, _DROP_REASONS.get(path, "this model has no such parameter"))
+            decisions.dropped(path, _DROP_REASONS.get(path, "this model does not support this parameter"))
     if is_native:
         _pass_cache_key_and_include(request.parameters, passthrough, decisions)
     else:
@@ -71,7 +71,7 @@ def _set_field(fields: dict[str, Any], path: str, value: Any) -> None:
 def _pass_cache_key_and_include(parameters: Parameters, passthrough: dict[str, Any], decisions: Decisions) -> None:
     cache_key = parameters.prompt_cache_key or ""
     if len(cache_key) > _MAX_CACHE_KEY_LENGTH:
-        decisions.repaired("prompt_cache_key", "it was too long, so its digest is sent")
+        decisions.repaired("prompt_cache_key", "the cache key was too long, so its digest is sent instead")
         passthrough["prompt_cache_key"] = digest(cache_key.encode()).hex()
     if parameters.include:
         passthrough["include"] = parameters.include
@@ -81,7 +81,7 @@ def _drop_include(parameters: Parameters, decisions: Decisions) -> None:
     for entry in parameters.include or ():
         # Encrypted reasoning is not missed: the reasoning comes back whole, as the item's summary.
         if entry != "reasoning.encrypted_content":
-            decisions.dropped(f"include.{entry}", "the provider does not return it")
+            decisions.dropped(f"include.{entry}", "the provider does not return this data")
 
 
 def plan_effort(requested: str | None, model: Capabilities, decisions: Decisions) -> Effort | None:
@@ -89,7 +89,7 @@ def plan_effort(requested: str | None, model: Capabilities, decisions: Decisions
     if requested is None:
         return model.default_effort
     if not model.efforts:
-        decisions.dropped("reasoning.effort", "this model has no thinking setting")
+        decisions.dropped("reasoning.effort", "this model has no setting for reasoning effort")
         return None
     level = cast(Effort, _EFFORT_SYNONYMS.get(requested, requested))
     if level in model.efforts:
@@ -100,7 +100,9 @@ def plan_effort(requested: str | None, model: Capabilities, decisions: Decisions
         sent = model.effort_folds[level]
     else:
         sent = _nearest_effort(level, model.efforts)
-    decisions.degraded("reasoning.effort", f"this model has no level {requested}; sent {sent or 'no effort'}")
+    decisions.degraded(
+        "reasoning.effort", f"this model does not support the effort {requested}; sent {sent or 'no effort'} instead"
+    )
     return sent
 
 
@@ -126,10 +128,10 @@ def plan_sampling(
     if requested is None:
         return None
     if not model.takes_sampling:
-        decisions.dropped(name, "this model has no such setting")
+        decisions.dropped(name, "this model does not support this setting")
         return None
     if thinking and not model.sampling_while_thinking:
-        decisions.dropped(name, "this model ignores it while thinking")
+        decisions.dropped(name, "this model ignores this setting while thinking")
         return None
     accepted = model.temperature if name == "temperature" else model.top_p
     if accepted is None:
@@ -137,7 +139,7 @@ def plan_sampling(
     rounded = requested if accepted.decimals is None else round(requested, accepted.decimals)
     sent = min(max(rounded, accepted.min), accepted.max)
     if sent != requested:
-        decisions.degraded(name, f"this model does not take {requested:g}; sent {sent:g}")
+        decisions.degraded(name, f"this model does not accept the value {requested:g}; sent {sent:g} instead")
     return sent
 
 
@@ -154,10 +156,15 @@ def plan_output_limit(requested: int | None, input_bytes: int, model: Capabiliti
         free_tokens = model.context_window - input_bytes // _BYTES_PER_TOKEN
         limit = min(limit, max(free_tokens, model.context_window // 10))
     if limit < model.least_output_tokens:
-        decisions.degraded("max_output_tokens", f"this model takes no limit below {model.least_output_tokens}")
+        decisions.degraded(
+            "max_output_tokens", f"the output limit was raised to this model's minimum of {model.least_output_tokens}"
+        )
         return model.least_output_tokens
     if requested and limit < requested:
-        decisions.degraded("max_output_tokens", f"this model has room for {limit} tokens, not {requested}")
+        decisions.degraded(
+            "max_output_tokens",
+            f"the output limit was lowered because this model has room for {limit} tokens, not {requested}",
+        )
     return limit
 
 
@@ -188,7 +195,9 @@ def plan_stops(requested: list[str], model: Capabilities, decisions: Decisions) 
         acceptable = [stop for stop in requested if not stop.isspace()]
     sent = acceptable[: model.max_stops]
     if sent != requested:
-        decisions.degraded("stop", "this model does not take them all, so the gateway cuts the reply")
+        decisions.degraded(
+            "stop", "this model does not accept all of the stop sequences, so the gateway cuts the reply at them itself"
+        )
     return sent
 
 
@@ -202,5 +211,5 @@ def plan_user_id(parameters: Parameters, model: Capabilities, decisions: Decisio
         if chosen is None and length and length.min <= len(user_id.encode()) <= length.max:
             chosen = user_id
         else:
-            decisions.dropped(name, "this model has no place for this end-user id")
+            decisions.dropped(name, "this model has no field that can hold this end-user id")
     return chosen

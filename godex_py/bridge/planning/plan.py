@@ -135,7 +135,9 @@ def make_plan(
     ask_for_single_call = constraints.single_call and not model.parallel_switch
     instructions = plan_instructions(offer, requested_format, sent_format, ask_for_single_call=ask_for_single_call)
     if model.refuses_prefill and history.ends_in_answer and not instructions:
-        decisions.repaired("input", "this model wants the last word to be the user's, so a neutral one is added")
+        decisions.repaired(
+            "input", "this model requires the conversation to end with a user message, so a neutral one is added"
+        )
         instructions = ["Go on."]
 
     return Plan(
@@ -210,6 +212,6 @@ def _add_call_constraints(
 
 def _report_missing_switch(subject: str, client: ClientProfile, decisions: Decisions) -> None:
     if client.checks_own_calls:
-        decisions.dropped(subject, "this model has no such switch, and the client copes without it")
+        decisions.dropped(subject, "this model cannot enforce this setting, and the client copes without it")
     else:
-        decisions.degraded(subject, "this model has no such switch, so its calls are checked")
+        decisions.degraded(subject, "this model cannot enforce this setting, so the gateway checks its calls")

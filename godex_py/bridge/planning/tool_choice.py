@@ -165,16 +165,16 @@ def _supports_mode(model: Capabilities, mode: ChoiceMode, *, thinking: bool) -> 
 
 def _report_unsupported_mode(mode: ChoiceMode, model: Capabilities, decisions: Decisions, *, strict: bool) -> None:
     feature = f"{mode} while thinking" if mode in model.tool_choices else mode
-    remedy = "no tools are sent" if mode == "none" else "it is instructed and checked"
+    remedy = "no tools are sent" if mode == "none" else "the gateway instructs the model and checks its reply"
     _degrade_or_reject(feature, remedy, decisions, strict=strict)
 
 
 def _degrade_or_reject(feature: str, remedy: str, decisions: Decisions, *, strict: bool) -> None:
     """Record that the model lacks a feature of `tool_choice`, or reject the request if compatibility is strict."""
     if strict:
-        reason = f"This model lacks tool_choice {feature}, and compatibility is strict."
+        reason = f"This model does not support tool_choice {feature}, and compatibility is strict."
         raise rejection("tool_choice", "unsupported_parameter", reason)
-    decisions.degraded("tool_choice", f"this model lacks {feature}, so {remedy}")
+    decisions.degraded("tool_choice", f"this model does not support {feature}, so {remedy}")
 
 
 def _apply_tool_limit(aliases: list[str], tools: ToolMap, model: Capabilities, decisions: Decisions) -> list[str]:
@@ -188,8 +188,14 @@ def _apply_tool_limit(aliases: list[str], tools: ToolMap, model: Capabilities, d
     offered = set(aliases)
     evictable = [alias for alias in tools.found_by_search if alias in offered]
     if len(evictable) < excess:
-        reason = f"This model takes {model.max_tools} tools and the request has {len(aliases)}. Disable an MCP server."
+        reason = (
+            f"This model accepts at most {model.max_tools} tools and the request has {len(aliases)}. "
+            "Disable an MCP server."
+        )
         raise rejection("tools", "too_many_tools", reason)
-    decisions.dropped("tools", f"this model takes {model.max_tools} tools, so the oldest search results are left out")
+    decisions.dropped(
+        "tools",
+        f"this model accepts at most {model.max_tools} tools, so the oldest tools found by tool search are left out",
+    )
     evicted = set(evictable[:excess])
     return [alias for alias in aliases if alias not in evicted]

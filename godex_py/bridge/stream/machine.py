@@ -284,7 +284,10 @@ class StreamMachine:
             return
         was_in_time = self._writer.close_with_native_item(REASONING, item)
         if not was_in_time:
-            self._decisions.dropped("output.reasoning.encrypted_content", "it came after its item had ended")
+            self._decisions.dropped(
+                "output.reasoning.encrypted_content",
+                "the encrypted reasoning arrived after its reasoning item had ended",
+            )
 
     def _add_native_call(self, item: dict[str, Any]) -> None:
         """Gather a call that the client runs, so that it waits for the end of the reply like any other call."""
@@ -307,7 +310,9 @@ class StreamMachine:
         had_no_room_for_output = self._stop.reason == "max_output_tokens" and not usage.output_tokens
         max_input_tokens = model.context_window * 0.99 if had_no_room_for_output else model.context_window
         if usage.input_tokens > max_input_tokens:
-            self._decisions.repaired("output", "the provider clipped the input without a word; reported as an overflow")
+            self._decisions.repaired(
+                "output", "the provider silently clipped the input, so the gateway reports a context overflow"
+            )
             provider = self._options.provider
             message = f"The conversation is too long for {provider}, which clipped it. Compact it or start a new one."
             raise GatewayError(ErrorKind.OVERFLOW, "stream", "context_length_exceeded", message)
@@ -332,13 +337,18 @@ class StreamMachine:
             message = f"{self._options.provider} wrote a tool call as broken markup, so nothing was run. Try again."
             raise GatewayError(ErrorKind.UNAVAILABLE, "tools", "broken_tool_markup", message)
         if leak.undeclared:
-            self._decisions.degraded("output.text", "it holds markup for a tool that is not declared, and stays text")
+            self._decisions.degraded(
+                "output.text",
+                "the reply holds call markup for a tool that is not declared, so the markup stays as text",
+            )
         if leak.broken or (leak.calls and self._calls):
-            reason = "tool-call markup was removed: it is cut, or the real calls came too"
+            reason = (
+                "tool-call markup was removed from the text, because it is incomplete or the reply also has real calls"
+            )
             self._decisions.dropped("output.text", reason)
             return
         for index, (name, arguments) in enumerate(leak.calls):
-            self._decisions.repaired("output.text", "tool-call markup became a call")
+            self._decisions.repaired("output.text", "tool-call markup in the reply was converted to a real call")
             call_id = f"call_{self._writer.id_suffix}_{len(self._writer.output)}_{index}"
             self._calls.add(ToolCallDelta(index, call_id, name, arguments))
 
@@ -360,7 +370,10 @@ class StreamMachine:
         reason = self._stop.reason
         if reason != "finished":
             if self._calls:
-                self._decisions.dropped("output.call", f"the reply was cut ({reason}), so its calls must not run")
+                self._decisions.dropped(
+                    "output.call",
+                    f"the reply was cut short ({reason}), so its tool calls were dropped and will not run",
+                )
             return []
         calls = self._calls.finish(self._writer.id_suffix, self._decisions)
         for call in calls:
@@ -372,7 +385,7 @@ class StreamMachine:
     def _strip_leaked_tags(self, call: ToolCall) -> None:
         repaired = strip_closing_tags(call.arguments)
         if repaired != call.arguments:
-            self._decisions.repaired("output.call", "its arguments ended in markup, which was removed")
+            self._decisions.repaired("output.call", "the call's arguments ended in tool-call markup, which was removed")
             call.arguments = repaired
 
 

@@ -99,11 +99,13 @@ class CallGatherer:
                 message = "The model made a tool call with no name."
                 raise GatewayError(ErrorKind.UNAVAILABLE, "tools", "invalid_tool_call", message)
             if call.is_duplicate():
-                decisions.dropped("output.call", "the provider sent it twice, and it must run once")
+                decisions.dropped("output.call", "the provider sent the same call twice, so the duplicate was dropped")
                 continue
             call_id = call.call_id
             if not 0 < len(call_id) <= MAX_CALL_ID_LENGTH or call_id in finished:
-                decisions.repaired("output.call_id", "it was missing, too long or repeated, so a new one was made")
+                decisions.repaired(
+                    "output.call_id", "the call id was missing, too long or repeated, so a new one was generated"
+                )
                 call_id = f"call_{id_suffix}_{len(finished)}"
             finished[call_id] = ToolCall(call_id, call.name, "".join(call.fragments))
         return list(finished.values())

@@ -89,20 +89,23 @@ class DeclarationParser:
                 case {"type": "custom", "name": str(name)} if name:
                     yield self._parse_custom(Tool("custom", name, namespace), declaration)
                 case {"type": "function" | "custom" | "namespace" as kind}:
-                    self._decisions.dropped(f"tools.{kind}", "the declaration is incomplete")
+                    self._decisions.dropped(f"tools.{kind}", "the tool's declaration is incomplete")
                 case {"type": str(kind)}:
                     if tool := self._parse_unnamed(kind, declaration):
                         yield tool
                 case _:
-                    self._decisions.dropped("tools.untyped", "the declaration has no type")
+                    self._decisions.dropped("tools.untyped", "the tool's declaration has no type")
 
     def _note_namespace(self, name: str, description: str) -> None:
         if name not in self.namespace_descriptions:
             self.namespace_descriptions[name] = description
         elif description and description != self.namespace_descriptions[name]:
             self.namespace_descriptions[name] = description
-            self._decisions.repaired(f"tools.{name}", "it was redefined, and the latest description is sent")
-        self._decisions.degraded(f"tools.{name}", "providers have no namespaces, so its tools are listed flat")
+            self._decisions.repaired(f"tools.{name}", "the namespace was redefined, so its latest description is sent")
+        self._decisions.degraded(
+            f"tools.{name}",
+            "providers do not support namespaces, so this namespace's tools are sent as top-level tools",
+        )
 
     def _parse_function(self, tool: Tool, declaration: dict[str, Any]) -> Tool:
         return replace(
@@ -122,8 +125,10 @@ class DeclarationParser:
             case {"type": "grammar", "syntax": syntax, "definition": str(definition)}:
                 has_grammar = True
                 paragraphs.append(f"`input` must match this {syntax} grammar:\n{definition.strip()}")
-        caveat = "; its grammar is explained, not enforced" if has_grammar else ""
-        self._decisions.degraded(f"tools.{tool.label}", f"a custom tool is offered as a function of one string{caveat}")
+        caveat = "; its grammar is described to the model, but not enforced" if has_grammar else ""
+        self._decisions.degraded(
+            f"tools.{tool.label}", f"the custom tool is offered as a function with one string argument{caveat}"
+        )
         return replace(
             tool,
             description="\n\n".join(paragraphs),
@@ -137,18 +142,18 @@ class DeclarationParser:
             case {"type": "tool_search", "execution": "client"}:
                 return self._parse_tool_search(declaration)
             case {"type": "shell", "environment": {"type": "container_auto" | "container_reference"}}:
-                self._decisions.dropped("tools.shell", "there is no hosted container to run it in")
+                self._decisions.dropped("tools.shell", "the gateway has no hosted container to run the shell in")
                 return None
         if kind.startswith("web_search"):
             return self._parse_web_search(declaration)
         if builtin := BUILTIN_TOOLS.get(kind):
-            self._decisions.degraded(f"tools.{kind}", "offered as a function")
+            self._decisions.degraded(f"tools.{kind}", "the tool is offered to the model as a function")
             return Tool(kind, kind, None, builtin.description, Raw(msgspec.json.encode(builtin.schema())))
         self._decisions.dropped(f"tools.{kind}", "neither the provider nor the gateway can run this type of tool")
         return None
 
     def _parse_tool_search(self, declaration: dict[str, Any]) -> Tool:
-        self._decisions.degraded("tools.tool_search", "offered as a function")
+        self._decisions.degraded("tools.tool_search", "the tool is offered to the model as a function")
         description = _description_of(declaration) or "Search for more tools and load them."
         parameters = self._as_object_schema(declaration.get("parameters") or _SEARCH_SCHEMA, "tools.tool_search")
         return Tool("tool_search", "tool_search", None, description, parameters)
@@ -161,7 +166,9 @@ class DeclarationParser:
         if self._search_source == "vendor" and declaration.get("external_web_access") is False:
             decisions.dropped("tools.web_search", "external_web_access is false, and web_search.provider is not set")
             return None
-        decisions.degraded("tools.web_search", "offered as a function, which the gateway runs")
+        decisions.degraded(
+            "tools.web_search", "web search is offered to the model as a function, which the gateway runs"
+        )
         match declaration:
             case {"filters": {"allowed_domains": list(domains)}}:
                 return replace(WEB_SEARCH, domains=tuple(str(domain) for domain in domains))
@@ -175,7 +182,9 @@ class DeclarationParser:
         schema["type"] = "object"
         schema.setdefault("properties", {})
         if schema != declared_schema:
-            self._decisions.repaired(subject, "the root of its schema now says that it is an object with properties")
+            self._decisions.repaired(
+                subject, "the root of the tool's schema was made an object with properties, as providers require"
+            )
         return Raw(msgspec.json.encode(schema))
 
 

@@ -30,7 +30,10 @@ def ensure_json_object(arguments: str, decisions: Decisions) -> str:
     """Return a past call's arguments if they are a JSON object, and otherwise an object that stands in for them."""
     if is_json_object(arguments):
         return arguments
-    decisions.repaired("input.call.arguments", "they were no JSON object, which providers refuse even in old calls")
+    decisions.repaired(
+        "input.call.arguments",
+        "an earlier call's arguments were made a JSON object, because providers refuse anything else",
+    )
     if arguments.strip() in ("", "null"):
         return "{}"
     return to_json({"invalid_arguments": arguments})

@@ -67,7 +67,7 @@ class ToolMap:
     def declare(self, declarations: list[Any], *, from_search: bool = False, mid_thread: bool = False) -> list[str]:
         """Add new tools at the end, and redefine known ones in place. Return their aliases."""
         if declarations and not self._model.takes_tools:
-            self._decisions.dropped("tools", "this model only chats")
+            self._decisions.dropped("tools", "this model does not support tools")
             return []
         tools = list(self._parser.parse(declarations))
         for tool in sorted(tools, key=_alias_priority):
@@ -86,7 +86,10 @@ class ToolMap:
         alias = f"{namespace}__{name}" if namespace else name
         if self._is_taken(alias) or len(alias) > _MAX_ALIAS_LENGTH or _ILLEGAL_CHARACTER.search(alias):
             alias = self._make_unique_alias(identity)
-            self._decisions.repaired(f"tools.{tool.label}", f"its name is illegal, too long or taken; sent as {alias}")
+            self._decisions.repaired(
+                f"tools.{tool.label}",
+                f"the tool's name is invalid, too long or already in use, so it is sent as {alias}",
+            )
         self._aliases[identity] = alias
         self.retired[alias] = tool  # until it is declared
         return alias
@@ -115,9 +118,11 @@ class ToolMap:
     def _define(self, alias: str, tool: Tool, *, from_search: bool, mid_thread: bool) -> None:
         is_new = alias not in self.declared
         if is_new and mid_thread:
-            self._decisions.repaired(f"tools.{tool.label}", "it was declared mid-thread, and is added at the end")
+            self._decisions.repaired(
+                f"tools.{tool.label}", "the tool was declared mid-thread, so it is added at the end of the tool list"
+            )
         elif not is_new and self.declared[alias] != tool:
-            self._decisions.repaired(f"tools.{tool.label}", "it was redefined, and the latest definition is sent")
+            self._decisions.repaired(f"tools.{tool.label}", "the tool was redefined, so its latest definition is sent")
         if from_search and (is_new or alias in self.found_by_search):
             self.found_by_search.pop(alias, None)  # so that a tool which is found again moves to the end
             self.found_by_search[alias] = None
@@ -136,7 +141,10 @@ class ToolMap:
         except SchemaDoesNotFit:
             return
         if fitted_schema != schema:
-            self._decisions.degraded(f"tools.{tool.label}", "its schema is put in terms that this model takes")
+            self._decisions.degraded(
+                f"tools.{tool.label}",
+                "the tool's schema was rewritten in the subset of JSON Schema that this model accepts",
+            )
             self._fitted_schemas[alias] = Raw(msgspec.json.encode(fitted_schema))
 
     def _is_taken(self, alias: str) -> bool:

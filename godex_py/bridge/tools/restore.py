@@ -103,9 +103,12 @@ class CallRestorer:
         """The tool that the model called. An undeclared one gets a form in which the client can answer the call."""
         if tool := self._tools.get(resolve_called_name(self._tools, name)):
             if name not in self._tools:
-                self._note_repair(tool, f"the model called it {name}")
+                self._note_repair(tool, f"the tool's name was corrected: the model called it {name}")
             return tool
-        self._decisions.degraded(f"output.{name}", "no such tool is declared; the client is left to tell the model")
+        self._decisions.degraded(
+            f"output.{name}",
+            "the model called an undeclared tool; the call is passed on, so that the client can tell the model",
+        )
         if name in self._client.implicit_custom_tools:
             return Tool("custom", name)
         retired = self._retired.get(name)
@@ -122,7 +125,9 @@ class CallRestorer:
             return arguments
         repaired = _STRING_OR_NUMBER.sub(lambda match: match[1] or match[0], arguments)
         if repaired != arguments:
-            self._note_repair(tool, "whole numbers are written without a fraction, as the client requires")
+            self._note_repair(
+                tool, "whole numbers in the arguments were rewritten without a fraction, as the client requires"
+            )
         return repaired
 
     def _restore_search_arguments(self, tool: Tool, arguments: str) -> Any:
@@ -130,7 +135,7 @@ class CallRestorer:
         if is_json_object(arguments):
             arguments = self._repair_whole_numbers(tool, arguments)
             return msgspec.Raw(msgspec.json.format(arguments, indent=-1))  # on one line, as an event must be
-        self._note_repair(tool, "its arguments were no JSON object, so they are taken as the query")
+        self._note_repair(tool, "the call's arguments were not a JSON object, so they are used as the search query")
         return {"query": arguments}
 
     def _restore_custom_input(self, tool: Tool, arguments: str) -> str:
@@ -140,7 +145,7 @@ class CallRestorer:
         if repaired.lstrip().startswith("*** Begin Patch"):
             repaired = _STARRED_PATCH_MARKER.sub(r"\1", repaired)
         if repaired != text:
-            self._note_repair(tool, "a Markdown fence or stray stars around its input were removed")
+            self._note_repair(tool, "a Markdown fence or stray asterisks around the call's input were removed")
         return repaired
 
     def _unwrap_input(self, tool: Tool, arguments: str) -> str:
@@ -154,13 +159,17 @@ class CallRestorer:
         if values and isinstance(wrapper.get("input"), str):
             text = wrapper["input"]
             if len(values) > 1:
-                self._decisions.dropped(f"output.{tool.label}", "it takes no arguments beside its input")
+                self._decisions.dropped(
+                    f"output.{tool.label}", "extra arguments were dropped because a custom tool accepts only its input"
+                )
         elif len(values) == 1 and isinstance(values[0], str):
             text = values[0]
-            self._note_repair(tool, "its input came under another key")
+            self._note_repair(tool, "the model put the tool's input under the wrong key, so it was read from there")
         else:
             text = wrapper if isinstance(wrapper, str) else arguments
-            self._note_repair(tool, "its input came without the wrapper, and is passed on as it is")
+            self._note_repair(
+                tool, "the model did not wrap the tool's input in a JSON object, so it is passed on unchanged"
+            )
         return _SURROGATE.sub("\ufffd", text)
 
     def _note_repair(self, tool: Tool, reason: str) -> None:

@@ -23,7 +23,7 @@ _UNLIMITED_CONTEXT = 10**9  # lines of diff context, so that both answers are sh
 def ask_another_model(recorded: TraceExport, client: ClientProfile, arguments: Namespace) -> None:
     """Send the request to the model of `--model`, and print a diff of the answers. Exit with 1 on any error."""
     if not isinstance(recorded.request, dict):
-        raise CommandError(f"{recorded.id} was no JSON request, so it cannot be sent to a model")
+        raise CommandError(f"{recorded.id} was not a JSON request, so it cannot be sent to a model")
     record, response = anyio.run(ask_again, load_gateway(arguments), recorded.request, client, arguments.model)
     recorded_answer: Row = {
         "id": recorded.id,

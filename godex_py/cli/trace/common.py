@@ -58,4 +58,4 @@ def parse_time(text: str) -> str:
             return as_stored(datetime.now(UTC) - timedelta(**{unit: amount}))
         return as_stored(datetime.fromisoformat(text))
     except (ValueError, OverflowError):
-        raise CommandError(f"{text} is no age such as 30m, 2h or 7d, and no date such as 2027-01-31") from None
+        raise CommandError(f"{text} is neither an age such as 30m, 2h or 7d, nor a date such as 2027-01-31") from None

@@ -36,7 +36,7 @@ def export_request(arguments: Namespace) -> None:
     privacy_note = "It holds whole prompts and replies" if arguments.with_content else "Content is replaced by filler"
     print(printable(f"Wrote {path}. {privacy_note}; names of models, tools and their parameters are in it."))
     if recording.original_outcome:
-        print("With filler the request does not go quite as it did. If that matters, use --with-content.")
+        print("With filler, the request does not replay exactly as it ran. If that matters, use --with-content.")
 
 
 def _default_file_name(request_id: str) -> str:

@@ -37,7 +37,7 @@ def replay_request(arguments: Namespace) -> None:
             print(printable(difference.path))
             print_table([("recorded", difference.old), ("today", difference.new)], "  ")
     else:
-        verdict = f"No difference: {recorded.id} ends as it did ({recorded.outcome.status})."
+        verdict = f"No difference: {recorded.id} ends as it did originally ({recorded.outcome.status})."
         compared = f"{len(recorded.calls)} upstream bodies, {len(recorded.events)} events and the decisions"
         print(printable(f"{verdict} Compared {compared}."))
     if differences:

@@ -134,7 +134,7 @@ def _print_events(events: list[Row]) -> None:
                 converted_cell = f"{converted['type']} {_summarize_event(converted)}"
             at_ms = (raw or converted)["at_ms"]
             rows.append((f"{at_ms:.1f}", raw_cell, converted_cell))
-    print("\nEvents (--json has them whole)")
+    print("\nEvents (--json shows them in full)")
     print_table(rows, "  ")
 
 

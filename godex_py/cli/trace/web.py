@@ -23,7 +23,7 @@ def serve_viewer(arguments: Namespace) -> None:
     port = listener.getsockname()[1]
     access_token = secrets.token_urlsafe(24)
     print(f"http://127.0.0.1:{port}/?token={access_token}")
-    print(printable(f"Open this address to see {trace_path()}. Ctrl-C ends the viewer."), flush=True)
+    print(printable(f"Open this address to see {trace_path()}. Ctrl-C stops the viewer."), flush=True)
     # The gateway's `uvicorn_config` is not used here, because importing it would load the whole gateway.
     server_config = uvicorn.Config(
         create_viewer(trace_path(), access_token),

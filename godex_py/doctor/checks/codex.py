@@ -32,7 +32,7 @@ def check_codex(gateway: Gateway | None, environ: Mapping[str, str]) -> Iterator
     try:
         codex_config = SettingsFile.read(codex_folder / CONFIG).values()
     except CodexError as error:
-        yield problem("set-up", str(error), "Codex does not start until that is mended.")
+        yield problem("set-up", str(error), "Codex will not start until that is fixed.")
         return
     findings = list(_check_conflicts(codex_folder, codex_config, version))
     if gateway:
@@ -47,9 +47,9 @@ def _check_installation(program: Path | None, version: _Version | None) -> Findi
     # These are only warnings, because the desktop app and other clients need no `codex` command.
     if program is None:
         fix = f"Install it with {_INSTALL_COMMAND}."
-        return warning("codex", "it is not on PATH, so `godex codex` cannot start it", fix)
+        return warning("codex", "Codex is not on PATH, so `godex codex` cannot start it", fix)
     if version is None:
-        return warning("codex", f"{program} does not tell its version", f"Install it again with {_INSTALL_COMMAND}.")
+        return warning("codex", f"{program} does not report its version", f"Install it again with {_INSTALL_COMMAND}.")
     message = f"{program} is version {'.'.join(map(str, version))}"
     if version < _OLDEST_KNOWN_VERSION:
         fix = f"Upgrade with {_INSTALL_COMMAND}."
@@ -78,9 +78,9 @@ def _check_default_model(gateway: Gateway, codex_config: dict[str, Any]) -> Iter
     try:
         replacement_model(str(codex_config.get("model", "")), build_catalog(gateway.router))
     except CodexError:
-        yield problem("models", f"{message}, so Codex has none to start with", fix)
+        yield problem("models", f"{message}, so Codex has no model to start with", fix)
     else:
-        yield warning("models", f"{message}, so a request for no model, or for one of OpenAI's, is refused", fix)
+        yield warning("models", f"{message}, so a request that names no model, or an OpenAI model, is refused", fix)
 
 
 def _check_context_windows(gateway: Gateway) -> Iterator[Finding]:
@@ -91,9 +91,11 @@ def _check_context_windows(gateway: Gateway) -> Iterator[Finding]:
     distinct_targets = {target.name: target for target in gateway.router.listing().values()}  # aliases repeat them
     for target in distinct_targets.values():
         if target.model.overflows_silently and not target.model.context_window:
-            message = f"{target.name} has no context_window, and its host may cut a long prompt without a word"
+            message = f"{target.name} has no context_window, and its host may silently cut a long prompt"
             setting = f"providers.{target.provider.name}.context_window"
-            yield warning("models", message, f"Set {setting} to the server's own, so that Codex compacts in time.")
+            yield warning(
+                "models", message, f"Set {setting} to the server's context size, so that Codex compacts in time."
+            )
 
 
 def _check_setup(
@@ -101,21 +103,23 @@ def _check_setup(
 ) -> Finding:
     """Check that what `godex setup` wrote, if it was run, still matches the config and any running gateway."""
     if gateway is None or not gateway.providers:
-        return skipped("set-up", "it can be compared only with a config that has providers")
+        return skipped("set-up", "Codex's set-up can be checked only against a config that has providers")
     try:
         state = setup_state(codex_folder, gateway_url(gateway.config.server), build_catalog(gateway.router), version)
     except CodexError as error:
-        return problem("set-up", str(error), "Mend that, then run `godex setup` again.")
+        return problem("set-up", str(error), "Fix that, then run `godex setup` again.")
     except OSError as error:
-        return problem("set-up", f"{error.filename}: {error.strerror}", "Check CODEX_HOME and who may read it.")
+        return problem("set-up", f"{error.filename}: {error.strerror}", "Check CODEX_HOME and its permissions.")
     if state == "absent":
-        return ok("set-up", "none; `godex codex` needs none, and `godex setup` covers the app and the IDE")
+        return ok(
+            "set-up", "not set up; `godex codex` works without it, and `godex setup` sets up the Codex app and the IDE"
+        )
     running = find_running_gateway(gateway.config, environ)
     if running and not running.comparison.is_same:
         return problem(
             "set-up", f"Codex uses this address, but {running.describe_mismatch()}", "Restart it with this config."
         )
     if state == "stale":
-        message = f"the address or the models in {codex_folder} are not those of this config"
+        message = f"the address or the models in {codex_folder} do not match this config"
         return warning("set-up", message, "Run `godex setup` again, or `godex setup --undo`.")
     return ok("set-up", f"{codex_folder} points at this gateway, which must be running: `godex serve`")

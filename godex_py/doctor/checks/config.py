@@ -49,7 +49,11 @@ def check_config(path: Path | None, environ: Mapping[str, str]) -> CheckedConfig
     except ConfigError as error:
         findings = [_load_problem(path, error), *variable_findings]
         return CheckedConfig(findings, _salvage_server_address(document), None, unset_variables)
-    message = f"{path} is well formed" if path else "there is no file, so key variables choose the providers"
+    message = (
+        f"{path} is well formed"
+        if path
+        else "there is no config file, so the API key variables that are set decide the providers"
+    )
     return CheckedConfig([ok("config", message), *variable_findings], gateway.config.server, gateway, unset_variables)
 
 

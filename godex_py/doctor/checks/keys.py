@@ -58,7 +58,7 @@ def _check_program(provider: Provider) -> Finding:
     except ProgramError:
         fix = f"Install it, or give its path as providers.{provider.name}.options.program."
         return problem("keys", f"{provider.name}: the program {program} is not found", fix)
-    return ok("keys", f"{provider.name}: {path}, under its own login")
+    return ok("keys", f"{provider.name}: {path}, which uses its own login")
 
 
 def _check_keyless(provider: Provider) -> Finding:
@@ -66,7 +66,7 @@ def _check_keyless(provider: Provider) -> Finding:
     message = f"{provider.name}: {provider.base_url}, no key"
     if is_loopback(urlsplit(provider.base_url).hostname or ""):
         return ok("keys", message)
-    return warning("keys", message, f"If the host wants one, set providers.{provider.name}.credentials.api_key.")
+    return warning("keys", message, f"If the host requires a key, set providers.{provider.name}.credentials.api_key.")
 
 
 def _key_warnings(provider: Provider, key: str, environ: Mapping[str, str]) -> Iterator[Finding]:
@@ -124,8 +124,8 @@ def _other_host_warning(provider: Provider, key: str, environ: Mapping[str, str]
         setting = f"providers.{provider.name}.endpoint.name"
         fix = f"If the key is from there, set {setting} to {origin.endpoint_name}."
     else:
-        fix = "Use its own key."
-    message = f"{provider.name}: {origin.variable} is usually for {origin.host}, and goes to {destination}"
+        fix = "Use a key that this provider issued."
+    message = f"{provider.name}: {origin.variable} is usually for {origin.host}, but its key is sent to {destination}"
     return warning("keys", message, fix)
 
 

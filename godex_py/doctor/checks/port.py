@@ -28,7 +28,7 @@ def check_port(server: Server) -> Finding:
 def _check_busy_port(address: str, version: str | None) -> Finding:
     """Judge a busy port by the version of the gateway on it, which is None if another program holds the port."""
     if version is None:
-        return problem("port", f"another program holds {address}", "Stop it, or set server.port to another port.")
+        return problem("port", f"another program is using {address}", "Stop it, or set server.port to another port.")
     if version != __version__:
         return warning("port", f"the gateway on {address} is version {version}, not {__version__}", "Restart it.")
     return ok("port", f"a gateway is running on {address}")

@@ -16,7 +16,7 @@ def check_proxies(providers: Iterable[Provider], server: Server) -> Iterator[Fin
     """Report whether a proxy is used from the gateway to each provider, and from Codex to the gateway."""
     proxies = urllib.request.getproxies()
     if not any(scheme in proxies for scheme in ("http", "https", "all")):
-        yield ok("proxy", "none is set")
+        yield ok("proxy", "no proxy is set")
         return
     for provider in providers:
         if not program_transport_factory(provider):  # a local program makes its own connections
@@ -45,6 +45,6 @@ def _check_connection(label: str, origin: str) -> Finding:
 def _check_codex_connection(url: str) -> Finding:
     if variable := interfering_proxy_variable(url):
         message = f"Codex would send its calls to the gateway through {variable}, and get an empty 502"
-        fix = f"Add {urlsplit(url).hostname} to NO_PROXY, or start Codex with `godex codex`, which does."
+        fix = f"Add {urlsplit(url).hostname} to NO_PROXY, or start Codex with `godex codex`, which does that for you."
         return warning("proxy", message, fix)
     return ok("proxy", "Codex reaches the gateway directly")

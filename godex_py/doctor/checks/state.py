@@ -23,7 +23,7 @@ _DAMAGED_DATABASE_FIXES = {
     "trace.db": "`godex trace prune --all` replaces it by an empty one.",
     "sessions.db": "Stop the gateway and move the file away; a new one is made.",
 }
-_UNWRITABLE_HOME_FIX = "Set GODEX_HOME to a folder that you can write."
+_UNWRITABLE_HOME_FIX = "Set GODEX_HOME to a folder that you can write to."
 
 
 def check_state(home: Path) -> list[Finding]:
@@ -31,7 +31,7 @@ def check_state(home: Path) -> list[Finding]:
     try:
         nearest_existing = next(folder for folder in (home, *home.absolute().parents) if folder.exists())
         if not (nearest_existing.is_dir() and os.access(nearest_existing, os.W_OK | os.X_OK)):
-            return [problem("state", f"{nearest_existing} is no folder that you can write", _UNWRITABLE_HOME_FIX)]
+            return [problem("state", f"{nearest_existing} is not a folder that you can write to", _UNWRITABLE_HOME_FIX)]
         if nearest_existing != home:
             return [ok("state", f"{home} will be created at the first start")]
         findings = [*_check_permissions(home), *_check_storage(home)]
@@ -67,7 +67,7 @@ def _check_permissions(home: Path) -> Iterator[Finding]:
 def _check_storage(home: Path) -> Iterator[Finding]:
     """Check that the folder has room for a turn, and that its databases are usable."""
     if write_error := _find_write_error(home):
-        fix = "Free space on its disk. `godex trace prune --all` gives back that of the trace."
+        fix = "Free space on that disk. `godex trace prune --all` frees the space that the trace uses."
         yield problem("state", f"the trace and sessions cannot be written in {home}: {write_error}", fix)
         return  # without room, even an undamaged database fails to open
     for name, newest_version in _SCHEMA_VERSIONS.items():
@@ -93,7 +93,9 @@ def _check_database(path: Path, newest_version: int) -> Iterator[Finding]:
     """Report a SQLite database that is read-only, too new, damaged or locked."""
     for file in database_files(path):
         if file.exists() and not os.access(file, os.R_OK | os.W_OK):
-            yield problem("state", f"{file} cannot be written", "Make yourself its owner, with the right to write.")
+            yield problem(
+                "state", f"{file} cannot be written", "Make yourself the file's owner, with write permission."
+            )
             return
     try:
         with closing(sqlite3.connect(path, isolation_level=None, timeout=3)) as database:

@@ -201,6 +201,10 @@ class ProbeRunner:
     def report_mismatch(self, subject: str, message: str, overrides: Fields | None) -> Finding:
         """The finding that the model differs from its descriptor. `overrides` fix that, and apply from now on."""
         if overrides is None:
-            return problem(subject, message, "No override that was tried helps. Use another model, or see the trace.")
+            return problem(
+                subject,
+                message,
+                "None of the overrides that the probe tried helps. Use another model, or see the trace.",
+            )
         self.overrides |= {name: value for name, value in overrides.items() if value != self._described[name]}
         return problem(subject, message, f"Override {', '.join(overrides)}, as below.")

@@ -42,7 +42,7 @@ async def run_probe(gateway: Gateway, model_name: str) -> ProbeReport:
                 await _confirm_provider_still_answers(runner)
         except GatewayError as error:
             passed = [finding for finding in findings if finding.level == "ok"]
-            stopped = problem("probe", f"stopped: {error.message}", "Mend that and probe again.")
+            stopped = problem("probe", f"stopped: {error.message}", "Fix that and probe again.")
             return ProbeReport(target.name, [*passed, stopped], runner.calls)
     return ProbeReport(target.name, findings, runner.calls, _build_override_config(gateway, target, runner.overrides))
 

@@ -166,7 +166,7 @@ class BaseReplyReader:
 
     def _note_unknown_output(self, kind: str) -> None:
         """Record that a part of the reply was dropped because Responses cannot express its kind."""
-        self._decisions.dropped(f"output.{kind[:60]}", "Responses has no such item")
+        self._decisions.dropped(f"output.{kind[:60]}", "the Responses API has no item for this type of output")
 
 
 def parse_count(value: Any) -> int | None:

@@ -135,7 +135,9 @@ class HttpCall:
         )
 
     def _note_closed_connection(self) -> None:
-        self._decisions.repaired("upstream", "the host had closed a kept connection; sent again on a new one")
+        self._decisions.repaired(
+            "upstream", "the host had closed the kept-alive connection that the request used; sent again on a new one"
+        )
 
     def _note_silent_connection(self) -> None:
         reason = "the connection was silent for upstream.header_seconds; sent again on a new one"
@@ -217,7 +219,9 @@ class HttpCall:
         if isinstance(cause, httpx.ReadTimeout):
             return self._stall_error(stage, header_wait)
         if isinstance(cause, httpx.ConnectTimeout):
-            cause = TimeoutError(f"no answer in {self._limits.connect_seconds:g} s, which is upstream.connect_seconds")
+            cause = TimeoutError(
+                f"no answer in {self._limits.connect_seconds:g} s, the limit set by upstream.connect_seconds"
+            )
         fix = "Check the network and base_url." if header_wait else None
         error = connection_error(self._target, stage, self._url, cause, fix)
         error.code = "connection_failed"
@@ -232,7 +236,9 @@ class HttpCall:
                 f"set providers.{self._target.provider.name}.late_headers to true, or raise upstream.header_seconds."
             )
         else:
-            cause = f"{self._url} was silent for {self._limits.stall_seconds:g} s, which is upstream.stall_seconds"
+            cause = (
+                f"{self._url} was silent for {self._limits.stall_seconds:g} s, the limit set by upstream.stall_seconds"
+            )
             fix = None
         error = provider_error(self._target, ErrorKind.UNAVAILABLE, stage, cause, fix=fix)
         error.code = "upstream_stalled"

@@ -49,7 +49,7 @@ class Options(Struct):
     def __post_init__(self) -> None:
         for name, value in self.env.items():
             if not name or "=" in name or "\0" in name + value:
-                raise ValueError("env has a name or a value that no variable can have")
+                raise ValueError("env has a name or a value that is not valid for an environment variable")
 
 
 class ProgramError(Exception):
@@ -194,7 +194,7 @@ class Workspace:
             while data := await child.read():
                 printed += data
                 if len(printed) > _MAX_OUTPUT_BYTES:
-                    raise ProgramError("program_failed", f"`{command.arguments[0]}` prints without end")
+                    raise ProgramError("program_failed", f"`{command.arguments[0]}` prints too much output")
             if is_help:
                 return printed.decode(errors="replace") + await child.stderr(_MAX_OUTPUT_BYTES)
             if child.exit_code != 0:
@@ -223,7 +223,9 @@ class Workspace:
         if not self._executable.lower().endswith(BATCH_SUFFIXES):
             return
         if special := _SPECIAL_IN_BATCH_FILES.search("".join(command.arguments)):
-            raise ProgramError("program_missing", f"{self._executable} is a batch file, and cannot take {special[0]!r}")
+            raise ProgramError(
+                "program_missing", f"{self._executable} is a batch file, so its arguments cannot contain {special[0]!r}"
+            )
 
 
 @asynccontextmanager
@@ -235,7 +237,7 @@ async def open_workspace(name: str, options: Options, login_variables: Sequence[
             await anyio.Path(folder, "empty").mkdir()
             yield Workspace(executable, options, login_variables, Path(folder).absolute())
     except OSError as error:
-        raise _system_error(error, "program_failed", f"its temporary files: {error}") from None
+        raise _system_error(error, "program_failed", f"a problem with its temporary files: {error}") from None
 
 
 def _system_error(error: OSError, code: str, detail: str) -> ProgramError:
@@ -250,5 +252,5 @@ def find_program(program: str) -> str:
     found = find_executable(program)
     if found is None:
         is_name = Path(program).name == program
-        raise ProgramError("program_missing", f"{program} is {'not on PATH' if is_name else 'no executable file'}")
+        raise ProgramError("program_missing", f"{program} is {'not on PATH' if is_name else 'not an executable file'}")
     return str(found)

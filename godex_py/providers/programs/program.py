@@ -24,7 +24,7 @@ _FAILURES = {
     "program_timeout": (ErrorKind.PERSISTENT, "ran out of time", "Ask for less, or raise {options}.max_seconds."),
     "program_has_tools": (
         ErrorKind.BAD_OUTPUT,
-        "was stopped, as it may only chat",
+        "was stopped, as it is not allowed to use tools",
         "Ask for something that needs no tool.",
     ),
     "output_too_large": (
@@ -36,8 +36,8 @@ _FAILURES = {
 }
 # The parts of a request that a program may be unable to receive: each decision's subject, and its reason.
 _OMISSIONS = {
-    "max_output_tokens": "this program has no such setting",
-    "input.input_image": "this program takes only images that come as base64 data URLs; a note is in its place",
+    "max_output_tokens": "this program does not support this setting",
+    "input.input_image": "the image was replaced by a note, because this program accepts only base64 data URLs",
 }
 
 

@@ -106,7 +106,9 @@ class ProgramTransport(httpx.AsyncBaseTransport):
             with fail_after(max_wait_seconds):
                 await self._run_slots.acquire()
         except TimeoutError:
-            raise ProgramError("program_busy", f"no run ended in {max_wait_seconds:g} s") from None
+            raise ProgramError(
+                "program_busy", f"none of its running requests ended in {max_wait_seconds:g} s"
+            ) from None
 
 
 class _ClosingStream(httpx.AsyncByteStream):
@@ -173,7 +175,7 @@ def _decode_job(body: bytes) -> prompt.Job:
     except msgspec.ValidationError as error:  # the config can put anything into `efforts` and `extra_body`
         raise ProgramError("invalid_value", str(error)) from None
     if not _MODEL_ID.fullmatch(job.model):
-        raise ProgramError("invalid_value", "a model's name is letters, digits and . - _ : / @ ( ) [ ]")
+        raise ProgramError("invalid_value", "a model's name may contain only letters, digits and . - _ : / @ ( ) [ ]")
     return job
 
 

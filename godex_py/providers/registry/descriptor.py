@@ -49,7 +49,7 @@ class ErrorRule(Struct):
         try:
             re.compile(self.text or "")
         except re.error as error:
-            raise ValueError(f"text is no regular expression: {error}") from None
+            raise ValueError(f"text is not a valid regular expression: {error}") from None
 
     def matches(self, status: int, codes: list[str], text: str) -> bool:
         if self.status and status not in self.status:

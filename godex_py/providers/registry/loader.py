@@ -91,7 +91,7 @@ def validate_url(address: str, where: str) -> str:
     if not is_valid:
         raise ConfigError(where, "expected an address that starts with http:// or https://")
     if url.username is not None:
-        raise ConfigError(where, "the address is logged, so it cannot hold a password; use credentials.api_key")
+        raise ConfigError(where, "the address is logged, so it must not contain a password; use credentials.api_key")
     return url._replace(path=url.path.rstrip("/"), fragment="").geturl()
 
 
@@ -152,7 +152,9 @@ def _check_program_settings(settings: _Fields, entry: _ProviderEntry, where: str
     for place, fields in {where: settings, **model_settings}.items():
         for key in ("credentials", "endpoint", "base_url", "headers", "search"):
             if key in fields:
-                problem = f"a program uses its own login and address; give it variables in {where}.options.env"
+                problem = (
+                    f"a program uses its own login and address; set its environment variables in {where}.options.env"
+                )
                 raise ConfigError(f"{place}.{key}", problem)
         if place != where and "options" in fields:
             raise ConfigError(f"{place}.options", f"all models share one program; move this to {where}.options")

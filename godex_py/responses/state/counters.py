@@ -47,7 +47,7 @@ class Counters:
         self.add(OPEN_STREAMS, streams)
         try:
             if limit and self.total(column) > limit:
-                message = f"This key may have {limit} requests running at once, by server.max_concurrent."
+                message = f"This key may have {limit} requests running at once, the limit set by server.max_concurrent."
                 raise GatewayError(ErrorKind.THROTTLED, "request", "rate_limit_exceeded", message, retry_after=1)
             yield
         finally:

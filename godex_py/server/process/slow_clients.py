@@ -143,19 +143,22 @@ def watch_of(scope: Scope) -> ClientWatch:
 
 
 def _stopped_reading(limit: float) -> GatewayError:
-    message = f"The client read nothing for {limit:g} s, which is server.client_seconds, and was dropped."
+    message = f"The client read nothing for {limit:g} s, the limit set by server.client_seconds, and was dropped."
     return refusal("stream", "client_timeout", message)
 
 
 def _unfinished_headers(limit: float) -> GatewayError:
-    message = f"The client did not finish its headers in {limit:g} s, which is server.client_seconds, and was dropped."
+    message = (
+        f"The client did not finish its headers in {limit:g} s, "
+        "the limit set by server.client_seconds, and was dropped."
+    )
     return refusal("request", "client_timeout", message, status=408)
 
 
 def _unfinished_upload(limit: float) -> GatewayError:
     message = (
         f"The client's upload stopped, or fell below {_SLOWEST_UPLOAD} bytes a second, for {limit:g} s, "
-        "which is server.client_seconds. The client was dropped."
+        "the limit set by server.client_seconds. The client was dropped."
     )
     return refusal("request", "client_timeout", message, status=408)
 

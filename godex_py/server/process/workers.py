@@ -66,7 +66,7 @@ def _replace_dead_workers(
         for number, worker in enumerate(workers):
             if worker.exitcode is None or should_stop():
                 continue
-            _log.warning("Worker %d ended with %d, and is replaced.", number, worker.exitcode)
+            _log.warning("Worker %d ended with exit code %d, and is being replaced.", number, worker.exitcode)
             now = time.monotonic()
             death_times = [died_at for died_at in death_times if died_at > now - _DEATH_WINDOW_SECONDS]
             death_times.append(now)

@@ -71,7 +71,7 @@ def test_extending_a_finished_turn_extends_the_upstream_request(history, more, d
         ]
         return counts[1] > counts[0]
 
-    if not (decision_count_grew("it moved up") or decision_count_grew("several outputs")):
+    if not (decision_count_grew("was moved up") or decision_count_grew("several outputs")):
         encoded = json.dumps(before.messages, ensure_ascii=False, separators=(",", ":")).encode()
         assert encoded in before.raw
         assert encoded[:-1] + b"," in after.raw

@@ -100,7 +100,7 @@ def test_a_tool_search_comes_back_with_object_arguments():
 
 
 def test_too_many_tools_are_refused_but_old_search_results_are_evicted():
-    with pytest.raises(GatewayError, match="takes 128 tools and the request has 129"):
+    with pytest.raises(GatewayError, match="accepts at most 128 tools and the request has 129"):
         translate(model="zhipu/glm-5.3", tools=[function(f"t{n}") for n in range(129)])
     searches = [item for n in range(130) for item in tool_search_items(f"s{n}", function(f"t{n}"))]
     sent = translate([user("go"), *searches], "zhipu/glm-5.3", tools=[SEARCH])

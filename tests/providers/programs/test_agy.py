@@ -79,7 +79,7 @@ def test_an_old_build_gives_plain_text_and_no_usage(programs, version, prompt_fl
         ([result_event(status="CANCELED")], {}, "upstream_error", "CANCELED"),
         ([result_event(status="ERROR", error="Quota reached.")], {}, "insufficient_quota", "Quota reached."),
         ([{"event": "result"}], {}, "upstream_error", "status None"),
-        ([text_event("", step_type="tool"), "wait"], {}, "program_has_tools", "may only chat"),
+        ([text_event("", step_type="tool"), "wait"], {}, "program_has_tools", "not allowed to use tools"),
     ],
 )
 def test_a_failure_is_never_an_empty_success(programs, steps, fields, code, excerpt):

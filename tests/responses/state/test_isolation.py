@@ -235,7 +235,12 @@ def test_conversations_go_the_same_way_alone_without_caches_as_interleaved_with_
     for player in alone:
         play([player], Caches(scale=0), random.Random(seed))
     reasons = " ".join(each.reason for player in alone for turn in player.log for each in turn["decisions"])
-    for exercised in ("tools are sent again", "are recalled", "next in the chain", "sent again without"):
+    for exercised in (
+        "tools are sent again",
+        "restored from memory",
+        "next model in the fallback chain",
+        "sent again without",
+    ):
         assert exercised in reasons
 
     for scale in (1, 0.005):  # at the second, each cache holds three to five threads, and so keeps evicting

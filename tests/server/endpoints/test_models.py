@@ -121,7 +121,7 @@ def test_the_gateway_asks_only_when_asked_and_never_waits(host, silent, tmp_path
         document = client.get("/models").json()
         assert {"lab/mine", "lab/org/new", "slow/deepseek-v4-pro"} <= {model["id"] for model in document["data"]}
         assert document["models"] == for_codex["models"]
-        assert "is no list of models" in document["providers"]["broken"]["error"]
+        assert "is not a list of models" in document["providers"]["broken"]["error"]
         assert "The models of broken could not be listed" in gateway.output()
 
 

@@ -108,7 +108,7 @@ def test_a_client_that_stops_reading_a_stream_loses_its_slot_and_its_upstream(se
         connection.sendall(frame(b'{"type": "response.create", "input": "hi", "store": false}'))
     assert wait_for_drop() == (
         "cancelled",
-        "The client read nothing for 1 s, which is server.client_seconds, and was dropped.",
+        "The client read nothing for 1 s, the limit set by server.client_seconds, and was dropped.",
     )
     assert eventually(lambda: served.deepseek.disconnects) == 1
     assert served.post().status_code == 200

@@ -32,7 +32,7 @@ async def check_plain_answer(runner: ProbeRunner) -> list[Finding]:
         outcome = await runner.try_send(PLAIN_REQUEST)
     finish_reason = outcome.finish_reason
     if outcome.error and finish_reason and _is_answer_with_unknown_finish(runner, outcome):
-        message = f"a whole answer ends with the unknown word {finish_reason}"
+        message = f"a complete answer ends with the unknown finish reason {finish_reason}"
         overrides = {"finish_reasons": runner.model().finish_reasons | {finish_reason: "finished"}}
         findings.append(runner.report_mismatch("answer", message, overrides))
         outcome = await runner.try_send(PLAIN_REQUEST)
@@ -71,7 +71,11 @@ async def check_json_formats(runner: ProbeRunner) -> list[Finding]:
     """Check that the provider itself enforces each JSON output format that the descriptor lists."""
     formats = runner.model().formats
     if not formats:
-        return [skipped("JSON", "the descriptor has no format, so the gateway instructs and checks")]
+        return [
+            skipped(
+                "JSON", "the descriptor lists no JSON format, so the gateway instructs the model and checks its answer"
+            )
+        ]
     violations = {}
     for name in formats:
         text_format = {"type": name, **_FORMAT_OPTIONS[name]}

@@ -15,7 +15,7 @@ async def check_efforts(runner: ProbeRunner) -> list[Finding]:
     """Check each effort level in the descriptor. A level that fails gets another encoding, or else is removed."""
     model = runner.restore_fields("default_effort")
     if not model.efforts:
-        return [skipped("efforts", "the descriptor has none")]
+        return [skipped("efforts", "the descriptor lists no reasoning efforts")]
     working_efforts: dict[str, Fields] = {}
     errors = []
     for level, described_encoding in model.efforts.items():
@@ -80,12 +80,16 @@ async def check_reasoning_format(runner: ProbeRunner) -> list[Finding]:
     model = runner.model()
     outcome = await runner.send(PLAIN_REQUEST)
     if not model.think_tags and _starts_with_think_tag(outcome):
-        return [runner.report_mismatch("reasoning", "it comes in the answer, in <think> tags", {"think_tags": True})]
+        return [
+            runner.report_mismatch(
+                "reasoning", "reasoning arrives inside the answer, in <think> tags", {"think_tags": True}
+            )
+        ]
     increments = RepeatedTextFilter()
     for text in outcome.delta_texts("reasoning_content") or outcome.delta_texts("reasoning"):
         increments.feed(text)
     if increments.cumulative and not model.reasoning_may_repeat:
-        message = "each chunk repeats the earlier ones"
+        message = "each reasoning chunk repeats the earlier ones"
         return [runner.report_mismatch("reasoning", message, {"reasoning_may_repeat": True})]
     return []
 

@@ -33,7 +33,9 @@ async def check_tool_call(runner: ProbeRunner) -> list[Finding]:
         outcome = await runner.send(_WEATHER_REQUEST)
     if not outcome.error and not outcome.items("function_call"):
         fix = "Codex needs tool calls. On your own server, turn its tool parser on; else use another model."
-        findings.append(problem("tools", f"asked for a call, the model wrote: {outcome.text[:200]}", fix))
+        findings.append(
+            problem("tools", f"asked for a tool call, the model wrote text instead: {outcome.text[:200]}", fix)
+        )
     return findings or [ok("tools", "the model calls a tool")]
 
 
@@ -71,12 +73,12 @@ async def check_pass_back(runner: ProbeRunner) -> list[Finding]:
     outcome = await runner.send(_WEATHER_REQUEST)
     calls = outcome.items("function_call")
     if not calls:
-        return [skipped("pass-back", "it needs a tool call")]
+        return [skipped("pass-back", "this check needs a tool call, and the model made none")]
     findings = []
     if outcome.items("reasoning"):
         findings += await _check_pass_back_with_reasoning(runner, outcome.output)
     findings += await _check_pass_back_without_reasoning(runner, calls)
-    return findings or [ok("pass-back", "a call and its result are taken back")]
+    return findings or [ok("pass-back", "a call and its result are accepted when sent back")]
 
 
 async def _check_pass_back_with_reasoning(runner: ProbeRunner, output: list[_Item]) -> list[Finding]:

@@ -11,7 +11,7 @@ from godex_py.providers.registry.descriptor import UsagePaths
 
 _NO_USAGE_WARNING = warning(
     "usage",
-    "none is reported, so costs stay blank and Codex cannot see its context",
+    "no usage is reported, so costs stay blank and Codex cannot tell how full its context is",
     "Turn usage on at the host, if it has such a setting.",
 )
 # For each usage counter, the JSON field names under which providers are known to send it.
@@ -27,7 +27,7 @@ async def check_usage_is_reported(runner: ProbeRunner) -> list[Finding]:
     """Check that usage is reported, on an API other than Chat. Those fix its place, so there is nothing to override."""
     outcome = await runner.send(PLAIN_REQUEST)
     if outcome.usage:
-        return [ok("usage", "it is reported")]
+        return [ok("usage", "usage is reported")]
     return [_NO_USAGE_WARNING]
 
 
@@ -35,7 +35,7 @@ async def check_chat_usage(runner: ProbeRunner) -> list[Finding]:
     """Check whether a Chat provider must be asked for usage, and whether usage is where the descriptor says."""
     findings = await _check_ask_for_usage(runner)
     findings += await _check_usage_paths(runner)
-    return findings or [ok("usage", "it is where the descriptor says")]
+    return findings or [ok("usage", "usage is reported where the descriptor says")]
 
 
 async def _check_ask_for_usage(runner: ProbeRunner) -> list[Finding]:
@@ -48,7 +48,11 @@ async def _check_ask_for_usage(runner: ProbeRunner) -> list[Finding]:
     if model.ask_for_usage or _has_usage_anywhere(outcome):
         return []
     if _has_usage_anywhere(await runner.send(PLAIN_REQUEST, ask_for_usage=True)):
-        return [runner.report_mismatch("usage", "it comes only when asked for", {"ask_for_usage": True})]
+        return [
+            runner.report_mismatch(
+                "usage", "usage is reported only when the request asks for it", {"ask_for_usage": True}
+            )
+        ]
     return []
 
 
@@ -67,7 +71,9 @@ async def _check_usage_paths(runner: ProbeRunner) -> list[Finding]:
 
     still_missed = _find_missed_counters(await runner.send(PLAIN_REQUEST, usage_paths=usage_paths))
     overrides = None if still_missed else {"usage_paths": usage_paths}
-    return [runner.report_mismatch("usage", f"counters are at {', '.join(missed_counters.values())}", overrides)]
+    return [
+        runner.report_mismatch("usage", f"the token counts are at {', '.join(missed_counters.values())}", overrides)
+    ]
 
 
 def _has_usage_anywhere(outcome: Outcome) -> bool:

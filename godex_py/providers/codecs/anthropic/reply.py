@@ -142,7 +142,9 @@ class ReplyReader(BaseReplyReader):
     def _read_outcome(self, message: Any, stop_reason: Any) -> Iterator[Delta]:
         """Read what is said of the message as a whole: reasoning that was left out, usage, and why it stopped."""
         if at_path(message, "input_transformations"):
-            self._decisions.dropped("input.reasoning", "the provider left out thinking signed for another prefix")
+            self._decisions.dropped(
+                "input.reasoning", "the provider left out reasoning that was signed for a different conversation prefix"
+            )
         for path in (_UNCACHED_INPUT, _CACHE_READ, _CACHE_WRITE, _OUTPUT, _THINKING):
             count = parse_count(at_path(message, f"usage.{path}"))
             if count is not None:

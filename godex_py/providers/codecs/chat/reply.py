@@ -196,7 +196,9 @@ class ReplyReader(BaseReplyReader):
             self._reasoning_source = source
         if self._reasoning_source == source:
             return True
-        self._decisions.dropped("output.reasoning", "it came both in a field and in tags, and is passed on once")
+        self._decisions.dropped(
+            "output.reasoning", "the reasoning came both in a field and in tags, so only one copy is passed on"
+        )
         return False
 
     def _read_outcome(self, event: bytes, finish_reason: str | None) -> Iterator[Delta]:
@@ -217,7 +219,10 @@ class ReplyReader(BaseReplyReader):
         if self._increments:
             yield from map(ReasoningDelta, self._increments.flush())
             if self._increments.cumulative:
-                self._decisions.repaired("output.reasoning", "each chunk repeated the earlier ones; sent once")
+                self._decisions.repaired(
+                    "output.reasoning",
+                    "each reasoning chunk repeated the earlier ones, so the repeated text was removed",
+                )
         if self._think_tags:
             yield from self._without_repeated_reasoning(self._think_tags.flush())
         if self._details:

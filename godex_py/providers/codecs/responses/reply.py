@@ -168,7 +168,9 @@ class ReplyReader(BaseReplyReader):
         native = self._model.native
         if "tools" in native or "unknown_items" in native or item_type.startswith(self._model.hosted_tools):
             return NativeItem(item)
-        self._decisions.dropped(f"output.{item_type[:60]}", "the descriptor does not list such items as native")
+        self._decisions.dropped(
+            f"output.{item_type[:60]}", "the provider's descriptor does not list this type of item as native"
+        )
         return None
 
     def _note_finished(self, item: _Item) -> None:
@@ -188,7 +190,9 @@ class ReplyReader(BaseReplyReader):
         """Read the response object that ends the reply: the items that are new in it, its usage and its status."""
         self.done = True
         if at_path(response, "input_transformations"):
-            self._decisions.dropped("input.reasoning", "the provider left out reasoning that followed an edit")
+            self._decisions.dropped(
+                "input.reasoning", "the provider left out reasoning that followed an edit to the history"
+            )
         yield from self._read_final_items(_output_items(response))
         usage = _parse_usage(response)
         if usage.input_tokens or usage.output_tokens:

@@ -195,7 +195,7 @@ class _MessageBuilder:
         elif item.type == "web_search_call":
             self._breaks.request_in_all_fields()
         elif item.type == "message":
-            reason = "content must be JSON, so a remark beside a call is kept in reasoning_details"
+            reason = "content must be JSON, so the text that came with a tool call is kept in reasoning_details"
             self._options.decisions.degraded("messages.content", reason)
 
     def _append(self, field: str, text: str) -> None:

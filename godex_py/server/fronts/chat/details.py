@@ -54,7 +54,9 @@ def read_details(details: list[Raw], decisions: Decisions) -> tuple[list[LayoutS
         if text := detail.get("text") or detail.get("summary"):
             texts.append(text)
         if data != NULL or detail.get("signature", NULL) != NULL:
-            decisions.dropped("messages.reasoning_details", "it is damaged, or only its issuer can read it")
+            decisions.dropped(
+                "messages.reasoning_details", "the entry is damaged, or can be read only by the provider that issued it"
+            )
     return layout, texts
 
 

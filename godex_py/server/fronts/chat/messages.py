@@ -195,7 +195,7 @@ class _Transcript:
             # The pipeline checks the depth of what it is given, and it never sees these fields.
             check_depth(value, self._max_depth - _LEVELS_ABOVE_A_FIELD, "messages")
             if value not in _EMPTY_VALUES and name not in _DERIVED_FIELDS:
-                self.decisions.dropped(f"{subject}.{name}", "not every provider has a place for it")
+                self.decisions.dropped(f"{subject}.{name}", "not every provider supports this field")
 
 
 def _pop_reasoning(message: _Fields) -> Raw | None:

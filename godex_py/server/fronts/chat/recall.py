@@ -60,10 +60,16 @@ class ReplyMemory:
         key = reply.key()
         encoded = recalled[key] = self._look_up(key)
         if encoded == _AMBIGUOUS:
-            decisions.dropped(_SUBJECT, "they did not come back, and several replies look like that turn")
+            decisions.dropped(
+                _SUBJECT,
+                "the client did not send reasoning_details back, and several remembered replies match that turn",
+            )
             return []
         if encoded != _EMPTY_LAYOUT:
-            decisions.repaired(_SUBJECT, "they did not come back with a turn's calls, so they are recalled")
+            decisions.repaired(
+                _SUBJECT,
+                "the client did not send reasoning_details back with a turn's calls, so they were restored from memory",
+            )
         return decode_layout(encoded)
 
     def would_recall_again(self, recalled: RecalledLayouts) -> bool:

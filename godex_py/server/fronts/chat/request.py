@@ -132,7 +132,7 @@ def to_responses_request(request: ChatRequest, reader: MessageReader, decisions:
 
 def _refuse_unsupported(options: Options) -> None:
     if options.n not in (None, 1):
-        reason = "n must be 1: the gateway returns one choice. Send the request once for each."
+        reason = "n must be 1: the gateway returns one choice. Send a separate request for each choice."
         raise rejection("n", "unsupported_parameter", reason)
     if set(options.modalities or ()) - {"text"}:
         raise rejection("modalities", "unsupported_parameter", 'modalities must be ["text"]: replies are text only.')
@@ -157,7 +157,7 @@ def _output_fields(options: Options, decisions: Decisions) -> dict[str, Any]:
     """The Responses fields for the reply's length, effort, format and stop sequences."""
     limit = options.max_completion_tokens or options.max_tokens
     if options.max_tokens not in (None, limit):
-        decisions.dropped("max_tokens", "max_completion_tokens is given too, and it wins")
+        decisions.dropped("max_tokens", "max_completion_tokens is also given, and takes precedence")
     text: dict[str, Any] = {}
     if options.verbosity:
         text["verbosity"] = options.verbosity
@@ -186,7 +186,7 @@ def _tool_fields(options: Options, decisions: Decisions) -> dict[str, Any]:
     if options.web_search_options:
         tools.append(_web_search_tool(options.web_search_options))
     if options.tool_choice and options.function_call:
-        decisions.dropped("function_call", "tool_choice is given too, and it wins")
+        decisions.dropped("function_call", "tool_choice is also given, and takes precedence")
     return {
         "tools": tools,
         "tool_choice": convert_tool_choice(options.tool_choice or options.function_call),
