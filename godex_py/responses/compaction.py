@@ -21,8 +21,8 @@ from godex_py.providers.registry.target import Target
 from godex_py.responses.context import TurnContext
 from godex_py.responses.job import TurnResult
 from godex_py.responses.model_call import ReplyMode, call_model
+from godex_py.util.cache import ENTRY_BYTES
 
-_ENTRY_BYTES = 300  # of a remembered thread, without its id and tools
 _MOST_SHORTENINGS = 6
 _LONGEST_SUMMARY_TOKENS = 32_768
 _MOST_KEPT_BYTES = 80_000
@@ -56,7 +56,7 @@ def remember_tools(turn: TurnContext, request: Request) -> None:
     """Note the tools of a thread's ordinary turn, because the request for its summary will come without them."""
     is_side_request = request.parameters.text_format is not None  # such as for a title; it has other tools
     if turn.thread_id and not is_side_request:
-        size = len(request.tools) + len(turn.thread_id) + _ENTRY_BYTES
+        size = len(request.tools) + len(turn.thread_id) + ENTRY_BYTES
         turn.gateway.memory.thread_tools.put(turn.owner, turn.thread_id, request.tools.copy(), size)
 
 

@@ -18,12 +18,11 @@ from godex_py.bridge.planning.constraints import SchemaCheck, Violation
 from godex_py.protocol.decisions import rejection
 from godex_py.protocol.errors import ErrorKind, GatewayError
 from godex_py.responses.schema_worker import END_OF_REPLY, LIMIT_MB, LIMIT_SECONDS, Job
-from godex_py.util.cache import BoundedCache
+from godex_py.util.cache import ENTRY_BYTES, BoundedCache
 from godex_py.util.digests import digest
 
 _MAX_WORKERS_PER_OWNER = 2  # so that one API key's slow schemas keep no other key waiting
 _MAX_IDLE_WORKERS = 2
-_CACHE_ENTRY_BYTES = 250
 _PAST_THE_LIMITS = f"more than {LIMIT_SECONDS} s or {LIMIT_MB} MB"
 
 
@@ -57,7 +56,7 @@ class SchemaChecker:
             if result.problem or not result.is_finished:
                 reason = result.problem or f"compiling it takes {_PAST_THE_LIMITS}"
                 raise rejection(subject, "invalid_json_schema", f"The schema of {subject} cannot be used: {reason}.")
-            self._usable_schemas.put(owner, schema_digest, True, _CACHE_ENTRY_BYTES)
+            self._usable_schemas.put(owner, schema_digest, True, ENTRY_BYTES)
 
     async def find_violation(self, owner: str, checks: list[SchemaCheck]) -> Violation | None:
         """Run the checks in order, and return the violation of the first that fails."""

@@ -7,6 +7,8 @@ from cachetools import LRUCache
 
 from godex_py.util.digests import DIGEST_SIZE, digest
 
+# The memory that an entry takes by itself, with a short key and a small value. Add it to the size of a small entry.
+ENTRY_BYTES = 450
 _MAX_PREFIXES_TRIED = 64  # more items than one turn adds; missing a shorter prefix only means that work is repeated
 
 K = TypeVar("K")

@@ -45,4 +45,4 @@ class Memory:
         # The `reasoning_details` of recent Chat replies, for clients that do not send them back.
         self.chat_layouts: BoundedCache[bytes, bytes] = BoundedCache(16 * _MB)
         # Which model issued, or refused, each piece of encrypted reasoning.
-        self.signature_origins = SignatureOrigins(12 * _MB)
+        self.signature_origins = SignatureOrigins(18 * _MB)

@@ -11,10 +11,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from godex_py.util.cache import BoundedCache
+from godex_py.util.cache import ENTRY_BYTES, BoundedCache
 from godex_py.util.digests import digest
-
-_ENTRY_BYTES = 300
 
 
 class _Provenance(Struct, frozen=True, gc=False):
@@ -45,13 +43,13 @@ class SignatureOrigins:
     def note_issued(self, owner: str, origin: str, contents: Iterable[str]) -> None:
         for key in map(_digest_of, contents):
             known = self._provenance(owner, key)
-            self._known.put(owner, key, _Provenance(known.issuer or origin, known.refused_by), _ENTRY_BYTES)
+            self._known.put(owner, key, _Provenance(known.issuer or origin, known.refused_by), ENTRY_BYTES)
 
     def note_refused(self, owner: str, origin: str, contents: Iterable[str]) -> None:
         for key in map(_digest_of, contents):
             known = self._provenance(owner, key)
             if origin not in known.refused_by:
-                self._known.put(owner, key, _Provenance(known.issuer, (*known.refused_by, origin)), _ENTRY_BYTES)
+                self._known.put(owner, key, _Provenance(known.issuer, (*known.refused_by, origin)), ENTRY_BYTES)
 
     def _provenance(self, owner: str, content_digest: bytes) -> _Provenance:
         return self._known.get(owner, content_digest) or _UNKNOWN

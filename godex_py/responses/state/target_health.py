@@ -5,10 +5,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from godex_py.providers.registry.target import Target
-from godex_py.util.cache import BoundedCache
+from godex_py.util.cache import ENTRY_BYTES, BoundedCache
 
 _BUDGET_BYTES = 4_000_000
-_ENTRY_BYTES = 350  # without the thread's id
 _AFFINITY_SECONDS = 3600  # after this long, the provider is unlikely to have the thread in its prompt cache
 _FAILURE_STREAK_SECONDS = 120  # failures that are further apart are not "in a row"
 _LONGEST_COOLDOWN_SECONDS = 3600
@@ -51,7 +50,7 @@ class TargetHealth:
     def note_success(self, target: Target, thread: ThreadKey | None) -> None:
         self._cooldown_ends.pop(target.name, None)
         if thread:
-            self._affinities.put(thread.owner, thread.id, (target.name, self._now()), _ENTRY_BYTES + len(thread.id))
+            self._affinities.put(thread.owner, thread.id, (target.name, self._now()), ENTRY_BYTES + len(thread.id))
 
     def note_failure(self, target: Target, thread: ThreadKey | None, retry_after: float | None) -> None:
         """Start the target's cooldown, which is longer if the provider has asked for a longer wait."""
@@ -68,7 +67,7 @@ class TargetHealth:
         count += 1
         if count >= limit:
             return True
-        self._failure_streaks.put(thread.owner, thread.id, (count, self._now()), _ENTRY_BYTES + len(thread.id))
+        self._failure_streaks.put(thread.owner, thread.id, (count, self._now()), ENTRY_BYTES + len(thread.id))
         return False
 
     def reset_failure_count(self, thread: ThreadKey) -> None:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.json_text import JSON_ERRORS
 from godex_py.server.fronts.chat.details import Item, LayoutStep, decode_layout
-from godex_py.util.cache import BoundedCache
+from godex_py.util.cache import ENTRY_BYTES, BoundedCache
 from godex_py.util.digests import digest
 
 # The look-ups that a translation has relied on: for the key of each reply, the encoded layout that the memory had.
@@ -19,7 +19,6 @@ RecalledLayouts = dict[bytes, bytes]
 
 _EMPTY_LAYOUT = b"[]"
 _AMBIGUOUS = b"ambiguous"  # takes the place of a layout when replies with different layouts have the same key
-_ENTRY_OVERHEAD_BYTES = 300
 _SUBJECT = "messages.reasoning_details"
 
 
@@ -53,7 +52,7 @@ class ReplyMemory:
             # Of two replies that look the same, nobody can tell which one a client goes on from.
             earlier = self._layouts.get(self.owner, key)
             value = encoded if earlier in (None, encoded) else _AMBIGUOUS
-            self._layouts.put(self.owner, key, value, len(value) + _ENTRY_OVERHEAD_BYTES)
+            self._layouts.put(self.owner, key, value, len(value) + ENTRY_BYTES)
 
     def recall(self, reply: SeenReply, recalled: RecalledLayouts, decisions: Decisions) -> list[LayoutStep]:
         """The reply's layout, which is empty if it is unknown or ambiguous. The look-up is noted in `recalled`."""
