@@ -19,6 +19,7 @@ from godex_py.protocol.json_text import JSON_ERRORS, NULL, members_or_empty, str
 Item = dict[str, Any]  # a Responses item, whose values may still be undecoded
 
 _LAYOUT_PREFIX = "godex-py-chat:1:"
+_NO_TEXT = (NULL, Raw(b'""'))
 
 
 class LayoutStep(Struct, omit_defaults=True, gc=False):
@@ -51,7 +52,10 @@ def read_details(details: list[Raw], decisions: Decisions) -> tuple[list[LayoutS
         if steps := _parse_layout(data):
             layout += steps
             continue
-        if text := detail.get("text") or detail.get("summary"):
+        text = detail.get("text", NULL)
+        if text in _NO_TEXT:
+            text = detail.get("summary", NULL)
+        if text not in _NO_TEXT:
             texts.append(text)
         if data != NULL or detail.get("signature", NULL) != NULL:
             decisions.dropped(

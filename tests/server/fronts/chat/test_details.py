@@ -107,3 +107,12 @@ def test_of_other_details_only_the_text_is_kept(unreadable):
     message = {"role": "assistant", "content": "Hi.", "reasoning_details": details}
     assert items_of(message, decisions=decisions) == [thought("Hm."), plain("Hi.")]
     assert [(each.subject, each.action) for each in decisions] == [("messages.reasoning_details", "dropped")]
+
+
+@pytest.mark.parametrize("no_text", [None, ""])
+def test_a_summary_is_read_beside_a_text_that_is_null_or_empty(no_text):
+    details = [{"type": "reasoning.summary", "text": no_text, "summary": "Hm."}]
+    assert items_of({"role": "assistant", "content": "Hi.", "reasoning_details": details}) == [
+        thought("Hm."),
+        plain("Hi."),
+    ]
