@@ -20,7 +20,7 @@ from functools import partial
 from pathlib import Path
 
 from bench.cases import prose
-from godex_py.trace.schema import as_stored
+from godex_py.trace.schema import format_timestamp
 from tests.support.browser import trace_command, viewing
 from tests.support.caching import PromptCache
 from tests.support.items import call, function, out, thought, user
@@ -80,7 +80,7 @@ def add_copy(db, pattern, mark, thread, times):
 
     rows = {table: [[*map(own, row)] for row in table_rows] for table, table_rows in pattern.items()}
     for request in rows["requests"]:
-        request[2:4] = thread, as_stored(next(times))
+        request[2:4] = thread, format_timestamp(next(times))
     for table, table_rows in rows.items():
         db.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(table_rows[0]))})", table_rows)
 

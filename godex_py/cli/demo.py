@@ -27,7 +27,7 @@ from godex_py.protocol.decisions import Decision
 from godex_py.responses.gateway import Gateway, build_gateway
 from godex_py.server.process.listener import base_url, listen
 from godex_py.server.process.uvicorn_server import GatewayServer, uvicorn_config
-from godex_py.util.files import private_file
+from godex_py.util.files import ensure_private_file
 
 _DEMO_DATA = resources.files(__package__) / "demo_data"
 _DELTA_WIDTH = 56
@@ -54,7 +54,7 @@ def run_demo(arguments: Namespace) -> None:
 def _create_trace_file(path: Path) -> None:
     try:
         home().mkdir(mode=0o700, parents=True, exist_ok=True)
-        private_file(path)
+        ensure_private_file(path)
     except OSError as error:
         raise CommandError(f"{path}: {error.strerror}; set GODEX_HOME to a folder you can write") from None
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from godex_py.codex.catalog_lookup import Entry
 from godex_py.codex.installation import CodexError
 from godex_py.codex.running_gateway import fetch_model_list
-from godex_py.util.files import private_file
+from godex_py.util.files import ensure_private_file
 
 _MAX_LOG_BYTES = 5_000_000  # a larger log is emptied at the next start
 
@@ -17,7 +17,7 @@ class PrivateGateway:
     """A `godex serve` child process. It runs as long as this process does, also once Codex has replaced it."""
 
     def __init__(self, config: Path | None, home: Path) -> None:
-        self._log_path = private_file(home / "codex-gateway.log")
+        self._log_path = ensure_private_file(home / "codex-gateway.log")
         if self._log_path.stat().st_size > _MAX_LOG_BYTES:
             self._log_path.write_bytes(b"")
         # Without -P, Python would import modules from the working directory, which may be a stranger's repository.

@@ -7,7 +7,7 @@ from pathlib import Path
 from godex_py.codex.catalog_lookup import Entry, is_sent_unchanged, is_served, providers_for
 from godex_py.codex.installation import CodexError
 from godex_py.providers.registry.descriptor import SPECS, load_descriptor
-from godex_py.trace.query.reader import TraceError, reading
+from godex_py.trace.query.reader import TraceError, open_reader
 
 _LAST_PROVIDER = """
     SELECT provider FROM requests WHERE thread = ? AND model = ? AND provider NOT NULL
@@ -41,7 +41,7 @@ def _is_still_available(entries: Sequence[Entry], model: str) -> bool:
 
 def _traced_provider(trace_path: Path, thread_id: str, model: str) -> str | None:
     """The provider that last served this model in this thread, if the trace has it."""
-    with suppress(TraceError), reading(trace_path) as trace:
+    with suppress(TraceError), open_reader(trace_path) as trace:
         for row in trace.rows(_LAST_PROVIDER, (thread_id, model)):
             return str(row["provider"])
     return None

@@ -45,7 +45,7 @@ async def replay(export: TraceExport, client: ClientProfile) -> TraceExport:
     body = export.request if isinstance(export.request, str) else json.dumps(export.request)
     with closing(gateway.schemas), Turn(gateway, front) as turn, suppress(GatewayError):
         await turn.run(body.encode(), _discard)
-    return export.rerun_as(turn.record)
+    return export.with_replay(turn.record)
 
 
 def _gateway_for(export: TraceExport) -> Gateway:

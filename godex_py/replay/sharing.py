@@ -12,7 +12,7 @@ from godex_py.protocol.items import reasoning_text
 from godex_py.providers.errors import error_patterns
 from godex_py.providers.registry.loader import load_providers
 from godex_py.replay.offline import replay
-from godex_py.trace.export.format import Outcome, RecordedCall, TraceExport, from_json
+from godex_py.trace.export.format import Outcome, RecordedCall, TraceExport, parse_export
 from godex_py.trace.privacy.key_masking import KeyMasker
 from godex_py.trace.privacy.redactor import Redactor
 from godex_py.util.secrets import MASK
@@ -22,9 +22,9 @@ from godex_py.util.validation import validate
 def without_keys(export: TraceExport, keys: Iterable[str]) -> TraceExport:
     """The export with these keys masked, whether they stand whole, escaped, or in the pieces of a stream."""
     masker = KeyMasker(keys)
-    calls = [replace(call, events=masker.stream(call.events)) for call in export.calls]
-    file = replace(export, calls=calls, events=masker.stream(export.events)).as_file()
-    masked = from_json(masker.text(file.decode()).encode())
+    calls = [replace(call, events=masker.mask_stream(call.events)) for call in export.calls]
+    file = replace(export, calls=calls, events=masker.mask_stream(export.events)).to_json()
+    masked = parse_export(masker.mask_text(file.decode()).encode())
     match masked.request:
         case {"input": list(items)}:
             for item in items:
@@ -53,16 +53,16 @@ async def with_filler(export: TraceExport, client: ClientProfile) -> TraceExport
     """
     redactor = Redactor(export.request, _error_patterns(export))
     calls = [_redact_call(call, redactor) for call in export.calls]
-    request = redactor.request(export.request)
+    request = redactor.redact_request(export.request)
     redacted = await replay(replace(export, content="filler", request=request, calls=calls), client)
-    if export.outcome.is_broken_off:  # the replay has gone further, to where the recorded reply ends too early
+    if export.outcome.is_interrupted:  # the replay has gone further, to where the recorded reply ends too early
         outcome = replace(redacted.outcome, status="cancelled", errors=[])
         return replace(redacted, outcome=outcome, events=redacted.events[: len(export.events)])
 
     unredacted = await replay(export, client)
     has_filler_mattered = _summary(redacted.outcome) != _summary(unredacted.outcome)
     if has_filler_mattered or redacted.outcome.status != export.outcome.status:
-        errors = [error | {"message": redactor.error(error["message"])} for error in export.outcome.errors]
+        errors = [error | {"message": redactor.redact_error(error["message"])} for error in export.outcome.errors]
         redacted.original_outcome = Outcome(status=export.outcome.status, errors=errors)
     return redacted
 
@@ -74,11 +74,11 @@ def _error_patterns(export: TraceExport) -> set[str]:
 
 
 def _redact_call(call: RecordedCall, redactor: Redactor) -> RecordedCall:
-    body = redactor.request(call.body)
-    return replace(call, body=body, events=redactor.events(call.events, is_error=call.http_status != 200))
+    body = redactor.redact_request(call.body)
+    return replace(call, body=body, events=redactor.redact_events(call.events, is_error=call.http_status != 200))
 
 
 def _summary(outcome: Outcome) -> tuple[object, ...]:
     """What redaction should not change. A subject is cut at its first dot, since content may follow that."""
     decisions = {(decision["subject"].partition(".")[0], decision["action"]) for decision in outcome.decisions}
-    return outcome.status, outcome.codes, decisions
+    return outcome.status, outcome.error_codes, decisions

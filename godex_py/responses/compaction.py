@@ -69,7 +69,7 @@ async def summarise(turn: TurnContext, request: Request, target: Target) -> Turn
             "tools", "the thread's tools are sent again with the summary request, so that it hits the prompt cache"
         )
         request = request.with_fields(tools=tools)
-        turn.record.body("restored", request.restored_document(), len(tools))
+        turn.record.add_body("restored", request.restored_document(), len(tools))
     summary = await _write_summary(turn, request, target, [_NO_TOOLS])
     turn.writer.write_message(summary, "final_answer")
     return TurnResult("finished")

@@ -38,7 +38,7 @@ class TurnContext:
         self.thread_id: str | None = None
 
         self.writer = EventWriter(self.id_suffix, self.created_at)
-        self.sink = EventSink(self.writer, record.converted)
+        self.sink = EventSink(self.writer, record.converted_events)
         self.has_called_upstream = False
         self.error: GatewayError | None = None  # why the turn failed
         self._usage_of_all_calls: list[Usage] = []
@@ -94,7 +94,7 @@ class TurnContext:
     def attempt(self, purpose: Purpose, provider: str, model_id: str | None, url: str) -> Iterator[Attempt]:
         """Trace the block as one upstream call."""
         self.has_called_upstream = True
-        attempt = self.record.attempt(purpose, provider, model_id, url)
+        attempt = self.record.begin_attempt(purpose, provider, model_id, url)
         try:
             yield attempt
         except GatewayError as error:

@@ -54,7 +54,7 @@ async def _call_model(
     document = translation.body()
     body = msgspec.json.encode(document)
     with turn.attempt(purpose, target.provider.name, target.model_id, translation.url) as attempt:
-        turn.record.body("upstream", document, len(body))
+        turn.record.add_body("upstream", document, len(body))
         machine = StreamMachine(sink.writer, turn.decisions, _stream_options(turn, translation, mode, attempt.number))
         call = HttpCall(target, turn.config.upstream, turn.decisions, attempt)
         awaits_first_token = is_answer

@@ -57,7 +57,7 @@ class Session:
         had_references = new_items is not request.items
         if earlier_items is not None or had_references:
             # The items are in memory anyway, so the trace is charged only for the list.
-            turn.record.body("restored", restored.restored_document(), 8 * len(all_items))
+            turn.record.add_body("restored", restored.restored_document(), 8 * len(all_items))
         return restored
 
     async def _earlier_items(self, parent_id: str | None, new_items: ItemList) -> ItemList | None:

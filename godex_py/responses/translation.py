@@ -66,7 +66,7 @@ class Translator:
         setup_digest = digest(item_digests([target.name.encode(), request.instructions, request.tools]))
         key = setup_digest + request.items.digests
         # The entry leaves the cache while it is extended, so that a failure halfway leaves nothing behind.
-        matched_digests, thread = self._threads.take(owner, key)
+        matched_digests, thread = self._threads.pop_longest_prefix(owner, key)
         if thread is not None and thread.lookups.are_still_valid():
             known_items = matched_digests - 1
         else:

@@ -88,7 +88,7 @@ async def _search(turn: TurnContext, target: Target, query: str, domains: tuple[
     assert searcher.model.search, "the tool is offered only where there is an API"
     call = SearchCall(searcher, searcher.model.search, query)
     with turn.attempt("search", searcher.provider.name, None, str(call.url)) as attempt:
-        turn.record.body("upstream", call.fields, len(query))
+        turn.record.add_body("upstream", call.fields, len(query))
         hits = await call.hits(turn.gateway.transports.for_provider(searcher.provider), attempt)
     if domains:
         hits = [hit for hit in hits if _is_in_domains(hit, domains)]

@@ -17,7 +17,7 @@ from godex_py.session.group_commit import GroupCommitter
 from godex_py.session.pieces import DIGEST_SIZE, Piece
 from godex_py.session.rows import Row, decode_shared, row_from_columns, row_to_columns
 from godex_py.session.store import store_error, store_full_error
-from godex_py.util.sqlite import DATABASE_ERRORS, one_number, open_database
+from godex_py.util.sqlite import DATABASE_ERRORS, open_database, query_integer
 
 T = TypeVar("T")
 
@@ -136,7 +136,7 @@ class SqliteStore(RowStore):
 
     async def _insert(self, row: Row, pieces: Mapping[bytes, Piece]) -> bool:
         def insert(db: sqlite3.Connection) -> bool:
-            if one_number(db, _USED_BYTES) >= self._max_bytes:
+            if query_integer(db, _USED_BYTES) >= self._max_bytes:
                 raise store_full_error()
             inserted = db.execute(_SAVE, row_to_columns(row)).fetchall()
             if inserted:

@@ -82,7 +82,7 @@ class EventBuffer:
         self._allowed_size = 0  # how far the open batch may grow before the recorder is asked for memory
         self._open_batch()
 
-    def label(self, attempt: int | None, raw_type: str | None = None, echo: bytes = b"") -> None:
+    def start_batch(self, attempt: int | None, raw_type: str | None = None, echo: bytes = b"") -> None:
         """Start a new batch, and set the attempt, the raw type and the echo of all events from now on."""
         self._close_batch()
         self._attempt = attempt
@@ -160,7 +160,7 @@ class EventBuffer:
         self._open_batch()
 
 
-def as_utf8(text: bytes) -> bytes:
+def escape_invalid_utf8(text: bytes) -> bytes:
     """Escape any bytes that are not valid UTF-8, and otherwise return the very same object.
 
     Clients and providers can send any byte, including one that would be mistaken for a marker.

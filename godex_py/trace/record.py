@@ -14,7 +14,7 @@ from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.deltas import Usage, sum_usage
 from godex_py.protocol.errors import GatewayError
 from godex_py.protocol.templates import EncodedEvents
-from godex_py.trace.event_buffer import EventBatch, EventBuffer, as_utf8
+from godex_py.trace.event_buffer import EventBatch, EventBuffer, escape_invalid_utf8
 from godex_py.trace.write.losses import NO_ROOM
 
 FrontName = Literal["http", "websocket", "compact", "chat"]  # the values of `requests.front`
@@ -44,7 +44,7 @@ class Attempt(Struct):
     upstream_model: str | None
     url: str
     at_ms: float  # when it began, counted from the start of the request
-    raw: EventBuffer
+    raw_events: EventBuffer
     ended_ms: float | None = None
     http_status: int | None = None
     finish_reason: str | None = None
@@ -57,14 +57,14 @@ class Attempt(Struct):
         """Note the events of one read, escaping any bytes that are not UTF-8. This runs for every token."""
         for events in batch:
             joined = b" ".join(events.values)  # a template is always ASCII, so only the values need the check
-            if as_utf8(joined) is not joined:
-                batch = [EncodedEvents(list(map(as_utf8, group.values)), group.template) for group in batch]
+            if escape_invalid_utf8(joined) is not joined:
+                batch = [EncodedEvents(list(map(escape_invalid_utf8, group.values)), group.template) for group in batch]
                 break
-        self.raw.add(batch)
+        self.raw_events.add(batch)
 
     def received_body(self, body: bytes) -> None:
         """Note a reply that is no event stream, as one event."""
-        self.raw.label(self.number, "body")
+        self.raw_events.start_batch(self.number, "body")
         self.received([EncodedEvents([body])])
 
 
@@ -94,13 +94,13 @@ class TraceRecord:
         self.errors: list[GatewayError] = []
         self.attempts: list[Attempt] = []
         self.echo = b""  # the instructions and tools, which several events repeat and the trace stores once
-        self.converted = EventBuffer(self._started, reserve)  # the events that the gateway has made
+        self.converted_events = EventBuffer(self._started, reserve)  # the events that the gateway has made
 
-        # A long request is written in several parts. Each part is a copy that `hand_over` makes.
-        self.is_continued = False  # an earlier part has been handed over
+        # A long request is written in several segments. Each is a copy of the record, made by `take_segment`.
+        self.has_earlier_segment = False  # the writer has had one already
         self.bodies: list[Body] = []
-        self.batches: list[EventBatch] = []  # only a copy has any
-        self.gaps: list[str] = []  # why bodies or events were lost; all copies share this list
+        self.batches: list[EventBatch] = []  # only a segment has any
+        self.loss_causes: list[str] = []  # why bodies or events were lost; all segments share this list
 
     @property
     def owner(self) -> str:
@@ -143,17 +143,17 @@ class TraceRecord:
     def row_count(self) -> int:
         return 1 + len(self.attempts) + len(self.decisions) + len(self.errors) + len(self.bodies) + len(self.batches)
 
-    def body(self, side: str, document: dict[str, Any] | bytes, size: int) -> None:
+    def add_body(self, side: str, document: dict[str, Any] | bytes, size: int) -> None:
         """Add a body. It belongs to the latest attempt, if there has been one."""
         if self._reserve(size):
             self.bodies.append(Body(len(self.attempts) or None, side, document, size))
 
-    def attempt(self, purpose: Purpose, provider: str, model: str | None, url: str) -> Attempt:
+    def begin_attempt(self, purpose: Purpose, provider: str, model: str | None, url: str) -> Attempt:
         """Begin an upstream call. The converted events from now on belong to it."""
         number = len(self.attempts) + 1
         raw = EventBuffer(self._started, self._reserve)
-        raw.label(number, "chunk")
-        self.converted.label(number, echo=self.echo)
+        raw.start_batch(number, "chunk")
+        self.converted_events.start_batch(number, echo=self.echo)
         self.attempts.append(Attempt(number, purpose, provider, model, url, self.elapsed_ms, raw))
         return self.attempts[-1]
 
@@ -171,25 +171,25 @@ class TraceRecord:
             if error:
                 error.__traceback__ = error.__context__ = None
 
-    def hand_over(self) -> Self:
+    def take_segment(self) -> Self:
         """A copy that the writer's thread can read. The bodies and events so far move into it."""
-        buffers = [*(attempt.raw for attempt in self.attempts), self.converted]
-        part = copy.copy(self)
-        part.batches = [batch for buffer in buffers for batch in buffer.take()]
-        part.attempts = self.attempts.copy()
+        buffers = [*(attempt.raw_events for attempt in self.attempts), self.converted_events]
+        segment = copy.copy(self)
+        segment.batches = [batch for buffer in buffers for batch in buffer.take()]
+        segment.attempts = self.attempts.copy()
         self.bodies = []
-        self.is_continued = True
-        if not self.gaps and any(buffer.has_gap for buffer in buffers):
-            self.gaps.append(NO_ROOM)
+        self.has_earlier_segment = True
+        if not self.loss_causes and any(buffer.has_gap for buffer in buffers):
+            self.loss_causes.append(NO_ROOM)
         if self.status != "in_progress":  # the echo can be large, and from now on only the batches need it
-            part.echo = b""
-            self.converted.label(None)
-        return part
+            segment.echo = b""
+            self.converted_events.start_batch(None)
+        return segment
 
     def drop_payload(self, cause: str) -> int:
-        """Give up the bodies and events of a copy, and return how many rows those were."""
+        """Give up the bodies and events of a segment, and return how many rows those were."""
         rows = len(self.bodies) + len(self.batches)
         if rows:
             self.bodies, self.batches = [], []
-            self.gaps.append(cause)
+            self.loss_causes.append(cause)
         return rows

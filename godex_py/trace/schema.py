@@ -8,7 +8,7 @@ The view `documents` is `bodies` with the restored requests too. `sweeps` counts
 from datetime import UTC, datetime
 
 
-def as_stored(at: datetime) -> str:
+def format_timestamp(at: datetime) -> str:
     """Format a time like the `started_at` column, so that the two can be compared as text."""
     return at.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

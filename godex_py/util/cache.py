@@ -60,7 +60,7 @@ class PrefixCache(Generic[V]):
     def __init__(self, budget_bytes: int) -> None:
         self._values: BoundedCache[bytes, V] = BoundedCache(budget_bytes)
 
-    def take(self, owner: str, digests: bytes) -> tuple[int, V | None]:
+    def pop_longest_prefix(self, owner: str, digests: bytes) -> tuple[int, V | None]:
         """Remove the entry of the longest cached prefix, and return its item count and value, or `(0, None)`."""
         item_count = len(digests) // DIGEST_SIZE
         view = memoryview(digests)

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 
-def private_file(path: Path) -> Path:
+def ensure_private_file(path: Path) -> Path:
     """Create a file and its folder where they are missing, readable only by the current user. Return the path."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not path.exists():  # opening and closing a database would release this process's locks on it

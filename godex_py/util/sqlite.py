@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from godex_py.util.files import private_file
+from godex_py.util.files import ensure_private_file
 
 # SQLite's message about a damaged schema quotes its bytes, which Python may then fail to decode.
 DATABASE_ERRORS = (sqlite3.Error, UnicodeDecodeError)
@@ -29,7 +29,7 @@ def open_database(path: Path, migrations: Sequence[Sequence[str]], *, lock_secon
     so both belong off the event loop.
     """
     db = sqlite3.connect(
-        private_file(path),
+        ensure_private_file(path),
         isolation_level=None,
         timeout=lock_seconds,
         check_same_thread=False,
@@ -68,7 +68,7 @@ def database_files(path: Path) -> tuple[Path, Path, Path]:
 def _migrate(db: sqlite3.Connection, migrations: Sequence[Sequence[str]]) -> None:
     # The version is read under the write lock, as two gateways may start at once.
     db.execute("BEGIN IMMEDIATE")
-    version = one_number(db, "PRAGMA user_version")
+    version = query_integer(db, "PRAGMA user_version")
     if version > len(migrations):
         raise sqlite3.DatabaseError(f"it has format {version}, from a newer godex-py; upgrade, or move it away")
     for migration in migrations[version:]:
@@ -96,7 +96,7 @@ def primary_code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def one_number(db: sqlite3.Connection, query: str) -> int:
+def query_integer(db: sqlite3.Connection, query: str) -> int:
     """Run a query whose whole result is one integer."""
     ((number,),) = db.execute(query).fetchall()
     return int(number)

@@ -15,7 +15,7 @@ from godex_py.protocol.client import ClientProfile
 from godex_py.protocol.deltas import Usage
 from godex_py.replay.live import ask_again
 from godex_py.trace.export.format import TraceExport
-from godex_py.trace.query.reader import Row, parse_json
+from godex_py.trace.query.reader import Row, parse_json_or_text
 
 _UNLIMITED_CONTEXT = 10**9  # lines of diff context, so that both answers are shown whole
 
@@ -55,7 +55,7 @@ def _recorded_output(recorded: TraceExport) -> list[Any]:
     """Return the output items of the response in the last recorded event, if that event has one."""
     if not recorded.events:
         return []
-    match parse_json(recorded.events[-1]):
+    match parse_json_or_text(recorded.events[-1]):
         case {"response": {"output": list(output)}}:
             return output
     return []

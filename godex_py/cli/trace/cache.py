@@ -16,7 +16,7 @@ from godex_py.trace.prompt_cache.report import CacheReport, cache_report, recent
 def show_cache_misses(arguments: Namespace) -> None:
     """Print the breaks in the given thread, or else in the most recent threads."""
     with open_trace() as reader:
-        threads = [reader.thread(arguments.thread)] if arguments.thread else recent_threads(reader)
+        threads = [reader.find_thread(arguments.thread)] if arguments.thread else recent_threads(reader)
         reports = [cache_report(reader, thread) for thread in threads]
     if arguments.json:
         print_json(msgspec.to_builtins(reports))

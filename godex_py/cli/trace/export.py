@@ -13,8 +13,8 @@ from godex_py.cli.trace.recording import known_keys, load_recording
 from godex_py.codex.profile import PROFILES
 from godex_py.protocol.client import SDK
 from godex_py.replay.sharing import with_filler, without_keys
-from godex_py.trace.query.reader import parse_json
-from godex_py.util.files import private_file
+from godex_py.trace.query.reader import parse_json_or_text
+from godex_py.util.files import ensure_private_file
 
 
 def export_request(arguments: Namespace) -> None:
@@ -23,14 +23,14 @@ def export_request(arguments: Namespace) -> None:
     if not arguments.with_content:
         with reporting_trace_errors():
             recording = anyio.run(with_filler, recording, PROFILES.get(recording.client, SDK))
-    content = recording.as_file()
+    content = recording.to_json()
     if arguments.output == "-":
-        print_json(parse_json(content.decode()))
+        print_json(parse_json_or_text(content.decode()))
         return
 
     path = Path(arguments.output or _default_file_name(recording.id))
     try:
-        private_file(path).write_bytes(content)
+        ensure_private_file(path).write_bytes(content)
     except OSError as error:
         raise CommandError(f"{path} cannot be written: {error.strerror}") from None
     privacy_note = "It holds whole prompts and replies" if arguments.with_content else "Content is replaced by filler"

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from godex_py.cli.terminal import cut_to_width, format_row, print_json, print_table, printable, truncate
 from godex_py.cli.trace.common import build_filter, open_trace, trace_path
 from godex_py.cli.trace.formatting import format_dollars, format_duration, format_local_time, format_number
-from godex_py.trace.query.reader import Filter, Row, TraceError, TraceReader, reading
+from godex_py.trace.query.reader import RequestFilter, Row, TraceError, TraceReader, open_reader
 
 _HEADING = ("STARTED", "REQUEST", "STATUS", "MODEL", "THREAD", "IN", "CACHED", "OUT", "COST", "TIME", "ERROR")
 _TAIL_WIDTHS = (19, 28, 10, 26, 13, 7, 7, 6, 7, 7, 0)  # fixed, since `tail` cannot measure rows that are yet to come
@@ -60,7 +60,7 @@ def _follow_trace(arguments: Namespace) -> Iterator[Row]:
     last_error = ""
     while True:
         try:
-            with reading(trace_path()) as reader:
+            with open_reader(trace_path()) as reader:
                 if watcher is None:  # built only once, so that `--thread last` keeps meaning the same thread
                     watcher = _RequestWatcher(build_filter(arguments, reader))
                 requests = watcher.poll(reader, limit)
@@ -81,7 +81,7 @@ class _RequestWatcher:
     remembers both the newest row that it has seen and the requests that were still running.
     """
 
-    def __init__(self, request_filter: Filter) -> None:
+    def __init__(self, request_filter: RequestFilter) -> None:
         self._filter = request_filter
         self._newest_request: Row | None = None
         self._running_ids: set[str] = set()

@@ -10,7 +10,7 @@ from pathlib import Path
 from godex_py.cli.main import CommandError
 from godex_py.cli.settings import load_gateway
 from godex_py.cli.trace.common import open_trace, reporting_trace_errors
-from godex_py.trace.export.format import TraceExport, from_file, from_trace
+from godex_py.trace.export.format import TraceExport, export_from_trace, read_export
 from godex_py.util.secrets import Secrets
 
 _KEY_VARIABLE = re.compile(r"_(KEY|TOKEN|SECRET|PASSWORD)$")
@@ -21,9 +21,9 @@ def load_recording(id_or_path: str) -> TraceExport:
     logging.getLogger("godex").setLevel(logging.ERROR)  # a turn that fails again is a result here, not a warning
     if _is_path(id_or_path):
         with reporting_trace_errors():
-            return from_file(Path(id_or_path))
+            return read_export(Path(id_or_path))
     with open_trace() as reader:
-        return from_trace(reader, id_or_path)
+        return export_from_trace(reader, id_or_path)
 
 
 def _is_path(id_or_path: str) -> bool:

@@ -10,9 +10,9 @@ from godex_py.cli.terminal import print_decisions, print_json, print_table, prin
 from godex_py.cli.trace.common import open_trace
 from godex_py.cli.trace.formatting import format_duration, format_local_time, output_item_text, timing_and_usage_rows
 from godex_py.protocol.decisions import Decision
-from godex_py.trace.query.reader import Row, parse_json
+from godex_py.trace.query.reader import Row, parse_json_or_text
 from godex_py.trace.query.repeated_calls import repeated_calls
-from godex_py.trace.query.timeline import gist, in_reads
+from godex_py.trace.query.timeline import group_by_read, summarize_event
 
 _MAX_ARGUMENTS_WIDTH = 120
 _MAX_OUTPUT_WIDTH = 160
@@ -117,7 +117,7 @@ def _print_body(body: Row) -> None:
         heading += f", attempt {body['attempt']}"
     print(heading)
     if body["payload"]:
-        print_json(parse_json(body["payload"]))
+        print_json(parse_json_or_text(body["payload"]))
     else:
         print_json("not traced, as trace.capture_payload was off")
 
@@ -125,7 +125,7 @@ def _print_body(body: Row) -> None:
 def _print_events(events: list[Row]) -> None:
     """Print the provider's raw events beside the converted events that were made from them."""
     rows = [("MS", "RAW", "CONVERTED")]
-    for raw_events, converted_events in in_reads(events):
+    for raw_events, converted_events in group_by_read(events):
         for raw, converted in zip_longest(raw_events, converted_events):
             raw_cell = converted_cell = ""
             if raw:
@@ -139,4 +139,4 @@ def _print_events(events: list[Row]) -> None:
 
 
 def _summarize_event(event: Row) -> str:
-    return truncate(gist(event["payload"]), _MAX_EVENT_WIDTH)
+    return truncate(summarize_event(event["payload"]), _MAX_EVENT_WIDTH)

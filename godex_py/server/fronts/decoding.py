@@ -22,7 +22,7 @@ def parse_body(
     try:
         return convert(parser.parse(body, turn.decisions, prefixes, turn.owner))
     except GatewayError:
-        turn.record.body("client", body, len(body))
+        turn.record.add_body("client", body, len(body))
         raise
 
 
@@ -34,4 +34,4 @@ def check_and_trace(turn: TurnContext, parsed: ParsedBody, side: str, document: 
     """
     limits = turn.config.server
     check_request(parsed, limits.max_items, limits.max_depth)
-    turn.record.body(side, document, parsed.size)
+    turn.record.add_body(side, document, parsed.size)

@@ -7,7 +7,7 @@ from typing import Any
 from godex_py.protocol.envelope import is_envelope
 from godex_py.trace.export.format import TraceExport
 from godex_py.trace.export.json_diff import Difference, differences
-from godex_py.trace.query.reader import parse_json
+from godex_py.trace.query.reader import parse_json_or_text
 from godex_py.util.secrets import MASK
 
 # The decisions that a replay does not make again, by action and subject.
@@ -25,7 +25,7 @@ def compare(recorded: TraceExport, replayed: TraceExport) -> list[Difference]:
         old["events"], new["events"] = _join_deltas(old["events"]), _join_deltas(new["events"])
     if recorded.front == "chat":  # the replay starts from the converted request, after that front's own decisions
         old["decisions"] = {name: count for name, count in old["decisions"].items() if name in new["decisions"]}
-    if recorded.outcome.is_broken_off:  # only its beginning can be compared
+    if recorded.outcome.is_interrupted:  # only its beginning can be compared
         old = {part: old[part] for part in ("upstream", "events")}
         new = {part: new[part][: len(old[part])] for part in old}
     found: list[Difference] = []
@@ -38,7 +38,7 @@ def _comparable_parts(export: TraceExport) -> dict[str, Any]:
     """Neither error messages nor decisions' reasons are among them, so that a release may reword those."""
     return {
         "status": export.outcome.status,
-        "errors": export.outcome.codes,
+        "errors": export.outcome.error_codes,
         "decisions": _count_decisions(export),
         "upstream": [{"target": call.target, "body": call.body} for call in export.calls],
         "events": _repeatable_events(export.events),
@@ -58,7 +58,7 @@ def _count_decisions(export: TraceExport) -> dict[str, int]:
 def _repeatable_events(texts: list[str]) -> list[dict[str, Any]]:
     """The events without what depends on the clock, the network or the client's earlier tries."""
     events = []
-    for event in map(parse_json, texts):
+    for event in map(parse_json_or_text, texts):
         if isinstance(event, dict) and event.get("type") != "response.in_progress":
             event.pop("sequence_number", None)
             for name in ("completed_at", "error"):

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from godex_py import __version__
-from godex_py.trace.query.reader import Row, TraceError, TraceReader, parse_json
+from godex_py.trace.query.reader import Row, TraceError, TraceReader, parse_json_or_text
 from godex_py.trace.record import FrontName, TraceRecord
 
 
@@ -37,14 +37,14 @@ class Outcome(Struct, kw_only=True):
     decisions: list[dict[str, Any]] = []
 
     @property
-    def codes(self) -> list[str]:
+    def error_codes(self) -> list[str]:
         """The code of each error."""
         return [error["code"] for error in self.errors]
 
     @property
-    def is_broken_off(self) -> bool:
+    def is_interrupted(self) -> bool:
         """Whether the request was interrupted from outside: the client left, or the gateway stopped."""
-        return self.status in ("cancelled", "in_progress") or self.codes == ["shutting_down"]
+        return self.status in ("cancelled", "in_progress") or self.error_codes == ["shutting_down"]
 
 
 class TraceExport(Struct, kw_only=True):
@@ -64,11 +64,11 @@ class TraceExport(Struct, kw_only=True):
     calls: list[RecordedCall] = []
     events: list[str] = []  # the converted events
 
-    def as_file(self) -> bytes:
+    def to_json(self) -> bytes:
         """The content of the export's file."""
         return json.dumps(msgspec.to_builtins(self), indent=1, ensure_ascii=False).encode(errors="replace") + b"\n"
 
-    def rerun_as(self, record: TraceRecord) -> "TraceExport":
+    def with_replay(self, record: TraceRecord) -> "TraceExport":
         """A copy with the upstream bodies, the events and the outcome of a replay. The provider's answers stay."""
         bodies = {body.attempt: body.document for body in record.bodies if body.side == "upstream"}
         calls = []
@@ -82,13 +82,13 @@ class TraceExport(Struct, kw_only=True):
             errors=[{"stage": error.stage, "code": error.code, "message": error.message} for error in record.errors],
             decisions=msgspec.to_builtins(list(record.decisions)),
         )
-        events = [event.decode() for batch in record.converted.take() for _, event in batch.events()]
+        events = [event.decode() for batch in record.converted_events.take() for _, event in batch.events()]
         return replace(self, version=__version__, outcome=outcome, calls=calls, events=events)
 
 
-def from_trace(reader: TraceReader, name: str) -> TraceExport:
+def export_from_trace(reader: TraceReader, name: str) -> TraceExport:
     """Build the export of the named request. Raises `TraceError` if the trace lacks something that a replay needs."""
-    row = reader.request(name)
+    row = reader.find_request(name)
     request_id = row["id"]
     if loss := reader.loss(request_id):
         raise _incomplete_trace_error(request_id, loss)
@@ -97,7 +97,9 @@ def from_trace(reader: TraceReader, name: str) -> TraceExport:
         reason = "it was refused before its body was read, or trace.capture_payload was off"
         raise TraceError(f"The trace has no body for {request_id}: {reason}.")
     if row["front"] == "chat" and not reader.body(request_id, "restored"):
-        raise TraceError(f"{request_id} was refused before it reached the pipeline; `godex trace show` says why.")
+        raise TraceError(
+            f"{request_id} was refused before it was converted to a Responses request; `godex trace show` says why."
+        )
 
     events = sorted(reader.events(request_id), key=lambda event: event["seq"])
     calls = [_read_call(reader, attempt, events) for attempt in reader.attempts(request_id)]
@@ -110,26 +112,26 @@ def from_trace(reader: TraceReader, name: str) -> TraceExport:
         client=row["client"],
         front=row["front"] or "http",
         outcome=Outcome(status=row["status"], errors=reader.errors(request_id), decisions=reader.decisions(request_id)),
-        settings=parse_json(settings["text"]),
+        settings=parse_json_or_text(settings["text"]),
         request=request,
         calls=calls,
         events=[event["payload"] for event in events if event["side"] == "converted"],
     )
 
 
-def from_json(content: bytes) -> TraceExport:
+def parse_export(content: bytes) -> TraceExport:
     """Parse the content of an export's file."""
     return msgspec.convert(json.loads(content), TraceExport)  # json also reads what an editor has saved with a BOM
 
 
-def from_file(path: Path) -> TraceExport:
+def read_export(path: Path) -> TraceExport:
     """Read an export's file. Raises `TraceError` if it is unreadable or no export."""
     try:
-        return from_json(path.read_bytes())
+        return parse_export(path.read_bytes())
     except OSError as error:
         raise TraceError(f"{path} cannot be read: {error.strerror}.") from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise TraceError(f"{path} is no trace export that this release reads: {error}.") from None
+        raise TraceError(f"{path} is not a trace export that this release can read: {error}.") from None
 
 
 def _read_call(reader: TraceReader, attempt: Row, events: list[Row]) -> RecordedCall:
@@ -142,7 +144,7 @@ def _read_call(reader: TraceReader, attempt: Row, events: list[Row]) -> Recorded
         http_status=attempt["http_status"],
         error_code=attempt["error_code"],
         retry_after=attempt["retry_after"],
-        body=parse_json(reader.body(attempt["request_id"], "upstream", number)),
+        body=parse_json_or_text(reader.body(attempt["request_id"], "upstream", number)),
         is_stream=any(event["type"] != "body" for event in raw_events),
         events=[event["payload"] for event in raw_events],
     )

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from godex_py.trace.query.reader import parse_json
+from godex_py.trace.query.reader import parse_json_or_text
 from godex_py.util.secrets import MASK
 
 # Fields that each event repeats. They are never streamed, and leaving them out saves most of the work.
@@ -42,13 +42,13 @@ class KeyMasker:
     def __init__(self, keys: Iterable[str]) -> None:
         self._keys = sorted(keys, key=len, reverse=True)  # longest first, in case one holds another
 
-    def text(self, text: str) -> str:
+    def mask_text(self, text: str) -> str:
         """The text with every key masked, whether it is written plainly or with JSON escapes."""
         for pattern in self._patterns_for(text):
             text = pattern.sub(MASK, text)
         return text
 
-    def stream(self, events: list[str]) -> list[str]:
+    def mask_stream(self, events: list[str]) -> list[str]:
         """The events of one stream, with every key masked that their fragments would give when joined.
 
         The mask stands in the fragment where the key begins, so the fragments still add up to the masked whole text.
@@ -58,9 +58,9 @@ class KeyMasker:
         # A text goes on at the same path, or under the same field name in another block, so a fragment is in two lists.
         streamed_texts: dict[_Path | str, list[_Fragment]] = defaultdict(list)
         for event_index, event in enumerate(events):
-            document = parse_json(event)
+            document = parse_json_or_text(event)
             if isinstance(document, str):
-                masked[event_index] = self.text(event)
+                masked[event_index] = self.mask_text(event)
             for position, (path, parent, key) in enumerate(_find_strings(document, ())):
                 fragment = _Fragment(event_index, position, parent[key])
                 field_name = path[-1] if path else ""

@@ -14,7 +14,7 @@ from typing import Any
 from godex_py.protocol.envelope import decode_envelope, is_envelope, text_digest
 from godex_py.protocol.items import reasoning_text
 from godex_py.trace.privacy.content import ContentFinder, KeyPath, Location, find_declared_names
-from godex_py.trace.query.reader import parse_json
+from godex_py.trace.query.reader import parse_json_or_text
 
 _ERROR_MESSAGE_KEYS = ("message", "msg", "status_msg", "error", "detail", "param")
 _QUOTED_JSON = re.compile(r"[{\[]\s*\\?\".*|\\u[0-9a-fA-F]{4}", re.DOTALL)
@@ -73,7 +73,7 @@ class Redactor:
         self._error_pattern = re.compile("|".join(f"(?:{pattern})" for pattern in error_patterns), re.IGNORECASE)
         self._request_text = json.dumps(request, ensure_ascii=False).lower()
 
-    def request(self, request: Any) -> Any:
+    def redact_request(self, request: Any) -> Any:
         """A redacted copy of a request body in any of the APIs. A body that is no JSON object is redacted as text."""
         if isinstance(request, str):
             return self._redact_text(request)
@@ -91,12 +91,12 @@ class Redactor:
             item["encrypted_content"] = self._redact_envelope(item)
         return redacted
 
-    def events(self, events: list[str], *, is_error: bool) -> list[str]:
+    def redact_events(self, events: list[str], *, is_error: bool) -> list[str]:
         """Redact the raw events of one attempt. `is_error` says that they are the body of an HTTP error.
 
         The strings at the same path in successive events are redacted as one text, since a tag may span several.
         """
-        documents = [parse_json(event) for event in events]
+        documents = [parse_json_or_text(event) for event in events]
         finder = ContentFinder(self._declared_names, is_request=False)
         streamed_texts: dict[KeyPath, list[Location]] = defaultdict(list)
         for document in documents:
@@ -104,14 +104,14 @@ class Redactor:
                 if not isinstance(location.value, str):
                     location.replace(self._redact_value(location.value))
                 elif _is_error_message(location.path, is_error=is_error):
-                    location.replace(self.error(location.value))
+                    location.replace(self.redact_error(location.value))
                 else:
                     streamed_texts[location.path].append(location)
         for locations in streamed_texts.values():
             self._redact_as_one_text(locations)
         return [self._encode_event(document, is_error=is_error) for document in documents]
 
-    def error(self, message: str) -> str:
+    def redact_error(self, message: str) -> str:
         """Redact an error message. The provider's words stay, except those that it may have quoted from the request."""
         classifying_spans = [match.span() for match in self._error_pattern.finditer(message)]
 
@@ -149,7 +149,7 @@ class Redactor:
                     for position, (key, member) in enumerate(value.items())
                 }
             case int() | float() if not isinstance(value, bool):
-                return parse_json(self._redact_text(str(value)))
+                return parse_json_or_text(self._redact_text(str(value)))
         return value
 
     def _redact_key(self, key: str, position: int) -> str:
@@ -187,7 +187,7 @@ class Redactor:
             return json.dumps(document, ensure_ascii=False, separators=(",", ":"))
         if document == "[DONE]":
             return document
-        return self.error(document) if is_error else self._redact_text(document)
+        return self.redact_error(document) if is_error else self._redact_text(document)
 
 
 def _is_error_message(path: KeyPath, *, is_error: bool) -> bool:

@@ -60,7 +60,7 @@ def _mask_stream(file: TraceFile, batches: dict[int, EventBatch], masker: KeyMas
     entries_by_rowid = {rowid: list(batch.events()) for rowid, batch in batches.items()}
     # The markers of the packing are not valid UTF-8, and must come through unchanged.
     events = [event.decode(errors="surrogateescape") for entries in entries_by_rowid.values() for _, event in entries]
-    masked_events = iter(masker.stream(events))
+    masked_events = iter(masker.mask_stream(events))
     for rowid, entries in entries_by_rowid.items():
         masked_entries = [(at_ms, next(masked_events).encode(errors="surrogateescape")) for at_ms, _ in entries]
         if masked_entries != entries:

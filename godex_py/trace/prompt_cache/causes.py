@@ -13,7 +13,7 @@ from godex_py.trace.prompt_cache.prompts import (
     first_change,
     parse_prompt,
 )
-from godex_py.trace.query.reader import TraceReader, parse_json
+from godex_py.trace.query.reader import TraceReader, parse_json_or_text
 
 Cause = Literal["client", "gateway", "model_switch", "compaction", "provider", "growth", "unknown"]
 
@@ -73,7 +73,7 @@ class PromptLoader:
 
     def _load(self, request_id: str, attempt: int | None) -> Prompt | None:
         if attempt:
-            body = parse_json(self._reader.body(request_id, "upstream", attempt))
+            body = parse_json_or_text(self._reader.body(request_id, "upstream", attempt))
         else:
             body = self._reader.whole_request(request_id)
         return parse_prompt(body) if isinstance(body, dict) else None
@@ -89,7 +89,7 @@ def explain_miss(previous: TracedTurn, turn: TracedTurn, prompts: PromptLoader) 
     old_upstream, new_upstream = prompts.upstream_prompt(previous), prompts.upstream_prompt(turn)
     old_client, new_client = prompts.client_prompt(previous), prompts.client_prompt(turn)
     if not (old_upstream and new_upstream and old_client and new_client):
-        return Finding("unknown", "The bodies are not in the trace; see trace.capture_payload.")
+        return Finding("unknown", "The request bodies are not in the trace; see trace.capture_payload.")
 
     change = first_change(old_upstream, new_upstream)
     if change is None:
@@ -103,7 +103,7 @@ def explain_miss(previous: TracedTurn, turn: TracedTurn, prompts: PromptLoader) 
         return finding
     if differs_only_in_trailing_instruction(old_upstream, new_upstream):
         return _blame_provider(old_upstream, new_upstream)
-    explanation = f"The gateway {change.description}, which the client had not; see the decisions."
+    explanation = f"The gateway {change.description}, although the client had not; see the request's decisions."
     return Finding("gateway", explanation, change.difference)
 
 
@@ -120,7 +120,7 @@ def _matching_client_change(old_client: Prompt, new_client: Prompt, upstream_cha
 def _blame_client(change: Change, intact_tokens: float, turn: TracedTurn) -> Finding:
     """`intact_tokens` estimates the tokens before the change, which the provider could still have had in its cache."""
     missed_intact_part = (turn.cached_tokens or 0) < intact_tokens / 2 - BLOCK_TOKENS
-    remark = " The provider missed what came before that too." if missed_intact_part else ""
+    remark = " The provider's cache also missed the unchanged part before that." if missed_intact_part else ""
     return Finding("client", f"The client {change.description}.{remark}", change.difference)
 
 
@@ -130,7 +130,7 @@ def _explain_tool_change(old_client: Prompt, new_client: Prompt, upstream_change
     if " tool " not in description:
         return None
     if new_client.declares_tools_after(old_client):
-        explanation = f"The client {description}, by a tool search or a late declaration."
+        explanation = f"The client {description}, through a tool search or by declaring a tool mid-thread."
         return Finding("client", explanation, upstream_change.difference)
     if new_client.body.get("tool_choice") != old_client.body.get("tool_choice"):
         return Finding("client", f"The client changed tool_choice, which for this model {description}.")
@@ -140,4 +140,6 @@ def _explain_tool_change(old_client: Prompt, new_client: Prompt, upstream_change
 def _blame_provider(old_upstream: Prompt, new_upstream: Prompt) -> Finding:
     changed = [name for name in _CACHE_SENSITIVE_FIELDS if old_upstream.body.get(name) != new_upstream.body.get(name)]
     hint = f"This may be because {changed[0]} changed" if changed else "Its cache may have expired"
-    return Finding("provider", f"The prefix was intact, and the provider did not honour it. {hint}.")
+    return Finding(
+        "provider", f"The prompt's prefix was unchanged, but the provider did not serve it from its cache. {hint}."
+    )

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from godex_py.protocol.json_text import to_json
-from godex_py.trace.schema import MIGRATIONS, as_stored
+from godex_py.trace.schema import MIGRATIONS, format_timestamp
 from godex_py.trace.write.losses import loss_decision
 from godex_py.util.sqlite import DATABASE_ERRORS
 
@@ -59,7 +59,7 @@ def missing_trace_error(path: Path) -> TraceError:
     return TraceError(f"There is no trace at {path} yet. It appears when a gateway starts; check GODEX_HOME.")
 
 
-class Filter(Struct, kw_only=True):
+class RequestFilter(Struct, kw_only=True):
     """The conditions that select requests from the trace. A request must meet all that are set."""
 
     failed: bool = False
@@ -101,7 +101,7 @@ def _like_pattern(text: str) -> str:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator["TraceReader"]:
+def open_reader(path: Path) -> Iterator["TraceReader"]:
     """Open the trace in one read transaction, which sees no later writes of a gateway.
 
     That pins the write-ahead log, so wait for nothing inside the block.
@@ -131,24 +131,24 @@ class TraceReader:
         """Run any query."""
         return [dict(row) for row in self._db.execute(query, parameters)]
 
-    def requests(self, selection: Filter, limit: int = -1, skip: int = 0) -> list[Row]:
+    def requests(self, selection: RequestFilter, limit: int = -1, skip: int = 0) -> list[Row]:
         """The newest requests that match, newest first, each with its first error."""
         condition, parameters = selection.to_sql()
         newest = f"SELECT rowid FROM requests WHERE {condition} {_NEWEST_FIRST} LIMIT :limit OFFSET :skip"
         query = f"{_REQUESTS_WITH_ERROR} WHERE rowid IN ({newest}) {_NEWEST_FIRST}"
         return self.rows(query, parameters | {"limit": limit, "skip": skip})
 
-    def request(self, name: str) -> Row:
+    def find_request(self, name: str) -> Row:
         """Find a request by its id, its response's id, a unique prefix of either, or `last`."""
         if name == "last":
-            matches = self.requests(Filter(), 1)
+            matches = self.requests(RequestFilter(), 1)
         else:
             prefix = "req_" + re.sub(r"^(req_|resp_|chatcmpl-)", "", name.strip())
             query = f"{_REQUESTS_WITH_ERROR} WHERE id >= ? AND id < ? LIMIT 4"
             matches = self.rows(query, (prefix, prefix + _LAST_CHARACTER))
         return _only_match(matches, name, noun="request", id_column="id")
 
-    def thread(self, name: str) -> str:
+    def find_thread(self, name: str) -> str:
         """Find a thread's id by that id, a unique prefix of it, the id of any of its requests, or `last`."""
         if name == "last":
             matches = self.rows(f"SELECT thread FROM requests WHERE thread NOT NULL {_NEWEST_FIRST} LIMIT 1")
@@ -163,14 +163,14 @@ class TraceReader:
             exact = [row for row in with_prefix if row["thread"] == name]
             return exact or with_prefix
         if name.startswith(("req_", "resp_")):
-            request = self.request(name)
+            request = self.find_request(name)
             if request["thread"]:
                 return [request]
         return []
 
     def outcome(self, name: str) -> Row:
         """A request's row, together with all that explains it except its bodies and events."""
-        request = self.request(name)
+        request = self.find_request(name)
         request_id, status = request["id"], request["status"]
         return request | {
             "incomplete_reason": self._incomplete_reason(request_id) if status == "incomplete" else None,
@@ -193,7 +193,7 @@ class TraceReader:
                 SELECT at_ms FROM events WHERE request_id = :id UNION ALL
                 SELECT at_ms FROM attempts WHERE request_id = :id)"""
         (at_ms,) = self._db.execute(query, request).fetchone()
-        return as_stored(datetime.fromisoformat(request["started_at"]) + timedelta(milliseconds=at_ms or 0))
+        return format_timestamp(datetime.fromisoformat(request["started_at"]) + timedelta(milliseconds=at_ms or 0))
 
     def attempts(self, request_id: str) -> list[Row]:
         return self.rows("SELECT * FROM attempts WHERE request_id = ? ORDER BY attempt", (request_id,))
@@ -223,7 +223,7 @@ class TraceReader:
 
     def whole_request(self, request_id: str) -> Any:
         """The client's request with its whole history. It is text if it was not JSON, and None if it was not traced."""
-        return parse_json(self.body(request_id, "restored") or self.body(request_id, "client"))
+        return parse_json_or_text(self.body(request_id, "restored") or self.body(request_id, "client"))
 
     def events(self, request_id: str) -> list[Row]:
         """The raw and the converted events on one timeline. Raw events come before those that were made from them."""
@@ -236,13 +236,13 @@ class TraceReader:
         query = """
             SELECT payload FROM events WHERE request_id = ? AND side = 'converted'
             AND type IN ('response.completed', 'response.incomplete', 'response.failed')"""
-        match [parse_json(row["payload"]) for row in self.rows(query, (request_id,))]:
+        match [parse_json_or_text(row["payload"]) for row in self.rows(query, (request_id,))]:
             case [{"response": dict(response)}]:
                 return response
         return None
 
 
-def parse_json(text: str | None) -> Any:
+def parse_json_or_text(text: str | None) -> Any:
     """Parse the text if it is JSON, and otherwise return it unchanged."""
     try:
         return json.loads(text or "")

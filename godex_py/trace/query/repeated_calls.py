@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from godex_py.trace.query.reader import call_input, parse_json
+from godex_py.trace.query.reader import call_input, parse_json_or_text
 
 # Codex adds these to the result of every command, so that no two results would ever be equal.
 _VARYING_METADATA = re.compile(r"(?:Chunk ID|Wall time|duration_seconds)\W{1,4}[\w.]+")
@@ -44,5 +44,5 @@ def repeated_calls(request: Any) -> list[RepeatedCall]:
 def _canonical_json(value: Any) -> str:
     """JSON text in which spacing and the order of keys make no difference. A string that holds JSON is parsed first."""
     if isinstance(value, str):
-        value = parse_json(value)
+        value = parse_json_or_text(value)
     return json.dumps(value, ensure_ascii=False, sort_keys=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from godex_py.trace.query.reader import MATCHES_MODEL, Filter, Row, TraceReader
+from godex_py.trace.query.reader import MATCHES_MODEL, RequestFilter, Row, TraceReader
 
 _GROUP_EXPRESSIONS = {
     "day": "substr(started_at, 1, 10)",
@@ -62,13 +62,13 @@ _TOTAL_COLUMNS = """
     max(started_at) AS last_at"""
 
 
-def totals(reader: TraceReader, selection: Filter) -> Row:
+def totals(reader: TraceReader, selection: RequestFilter) -> Row:
     """The totals of all selected requests."""
     source, parameters = _source_sql(selection, by_model=False)
     return reader.rows(f"SELECT {_TOTAL_COLUMNS} FROM {source}", parameters)[0]
 
 
-def totals_by(reader: TraceReader, group: str, selection: Filter, limit: int = -1) -> list[Row]:
+def totals_by(reader: TraceReader, group: str, selection: RequestFilter, limit: int = -1) -> list[Row]:
     """The totals for each day, model, thread or key, the most recently used first."""
     source, parameters = _source_sql(selection, by_model=group == "model")
     query = f'SELECT {_GROUP_EXPRESSIONS[group]} AS "{group}", {_TOTAL_COLUMNS} FROM {source} GROUP BY 1'
@@ -86,7 +86,7 @@ def trace_beginning(reader: TraceReader, since: str | None) -> str | None:
     return None
 
 
-def _source_sql(selection: Filter, *, by_model: bool) -> tuple[str, dict[str, Any]]:
+def _source_sql(selection: RequestFilter, *, by_model: bool) -> tuple[str, dict[str, Any]]:
     """The SQL of the rows to add up, and its parameters. A filter by model applies after requests are split."""
     condition, parameters = replace(selection, model=None).to_sql()
     rows_sql = _ROWS_SPLIT_BY_MODEL if by_model or selection.model else _REQUEST_ROWS

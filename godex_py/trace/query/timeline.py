@@ -4,7 +4,7 @@ import json
 from itertools import groupby
 from typing import NamedTuple
 
-from godex_py.trace.query.reader import Row, parse_json
+from godex_py.trace.query.reader import Row, parse_json_or_text
 
 _SUMMARY_CHARACTERS = 200
 
@@ -16,7 +16,7 @@ class UpstreamRead(NamedTuple):
     converted: list[Row]
 
 
-def in_reads(events: list[Row]) -> list[UpstreamRead]:
+def group_by_read(events: list[Row]) -> list[UpstreamRead]:
     """Group a timeline of events by read. The first group has the converted events from before any read."""
     reads = [UpstreamRead([], [])]
     for (side, _), group in groupby(events, key=lambda event: (event["side"], event["at_ms"])):
@@ -27,9 +27,9 @@ def in_reads(events: list[Row]) -> list[UpstreamRead]:
     return reads
 
 
-def gist(payload: str | None) -> str | None:
+def summarize_event(payload: str | None) -> str | None:
     """A short summary of an event in any of the APIs: what is new in it, without the fields that all repeat."""
-    match parse_json(payload):
+    match parse_json_or_text(payload):
         case {"choices": [{"delta": dict(delta), **choice}, *_], **chunk}:
             ending = {"finish_reason": choice.get("finish_reason"), "usage": chunk.get("usage")}
             summary = {key: value for key, value in (delta | ending).items() if value}

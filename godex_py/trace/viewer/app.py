@@ -18,7 +18,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from godex_py.trace.query.reader import TraceError, TraceReader, reading
+from godex_py.trace.query.reader import TraceError, TraceReader, open_reader
 from godex_py.trace.viewer import conversation, lists, timeline, turn
 from godex_py.trace.viewer.parameters import QueryParameters
 
@@ -86,7 +86,7 @@ def _run_query(request: Request, trace_path: Path) -> Response:
     try:
         raw_parameters = {**request.query_params, "ids": request.query_params.getlist("ids")}
         parameters = msgspec.convert(raw_parameters, QueryParameters, strict=False)
-        with reading(trace_path) as reader:
+        with open_reader(trace_path) as reader:
             return _json_response(_QUERIES[name](reader, parameters))
     except msgspec.ValidationError as error:
         return _json_response({"error": f"The address is not valid: {error}."}, 400)

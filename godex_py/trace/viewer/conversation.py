@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from godex_py.trace.query.reader import Row, TraceReader, parse_json
+from godex_py.trace.query.reader import Row, TraceReader, parse_json_or_text
 from godex_py.trace.viewer.entries import Entry, Part, item_entry, tool_name, tools_entry
 from godex_py.trace.viewer.parameters import QueryParameters
 
@@ -115,7 +115,7 @@ def _output_so_far(reader: TraceReader, request_id: str) -> list[Row]:
     deltas: dict[int, list[str]] = defaultdict(list)
     query = "SELECT payload FROM events WHERE request_id = ? AND side = 'converted' ORDER BY seq"
     for row in reader.rows(query, (request_id,)):
-        match parse_json(row["payload"]):
+        match parse_json_or_text(row["payload"]):
             case {"output_index": int(index), "item": dict(item)}:
                 items[index] = item
                 deltas.pop(index, None)  # a finished item holds them all

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from godex_py.trace.query.reader import call_input, parse_json
+from godex_py.trace.query.reader import call_input, parse_json_or_text
 
 EntryKind = Literal["user", "assistant", "context", "reasoning", "call", "result", "other"]
 
@@ -101,7 +101,7 @@ def _call_entry(item: dict[str, Any]) -> Entry:
     """Show one argument a line, as escaped JSON would hide the lines of a script or a patch."""
     arguments = call_input(item)
     if isinstance(arguments, str):
-        arguments = parse_json(arguments)
+        arguments = parse_json_or_text(arguments)
     if not (isinstance(arguments, dict) and arguments):
         return Entry("call", tool_name(item), [_text_part(arguments)])
     texts = {name: _as_text(value) for name, value in arguments.items()}

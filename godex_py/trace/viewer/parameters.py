@@ -20,7 +20,7 @@ class QueryParameters(Struct, kw_only=True):
     no_deltas: bool = False  # leave the delta events out of the timeline
     by: Literal["day", "model"] | None = None  # how to group usage
 
-    # These select requests, like the fields of `Filter` with the same names.
+    # These select requests, like the fields of `RequestFilter` with the same names.
     failed: bool = False
     threadless: bool = False
     model: str | None = None

@@ -3,7 +3,7 @@
 from itertools import zip_longest
 
 from godex_py.trace.query.reader import Row, TraceReader
-from godex_py.trace.query.timeline import UpstreamRead, gist, in_reads
+from godex_py.trace.query.timeline import UpstreamRead, group_by_read, summarize_event
 from godex_py.trace.viewer.parameters import QueryParameters
 
 _ROWS_PER_PAGE = 200
@@ -13,7 +13,7 @@ _HISTOGRAM_BINS = 160
 def list_events(reader: TraceReader, parameters: QueryParameters) -> Row:
     """A page of the timeline, and a histogram of all of it. A row is a raw and a converted event; one may be None."""
     events = reader.events(parameters.id)
-    reads = in_reads(events)
+    reads = group_by_read(events)
     if parameters.no_deltas:
         reads = [_without_deltas(read) for read in reads]
     pairs = [pair for read in reads for pair in zip_longest(read.raw, read.converted)]
@@ -56,4 +56,4 @@ def _event_summary(event: Row | None) -> Row | None:
     if event is None:
         return None
     columns = {name: event[name] for name in ("attempt", "seq", "side", "type", "at_ms")}
-    return columns | {"gist": gist(event["payload"])}
+    return columns | {"gist": summarize_event(event["payload"])}

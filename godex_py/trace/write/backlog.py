@@ -76,7 +76,7 @@ class Backlog:
         return True
 
     def reserve_payload(self, charge: Charge, record: TraceRecord) -> bool:
-        """Charge for the bodies and events of a record's snapshot if there is room, and return whether there was.
+        """Charge for the bodies and events of a record's segment if there is room, and return whether there was.
 
         Each turn of a thread repeats all earlier items. Under pressure the waiting records therefore share one copy
         of each item, and only new bytes count. Otherwise that work is saved, as the record is about to be written.

@@ -11,9 +11,9 @@ from godex_py.config import Trace
 from godex_py.protocol.json_text import to_json
 from godex_py.trace.event_buffer import ECHO, EventBatch
 from godex_py.trace.query.reader import TraceReader
-from godex_py.trace.schema import MIGRATIONS, as_stored
+from godex_py.trace.schema import MIGRATIONS, format_timestamp
 from godex_py.trace.write.packing import RowsByTable
-from godex_py.util.sqlite import database_files, one_number, open_database, open_in_place, primary_code
+from godex_py.util.sqlite import database_files, open_database, open_in_place, primary_code, query_integer
 
 _ROWS_PER_STATEMENT = 1500  # SQLite accepts 32,766 parameters
 _MAX_AGE_DAYS = 36_500  # a much larger setting would overflow the date
@@ -103,7 +103,7 @@ class TraceFile:
     def begin(self) -> int:
         """Begin a write transaction. Returns the sweep count, which changes whenever anyone deletes shared rows."""
         self._db.execute("BEGIN IMMEDIATE")
-        return one_number(self._db, "SELECT count FROM sweeps")
+        return query_integer(self._db, "SELECT count FROM sweeps")
 
     def commit(self) -> None:
         self._db.commit()
@@ -141,9 +141,9 @@ class TraceFile:
     def enforce_caps(self, caps: Trace) -> None:
         """Delete the requests that are too old, and then the oldest of the others until the file is small enough."""
         max_age = timedelta(days=min(caps.max_age_days, _MAX_AGE_DAYS))
-        if self._delete_where("started_at < ?", as_stored(datetime.now(UTC) - max_age)):
+        if self._delete_where("started_at < ?", format_timestamp(datetime.now(UTC) - max_age)):
             self._shrink()
-        while one_number(self._db, _FILE_SIZE) > caps.max_size_mb * 1e6:
+        while query_integer(self._db, _FILE_SIZE) > caps.max_size_mb * 1e6:
             if not self._delete_where(_IN_OLDEST_TENTH):
                 break
             self._shrink()

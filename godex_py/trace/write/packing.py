@@ -22,10 +22,10 @@ from msgspec import Raw
 
 from godex_py.protocol.deltas import Usage
 from godex_py.protocol.item_list import ItemList
-from godex_py.trace.event_buffer import MIN_SHARED_BYTES, NUL, EventBatch, as_utf8
+from godex_py.trace.event_buffer import MIN_SHARED_BYTES, NUL, EventBatch, escape_invalid_utf8
 from godex_py.trace.privacy.stored_texts import ContentFreeTexts, StoredTexts, content_free_event_type
 from godex_py.trace.record import Attempt, Body, TraceRecord
-from godex_py.trace.schema import as_stored
+from godex_py.trace.schema import format_timestamp
 from godex_py.trace.write.losses import loss_decision
 from godex_py.util.cache import PrefixCache
 from godex_py.util.digests import DIGEST_SIZE, digest, item_digests
@@ -69,8 +69,8 @@ class Packer:
             rows["attempts"].append(self._attempt_row(record, attempt, texts))
         if record.status != "in_progress":
             decisions = texts.decisions()
-            if record.gaps:
-                decisions.insert(0, loss_decision(record.gaps[0]))
+            if record.loss_causes:
+                decisions.insert(0, loss_decision(record.loss_causes[0]))
             for decision in decisions:
                 rows["decisions"].append(
                     (record.id, decision.subject, decision.action, decision.reason, decision.count)
@@ -100,7 +100,7 @@ class Packer:
             record.id,
             record.response_id,
             self._mask(record.thread),
-            as_stored(record.started_at),
+            format_timestamp(record.started_at),
             record.client,
             texts.model(),
             record.provider,
@@ -184,7 +184,7 @@ class Packer:
     def _store_chain(self, owner: str, items: Sequence[Raw]) -> str:
         """Extend the longest stored prefix of the items to a chain of all of them, and return its last link's id."""
         digests = items.digests if isinstance(items, ItemList) else item_digests(items)
-        stored_count, link_id = self._link_ids.take(owner, digests)
+        stored_count, link_id = self._link_ids.pop_longest_prefix(owner, digests)
         if link_id:  # `take` has removed it, but another request may repeat or extend the same prefix
             self._remember_link(owner, digests, stored_count, link_id)
         # The volatile items get a link of their own, so that the next turn can reuse the link before it.
@@ -207,7 +207,7 @@ class Packer:
         """Add the rows of the pieces that hold `items[start:end]`, and return their ids."""
         ranges = _piece_ranges(digests, start, end)
         piece_ids = [_piece_id(owner, digests[first * DIGEST_SIZE : stop * DIGEST_SIZE]) for first, stop in ranges]
-        texts = [as_utf8(self._secrets.mask_bytes(b",".join(items[first:stop]))) for first, stop in ranges]
+        texts = [escape_invalid_utf8(self._secrets.mask_bytes(b",".join(items[first:stop]))) for first, stop in ranges]
         self._rows["pieces"] += zip(piece_ids, texts, strict=True)
         self._piece_bytes += sum(map(len, texts))
         return piece_ids

@@ -35,7 +35,7 @@ def erase_all(path: Path) -> int | None:
     return erasure.deleted_count
 
 
-def erase_some(path: Path, before: str | None, thread: str | None) -> int:
+def erase_matching(path: Path, before: str | None, thread: str | None) -> int:
     """Erase the requests that meet both conditions, and return how many they were."""
     _check_writable(path)
     erasure = _Erasure(before, thread)
@@ -82,7 +82,9 @@ class _Erasure:
             usual_mb = 2 * _megabytes_with_margin(database, log)
             in_place_mb = _megabytes_with_margin(log)
             remedy = f"Free {usual_mb} MB, or stop the gateway and free {in_place_mb} MB, and run {retry}"
-            return TraceError(f"{state}, as the disk is full. {remedy}. {_ERASE_ALL_COMMAND} needs neither.")
+            return TraceError(
+                f"{state}, as the disk is full. {remedy}. {_ERASE_ALL_COMMAND} works without either step."
+            )
         if is_lock_error(error):
             return TraceError(
                 f"{state}: {error}. Close the program that has it open, such as sqlite3, and run {retry}."
@@ -94,7 +96,7 @@ class _Erasure:
 
 def _resolve_thread(file: TraceFile, name: str) -> str:
     """The id of the named thread. A mere prefix is refused, so that erasing job-1 cannot erase job-10."""
-    thread = file.reader().thread(name)
+    thread = file.reader().find_thread(name)
     if thread != name and thread.startswith(name):
         raise TraceError(f"there is no thread {name}; to erase {thread}, give its whole id")
     return thread
@@ -104,7 +106,9 @@ def _check_writable(path: Path) -> None:
     if not path.exists():
         raise missing_trace_error(path)
     if not (os.access(path, os.R_OK | os.W_OK) and os.access(path.resolve().parent, os.W_OK)):
-        raise TraceError(f"{path} cannot be written. Get the right to write it and its folder, and run this again.")
+        raise TraceError(
+            f"{path} cannot be written. Get write permission for the file and its folder, and run this again."
+        )
 
 
 def _replace_with_empty_trace(path: Path) -> None:

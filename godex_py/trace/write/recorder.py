@@ -1,7 +1,7 @@
 """Writes records in the background. A request only ever appends to memory, so the trace cannot hurt it.
 
-The writer works on *snapshots*: copies of a record that take its bodies and events so far with them. A running request
-holds its bodies anyway, so they cost nothing, and most are written before it ends. The last snapshot, of the ended
+The writer works on *segments*: copies of a record that take its bodies and events so far with them. A running request
+holds its bodies anyway, so they cost nothing, and most are written before it ends. The last segment, of the ended
 request, waits in a queue and is charged to the `Backlog`. The writer takes one bounded batch at a time.
 """
 
@@ -39,7 +39,7 @@ class _TracedRecord(TraceRecord):
 
     def __init__(self, recorder: "Recorder", client: str, key_name: str | None) -> None:
         self.charge = Charge(key_name or "")
-        self.last_snapshot_ms: float | None = None  # counted from the start of the request
+        self.last_segment_ms: float | None = None  # counted from the start of the request
         self.body_bytes = 0  # the size of all its bodies, written or not
         self._recorder = recorder
         super().__init__(client, partial(recorder.reserve_events, self.charge), key_name)
@@ -48,7 +48,7 @@ class _TracedRecord(TraceRecord):
     def unwritten_bytes(self) -> int:
         return self.payload_bytes + self.charge.sizes.get("running events", 0)
 
-    def body(self, side: str, document: dict[str, Any] | bytes, size: int) -> None:
+    def add_body(self, side: str, document: dict[str, Any] | bytes, size: int) -> None:
         if not self._recorder.settings.capture_payload:
             document, size = b"", 0
         self.bodies.append(Body(len(self.attempts) or None, side, document, size))
@@ -85,7 +85,7 @@ class Recorder:
         self._small_queue: deque[_TracedRecord] = deque()
         self._large_queue: deque[_TracedRecord] = deque()
         self._queues = (self._bare_queue, self._small_queue, self._large_queue)
-        self._batch: list[_TracedRecord] = []  # a snapshot stays here until it is written or lost
+        self._batch: list[_TracedRecord] = []  # a segment stays here until it is written or lost
         self._is_behind = False  # whether the last batch had no room for all that was due
         self._bytes_since_batch = 0
         self._wake_up: anyio.Event | None = None  # None unless the background task has been started
@@ -140,25 +140,25 @@ class Recorder:
             self._wake_up.set()
 
     def _enqueue(self, record: _TracedRecord) -> None:
-        """Queue the last snapshot of an ended request. If the backlog is full, drop its payload or even all of it."""
+        """Queue the last segment of an ended request. If the backlog is full, drop its payload or even all of it."""
         del self._running_records[record]
         self._backlog.add_running(-record.body_bytes)
-        snapshot = self._take_snapshot(record)
-        if not self._backlog.reserve(snapshot.charge, "rows", _size_without_payload(snapshot)):
-            self._losses.add(snapshot.row_count, NO_ROOM)
-        elif not self._backlog.reserve_payload(snapshot.charge, snapshot):
-            self._losses.add(snapshot.drop_payload(NO_ROOM), NO_ROOM)
-            self._bare_queue.append(snapshot)
-        elif snapshot.payload_bytes > LARGE_PAYLOAD_BYTES:
-            self._large_queue.append(snapshot)
+        segment = self._take_segment(record)
+        if not self._backlog.reserve(segment.charge, "rows", _size_without_payload(segment)):
+            self._losses.add(segment.row_count, NO_ROOM)
+        elif not self._backlog.reserve_payload(segment.charge, segment):
+            self._losses.add(segment.drop_payload(NO_ROOM), NO_ROOM)
+            self._bare_queue.append(segment)
+        elif segment.payload_bytes > LARGE_PAYLOAD_BYTES:
+            self._large_queue.append(segment)
         else:
-            self._small_queue.append(snapshot)
+            self._small_queue.append(segment)
 
-    def _take_snapshot(self, record: _TracedRecord) -> _TracedRecord:
-        snapshot = record.hand_over()
-        record.last_snapshot_ms = record.elapsed_ms
+    def _take_segment(self, record: _TracedRecord) -> _TracedRecord:
+        segment = record.take_segment()
+        record.last_segment_ms = record.elapsed_ms
         self._backlog.release(record.charge, "running events")
-        return snapshot
+        return segment
 
     async def _write_until_stopped(self) -> None:
         with anyio.CancelScope(shield=True):
@@ -177,9 +177,9 @@ class Recorder:
             record.finish("cancelled")
         await asyncio.sleep(0)  # lets `_enqueue` run for them
         await self._flush()
-        for snapshots in (self._batch, *self._queues):
-            for snapshot in snapshots:
-                self._losses.add(snapshot.row_count, "the gateway stopped before they were written")
+        for segments in (self._batch, *self._queues):
+            for segment in segments:
+                self._losses.add(segment.row_count, "the gateway stopped before they were written")
         self._losses.log()
         await anyio.to_thread.run_sync(self._writer.close)
 
@@ -196,7 +196,7 @@ class Recorder:
             self._losses.log_if_due()
 
     def _next_batch(self) -> list[_TracedRecord]:
-        """Collect the next snapshots to write, and set `_is_behind` if some that are due do not fit."""
+        """Collect the next segments to write, and set `_is_behind` if some that are due do not fit."""
         self._bytes_since_batch = 0
         self._is_behind = False
         batch = []
@@ -205,66 +205,66 @@ class Recorder:
         return batch + self._take_from_running()
 
     def _take_from_queue(self, queue: deque[_TracedRecord]) -> list[_TracedRecord]:
-        snapshots = []
+        segments = []
         room = _BATCH_BYTES
         while queue and room > 0:
-            snapshot = queue.popleft()
-            snapshots.append(snapshot)
-            room -= _RECORD_OVERHEAD_BYTES + snapshot.payload_bytes
+            segment = queue.popleft()
+            segments.append(segment)
+            room -= _RECORD_OVERHEAD_BYTES + segment.payload_bytes
         if queue:
             self._is_behind = True
-        return snapshots
+        return segments
 
     def _take_from_running(self) -> list[_TracedRecord]:
-        """Take snapshots of the running requests that are due. Only large ones count against the batch's size."""
-        snapshots = []
+        """Take segments of the running requests that are due. Only large ones count against the batch's size."""
+        segments = []
         room = _BATCH_BYTES
         for record in self._running_records:
-            if not self._is_snapshot_due(record):
+            if not self._is_segment_due(record):
                 continue
             if record.unwritten_bytes > LARGE_PAYLOAD_BYTES:
                 if room <= 0:
                     self._is_behind = True
                     continue
                 room -= record.unwritten_bytes
-            snapshots.append(self._take_snapshot(record))
-        return snapshots
+            segments.append(self._take_segment(record))
+        return segments
 
-    def _is_snapshot_due(self, record: _TracedRecord) -> bool:
+    def _is_segment_due(self, record: _TracedRecord) -> bool:
         if record.status != "in_progress":  # it is about to be enqueued
             return False
-        if record.last_snapshot_ms is None or record.unwritten_bytes > LARGE_PAYLOAD_BYTES:
+        if record.last_segment_ms is None or record.unwritten_bytes > LARGE_PAYLOAD_BYTES:
             return True
         interval_ms = _INTERVAL_MS_PER_STREAM * len(self._running_records)
         interval_ms = min(max(interval_ms, _MIN_STREAM_INTERVAL_MS), _MAX_STREAM_INTERVAL_MS)
-        return record.elapsed_ms - record.last_snapshot_ms > interval_ms
+        return record.elapsed_ms - record.last_segment_ms > interval_ms
 
     async def _write_batch(self) -> None:
-        """Have the writer write `_batch`. The snapshots that should be tried again stay in it."""
+        """Have the writer write `_batch`. The segments that should be tried again stay in it."""
         small_count, large_count = len(self._small_queue), len(self._large_queue)  # more may come during the write
         result = await anyio.to_thread.run_sync(self._writer.write, self._batch)
         for cause, rows in result.lost_rows.items():
             self._losses.add(rows, cause)
         done, self._batch = self._batch[: result.done], self._batch[result.done :]
-        for snapshot in done:
-            if snapshot.status != "in_progress":
-                self._backlog.release(snapshot.charge)
+        for segment in done:
+            if segment.status != "in_progress":
+                self._backlog.release(segment.charge)
         self._backlog.is_stalled = bool(self._batch)
         if result.failure:
             self._drop_payloads(result.failure, small_count, large_count)
 
     def _drop_payloads(self, cause: str, small_count: int, large_count: int) -> None:
-        """Drop the payloads of the batch, and of the first so many snapshots of the small and the large queue.
+        """Drop the payloads of the batch, and of the first so many segments of the small and the large queue.
 
         A lock will go away, but a full disk or damage may stay. Only the rows that tell of the loss wait for that.
         """
         queued = [self._small_queue.popleft() for _ in range(small_count)]
         queued += [self._large_queue.popleft() for _ in range(large_count)]
         self._bare_queue.extend(queued)
-        for snapshot in (*self._batch, *queued):
-            self._losses.add(snapshot.drop_payload(cause), cause)
-            if snapshot.status != "in_progress":
-                self._backlog.release(snapshot.charge, "small payloads", "large payloads")
+        for segment in (*self._batch, *queued):
+            self._losses.add(segment.drop_payload(cause), cause)
+            if segment.status != "in_progress":
+                self._backlog.release(segment.charge, "small payloads", "large payloads")
 
 
 def _size_without_payload(record: TraceRecord) -> int:

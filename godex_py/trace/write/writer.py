@@ -156,10 +156,10 @@ class TraceWriter:
 
 def _without_erased(file: TraceFile, records: Sequence[TraceRecord]) -> Sequence[TraceRecord]:
     """Leave out the later parts of requests that were erased while they ran, which would bring them back."""
-    continued_ids = [record.id for record in records if record.is_continued]
+    continued_ids = [record.id for record in records if record.has_earlier_segment]
     if not continued_ids:
         return records
-    new_ids = {record.id for record in records if not record.is_continued}
+    new_ids = {record.id for record in records if not record.has_earlier_segment}
     live_ids = file.existing_ids(continued_ids) | new_ids
     return [record for record in records if record.id in live_ids]
 

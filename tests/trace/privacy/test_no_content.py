@@ -102,4 +102,4 @@ def test_the_gateways_own_words_stay(gateway):
     assert text.startswith(f"deepseek is limiting the request rate (HTTP 429 from {gateway.deepseek.url}")
     assert text.endswith(": [...]). Wait a moment.")
     decisions = gateway.traced(reply, "SELECT subject, reason FROM decisions WHERE request_id = ?")
-    assert ("tools.shell", "offered as a function") in decisions
+    assert ("tools.shell", "the tool is offered to the model as a function") in decisions

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from godex_py.trace.schema import as_stored
+from godex_py.trace.schema import format_timestamp
 from tests.cli.conftest import godex as godex
 from tests.cli.conftest import traced as traced
 from tests.support.items import function
@@ -79,13 +79,13 @@ def test_a_total_that_reaches_before_the_trace_says_where_that_begins(traced, go
     traced.post()
     traced.settled(1)
     beginning = datetime.now(UTC) - timedelta(days=3)
-    edit_trace(traced, "UPDATE requests SET started_at = ?", as_stored(beginning))
+    edit_trace(traced, "UPDATE requests SET started_at = ?", format_timestamp(beginning))
     sentence = f"The trace begins at {beginning.astimezone():%Y-%m-%d %H:%M:%S}"
 
     assert sentence in godex("trace", "stats").out
     assert sentence in godex("trace", "stats", "--since", "30d", "--model", "another").out
     assert "begins" not in godex("trace", "stats", "--since", "2d").out
-    assert godex("trace", "stats", "--since", "30d", "--json").json["trace_begins_at"] == as_stored(beginning)
+    assert godex("trace", "stats", "--since", "30d", "--json").json["trace_begins_at"] == format_timestamp(beginning)
 
 
 def test_a_list_by_model_has_the_requests_that_spent_tokens_on_it(after_fallback, godex):

@@ -14,7 +14,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from godex_py.trace.schema import as_stored
+from godex_py.trace.schema import format_timestamp
 from tests.support.browser import CHROMIUM, chromium, viewing
 from tests.support.caching import PromptCache
 from tests.support.items import IMAGE, call, chunk, function, out, user
@@ -289,7 +289,7 @@ def test_usage_says_where_the_trace_begins_if_the_period_begins_earlier(tmp_path
         first = wait_for_trace(served, served.post())
         wait_for_trace(served, served.post())
     with closing(sqlite3.connect(tmp_path / "trace.db")) as trace, trace:
-        trace.execute("UPDATE requests SET started_at = ? WHERE id = ?", (as_stored(beginning), first))
+        trace.execute("UPDATE requests SET started_at = ? WHERE id = ?", (format_timestamp(beginning), first))
     with viewing(tmp_path) as viewer:
         visit(page, viewer, "usage")
         local = beginning.astimezone()

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from godex_py.trace.prompt_cache.report import cache_report
-from godex_py.trace.query.reader import reading
+from godex_py.trace.query.reader import open_reader
 from tests.support.browser import trace_command, viewing
 from tests.support.caching import PromptCache
 from tests.support.codex import Codex
@@ -137,7 +137,7 @@ def test_breaks_in_a_stretch_are_those_of_the_whole_report(served, viewer):
         reply = served.post({"thread-id": "stretch"}, **fields)
         ids.append(reply.headers["x-request-id"])
     wait_for_trace(served, reply)
-    with reading(served.gateway.home / "trace.db") as reader:
+    with open_reader(served.gateway.home / "trace.db") as reader:
         assert [cache_break.request_id for cache_break in cache_report(reader, "stretch").breaks] == ids[5::5]
     assert [row["request_id"] for row in viewer.ask("breaks", id="stretch", ids=ids[10:13])] == [ids[10]]
     assert viewer.ask("gists", ids=ids[0]) == {ids[0]: {"tool": "shell", "text": "ls"}}

@@ -127,7 +127,7 @@ def test_a_read_only_disk_is_named(godex, problems, tmp_path, on_small_disk):
     with serving(tmp_path) as served:
         record_two_threads(served)
     mount("-o", "remount,ro", tmp_path)
-    assert "no folder that you can write" in problems()
+    assert "not a folder that you can write" in problems()
     assert "cannot be written" in godex("trace", "prune", "--all").error
 
 

@@ -39,7 +39,7 @@ class MessageReader:
     def items(self, messages: ItemList, decisions: Decisions) -> ItemList:
         """The Responses items for these messages. Whatever is dropped or recalled is recorded in `decisions`."""
         owner = self._memory.owner
-        cached_count, transcript = self._transcripts.take(owner, messages.digests)
+        cached_count, transcript = self._transcripts.pop_longest_prefix(owner, messages.digests)
         if transcript is None or not self._memory.would_recall_again(transcript.recalled):
             cached_count = 0
             transcript = _Transcript(self._memory, self._max_depth)

@@ -13,7 +13,7 @@ export async function bodiesTab(turn, given) {
   const right = upstream.find((body) => body.attempt === Number(given.attempt)) ?? upstream.at(-1);
   const link = (change) => address("turn", { ...given, ...change });
   const sides = own.map((b) => [
-    b.side === "client" ? "As sent" : "With its history",
+    b.side === "client" ? "As sent" : "With restored history",
     link({ side: b.side }),
     b === left,
   ]);
