@@ -1,3 +1,5 @@
+"""Summaries of a thread, in each of the three ways in which a client can ask for one."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Web searches that the gateway runs for a model."""
+
 import json
 
 import httpx

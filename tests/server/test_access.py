@@ -1,3 +1,5 @@
+"""Who may use the gateway: hosts, origins and API keys."""
+
 import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect

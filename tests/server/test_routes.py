@@ -1,4 +1,4 @@
-"""Every route in the table, and every other path, is behind the access check."""
+"""Every route in the table, and an unknown one, is behind the access check."""
 
 import pytest
 from starlette.routing import WebSocketRoute

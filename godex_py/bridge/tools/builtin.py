@@ -5,17 +5,18 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-# The next three classes are the arguments of `shell`, `local_shell` and `apply_patch`. They have no docstrings, because
-# msgspec would copy a docstring into the JSON Schema that the model is sent.
-
 
 class ShellAction(Struct):
+    """The arguments of the `shell` tool."""
+
     commands: Annotated[list[str], Meta(description="Shell command lines, run in order.")]
     timeout_ms: int | None = None
     max_output_length: int | None = None
 
 
 class LocalShellAction(Struct, kw_only=True):
+    """The arguments of the `local_shell` tool."""
+
     type: Literal["exec"] = "exec"
     command: Annotated[list[str], Meta(description='The program and its arguments, such as ["bash", "-lc", "ls"].')]
     env: dict[str, str] = {}
@@ -30,6 +31,8 @@ _DIFF_DESCRIPTION = (
 
 
 class PatchOperation(Struct, omit_defaults=True):
+    """The arguments of the `apply_patch` tool."""
+
     type: Literal["create_file", "update_file", "delete_file"]
     path: str
     diff: Annotated[str, Meta(description=_DIFF_DESCRIPTION)] | None = None
@@ -51,7 +54,8 @@ class BuiltinTool(Struct, frozen=True):
         """The JSON Schema of the function's parameters."""
         _, definitions = msgspec.json.schema_components([self.arguments])
         (schema,) = definitions.values()
-        return {keyword: value for keyword, value in schema.items() if keyword != "title"}
+        # msgspec adds the class's name and docstring, which are not meant for the model.
+        return {keyword: value for keyword, value in schema.items() if keyword not in ("title", "description")}
 
 
 # By the `type` of the declaration. The type of a call item is that with "_call" added.

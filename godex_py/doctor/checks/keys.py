@@ -17,7 +17,7 @@ from godex_py.providers.registry.target import Provider
 # A pattern for each common slip in pasting a key, and the words that describe it.
 _PASTE_MISTAKES = {
     r"^[\"'].*[\"']$": "has quotation marks around it",
-    r"^(\$\w+|%\w+%)$": "is the name of a variable; a config spells that ${NAME}",
+    r"^(\$\w+|%\w+%)$": "is the name of a variable; in a config, write that as ${NAME}",
     r"^<.*>$|your.?(api.?)?key|\.\.\.|\*\*\*|xxxxxx": "looks like a placeholder or a masked copy",
 }
 

@@ -16,6 +16,8 @@ _HEADING = "Below is a conversation. Write only the assistant's next reply, with
 
 
 class Image(Struct):
+    """An image in a job's conversation."""
+
     url: str
 
 

@@ -1,3 +1,5 @@
+"""`POST /v1/responses`, against a real server."""
+
 import gzip
 import json
 import socket
@@ -52,7 +54,7 @@ def test_headers_name_the_request_and_what_was_changed(served):
         (failure(503), 502, "upstream_error", "server_error"),
     ],
 )
-def test_a_fault_is_a_status_for_sdks_and_an_event_for_codex(served, upstream, status, code, for_codex):
+def test_an_error_is_a_status_for_sdks_and_an_event_for_codex(served, upstream, status, code, for_codex):
     served.deepseek.script(upstream, upstream)
     error = served.events(CODEX)[-1]["response"]["error"]
     assert error["code"] == for_codex

@@ -1,3 +1,5 @@
+"""`/v1/responses` as a WebSocket, against a real server."""
+
 import json
 
 import pytest

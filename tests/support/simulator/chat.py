@@ -1,7 +1,7 @@
 """The Chat Completions route of the four main vendors."""
 
 from .dialects import plain, stream
-from .errors import Breach, error_reply
+from .errors import Violation, error_reply
 from .rules import MEGABYTE, refusal
 from .steps import Wire
 
@@ -20,11 +20,11 @@ class ChatCompletions:
     def refusal(self, request):
         has_bearer_key = request.headers.get("authorization") == f"Bearer {request.key}"
         if not has_bearer_key and not (self.vendor == "xiaomi" and request.headers.get("api-key") == request.key):
-            return error_reply(self.vendor, Breach("key", "the API key is not valid"))
+            return error_reply(self.vendor, Violation("key", "the API key is not valid"))
         if request.size > LARGEST_BODY.get(self.vendor, request.size):
             return 413, {"error": {"message": "the request body is too large"}}
         if request.body is None:
-            return error_reply(self.vendor, Breach("shape", "the body is not JSON"))
+            return error_reply(self.vendor, Violation("shape", "the body is not JSON"))
         return refusal(self.vendor, request.body)
 
     def wire(self, request, reply):

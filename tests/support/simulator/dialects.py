@@ -1,4 +1,4 @@
-"""One reply, spelled the way each vendor spells it.
+"""One reply, encoded the way each vendor does it.
 
 Usage is always 900 tokens in (768 of them cached) and 40 out (5 of them reasoning), so that tests can name the figures.
 """

@@ -6,7 +6,7 @@ REASONING_MISSING = "The {} in the thinking mode must be passed back to the API.
 
 
 @dataclass(frozen=True)
-class Breach:
+class Violation:
     """A broken rule. `description` is sent where the vendor's own words are not known; `facts` fill in those words."""
 
     rule: str
@@ -69,35 +69,35 @@ XIAOMI_WORDS = {
 }
 
 
-def words(table, breach):
-    return table[breach.rule].format(**breach.facts) if breach.rule in table else breach.description
+def words(table, violation):
+    return table[violation.rule].format(**violation.facts) if violation.rule in table else violation.description
 
 
-def deepseek(breach):
-    status, kind = (401, "authentication_error") if breach.rule == "key" else (400, "invalid_request_error")
-    message = words(DEEPSEEK_WORDS, breach)
+def deepseek(violation):
+    status, kind = (401, "authentication_error") if violation.rule == "key" else (400, "invalid_request_error")
+    message = words(DEEPSEEK_WORDS, violation)
     return status, {"error": {"message": message, "type": kind, "param": None, "code": "invalid_request_error"}}
 
 
-def zhipu(breach):
-    error = {"code": ZHIPU_CODES.get(breach.rule, "1210"), "message": words(ZHIPU_WORDS, breach)}
-    return 401 if breach.rule == "key" else 400, {"error": error}
+def zhipu(violation):
+    error = {"code": ZHIPU_CODES.get(violation.rule, "1210"), "message": words(ZHIPU_WORDS, violation)}
+    return 401 if violation.rule == "key" else 400, {"error": error}
 
 
-def minimax(breach):
-    if breach.rule == "key":
-        status, kind, message = 401, "authorized_error", f"{breach.description} (1004)"
+def minimax(violation):
+    if violation.rule == "key":
+        status, kind, message = 401, "authorized_error", f"{violation.description} (1004)"
     else:
-        status, kind, message = 400, "bad_request_error", f"invalid params, {words(MINIMAX_WORDS, breach)} (2013)"
+        status, kind, message = 400, "bad_request_error", f"invalid params, {words(MINIMAX_WORDS, violation)} (2013)"
     error = {"type": kind, "message": message, "http_code": str(status)}
     return status, {"type": "error", "error": error, "request_id": "5e1d"}
 
 
-def xiaomi(breach):
-    status, message = (401, "Invalid API Key") if breach.rule == "key" else (400, "Param Incorrect")
-    error = {"code": str(status), "message": message, "param": words(XIAOMI_WORDS, breach), "type": ""}
+def xiaomi(violation):
+    status, message = (401, "Invalid API Key") if violation.rule == "key" else (400, "Param Incorrect")
+    error = {"code": str(status), "message": message, "param": words(XIAOMI_WORDS, violation), "type": ""}
     return status, {"error": error}
 
 
-def error_reply(vendor, breach):
-    return {"deepseek": deepseek, "zhipu": zhipu, "minimax": minimax, "xiaomi": xiaomi}[vendor](breach)
+def error_reply(vendor, violation):
+    return {"deepseek": deepseek, "zhipu": zhipu, "minimax": minimax, "xiaomi": xiaomi}[vendor](violation)

@@ -1,14 +1,14 @@
 """What each vendor refuses.
 
 A value outside what a vendor documents is refused, even where nobody has reported the error it gives. A value that
-the vendor is known to ignore is let through. Each check yields breaches and may rely on the checks listed before it.
+the vendor is known to ignore is let through. Each check yields violations and may rely on the checks listed before it.
 """
 
 import json
 import re
 from functools import partial
 
-from .errors import Breach, error_reply
+from .errors import Violation, error_reply
 from .models import CATALOG, is_thinking, parts_of, prompt_tokens
 
 MEGABYTE = 1024 * 1024
@@ -17,19 +17,19 @@ ROLES = ("system", "user", "assistant", "tool")
 
 def refusal(vendor, body):
     """The status and body with which the vendor refuses this request, or None if it takes it."""
-    breach = next(breaches(vendor, body), None)
-    return error_reply(vendor, breach) if breach else None
+    violation = next(violations(vendor, body), None)
+    return error_reply(vendor, violation) if violation else None
 
 
-def breaches(vendor, body):
+def violations(vendor, body):
     try:
         if body["model"] not in CATALOG[vendor]:
-            yield Breach("model", f"model {body['model']} does not exist", {"model": body["model"]})
+            yield Violation("model", f"model {body['model']} does not exist", {"model": body["model"]})
             return
         for check in CHECKS[vendor]:
             yield from check(body, CATALOG[vendor][body["model"]])
     except (AttributeError, KeyError, TypeError) as error:
-        yield Breach("shape", f"a field is missing or has the wrong type: {error!r}")
+        yield Violation("shape", f"a field is missing or has the wrong type: {error!r}")
 
 
 def messages_from(role, body):
@@ -53,42 +53,42 @@ def is_text(value):
 
 def roles(body, model, allowed=ROLES):
     if not body["messages"]:
-        yield Breach("no_user", "messages is empty")
+        yield Violation("no_user", "messages is empty")
     for index, message in enumerate(body["messages"]):
         if message["role"] not in allowed:
-            yield Breach("role", f"unknown role {message['role']}", {"index": index, "role": message["role"]})
+            yield Violation("role", f"unknown role {message['role']}", {"index": index, "role": message["role"]})
 
 
 def system_comes_first(body, model):
     if any(message["role"] == "system" for message in body["messages"][1:]):
-        yield Breach("role", "system must be the first message", {"role": "system"})
+        yield Violation("role", "system must be the first message", {"role": "system"})
 
 
 def has_user_message(body, model):
     if not messages_from("user", body):
-        yield Breach("no_user", "there is no user message")
+        yield Violation("no_user", "there is no user message")
 
 
 def content_shapes(body, model):
     for message in body["messages"]:
         content = message.get("content")
         if not isinstance(content, str | list) and not (content is None and message["role"] == "assistant"):
-            yield Breach("shape", f"the content of a {message['role']} message must be a string or a list")
+            yield Violation("shape", f"the content of a {message['role']} message must be a string or a list")
         for part in parts_of(message):
             if part["type"] not in ("text", *model.media):
-                yield Breach("media", f"{body['model']} does not take {part['type']} content")
+                yield Violation("media", f"{body['model']} does not take {part['type']} content")
             if not isinstance(part[part["type"]], str if part["type"] == "text" else dict):
-                yield Breach("shape", f"malformed {part['type']} part")
+                yield Violation("shape", f"malformed {part['type']} part")
         for call in calls_of(message):
             named = is_text(call["id"]) and is_text(call["function"]["name"])
             if not named or call["type"] != "function" or not isinstance(call["function"]["arguments"], str):
-                yield Breach("shape", "a tool call needs an id, type function, a name and a string of arguments")
+                yield Violation("shape", "a tool call needs an id, type function, a name and a string of arguments")
 
 
 def string_content(body, model, of):
     for message in body["messages"]:
         if message["role"] in of and isinstance(message.get("content"), list):
-            yield Breach("shape", f"the content of a {message['role']} message must be a string")
+            yield Violation("shape", f"the content of a {message['role']} message must be a string")
 
 
 def text_models_take_strings(body, model):
@@ -102,25 +102,25 @@ def results_follow_calls(body, model):
         if message["role"] == "tool":
             call_id = message["tool_call_id"]
             if call_id not in waiting:
-                yield Breach("orphan_result", f"no call is waiting for the result {call_id}", {"id": call_id})
+                yield Violation("orphan_result", f"no call is waiting for the result {call_id}", {"id": call_id})
             waiting.discard(call_id)
         elif waiting:
             break
         else:
             waiting = {call["id"] for call in calls_of(message)}
     if waiting:
-        yield Breach("unanswered_call", f"the result of {min(waiting)} does not follow its call")
+        yield Violation("unanswered_call", f"the result of {min(waiting)} does not follow its call")
 
 
 def assistant_says_something(body, model):
     for message in messages_from("assistant", body):
         if not message.get("content") and not calls_of(message):
-            yield Breach("empty_assistant", "an assistant message is empty")
+            yield Violation("empty_assistant", "an assistant message is empty")
 
 
 def assistant_content_is_not_null(body, model):
     if any(message.get("content") is None for message in messages_from("assistant", body)):
-        yield Breach("null_content", "an assistant message has no content")
+        yield Violation("null_content", "an assistant message has no content")
 
 
 def arguments_are_json(body, model):
@@ -129,7 +129,7 @@ def arguments_are_json(body, model):
             try:
                 json.loads(call["function"]["arguments"], parse_constant=int)  # int() refuses NaN and Infinity
             except ValueError:
-                yield Breach("broken_arguments", "arguments are not JSON", {"id": call["id"]})
+                yield Violation("broken_arguments", "arguments are not JSON", {"id": call["id"]})
 
 
 def reasoning_returns_within_the_turn(body, model):
@@ -139,14 +139,14 @@ def reasoning_returns_within_the_turn(body, model):
         if message["role"] == "user":
             return
         if message["role"] == "assistant" and not isinstance(message.get("reasoning_content"), str):
-            yield Breach("reasoning_missing", "reasoning_content is missing")
+            yield Violation("reasoning_missing", "reasoning_content is missing")
 
 
 def reasoning_returns_with_every_call(body, model):
     if is_thinking("xiaomi", body):
         for message in body["messages"]:
             if calls_of(message) and not isinstance(message.get("reasoning_content"), str):
-                yield Breach("reasoning_missing", "reasoning_content is missing")
+                yield Violation("reasoning_missing", "reasoning_content is missing")
 
 
 # Media
@@ -155,13 +155,13 @@ def reasoning_returns_with_every_call(body, model):
 def media_comes_from_the_user(body, model):
     for message in body["messages"]:
         if message["role"] != "user" and any(part["type"] != "text" for part in parts_of(message)):
-            yield Breach("media", f"a {message['role']} message takes only text")
+            yield Violation("media", f"a {message['role']} message takes only text")
 
 
 def media_comes_with_text(body, model):
     for parts in map(parts_of, body["messages"]):
         if parts and not any(is_text(part.get("text")) for part in parts):
-            yield Breach("media_without_text", "a list of parts has no text")
+            yield Violation("media_without_text", "a list of parts has no text")
 
 
 def images(body, model, formats=None, megabytes=None, count=None, details=None):
@@ -169,16 +169,16 @@ def images(body, model, formats=None, megabytes=None, count=None, details=None):
         part["image_url"] for message in body["messages"] for part in parts_of(message) if part["type"] == "image_url"
     ]
     if count and len(found) > count:
-        yield Breach("image", f"at most {count} images")
+        yield Violation("image", f"at most {count} images")
     for image in found:
         if details and image.get("detail", details[0]) not in details:
-            yield Breach("image", f"image detail must be one of {details}")
+            yield Violation("image", f"image detail must be one of {details}")
         if image["url"].startswith("data:"):
             header, _, encoded = image["url"].partition(",")
             if formats and header not in [f"data:image/{name};base64" for name in formats]:
-                yield Breach("image", f"an image must be one of {formats}")
+                yield Violation("image", f"an image must be one of {formats}")
             if megabytes and len(encoded) * 3 // 4 > megabytes * MEGABYTE:
-                yield Breach("image", f"an image is over {megabytes} MB")
+                yield Violation("image", f"an image is over {megabytes} MB")
 
 
 # Tools
@@ -186,56 +186,56 @@ def images(body, model, formats=None, megabytes=None, count=None, details=None):
 
 def function_tools(body, model, longest_name=None, count=None):
     if any(tool["type"] != "function" for tool in body.get("tools") or []):
-        yield Breach("tool", "only function tools are supported")
+        yield Violation("tool", "only function tools are supported")
     if count and len(functions_of(body)) > count:
-        yield Breach("tool", f"at most {count} tools")
+        yield Violation("tool", f"at most {count} tools")
     pattern = f"[A-Za-z0-9_-]{{1,{longest_name}}}" if longest_name else ".+"
     for function in functions_of(body):
         if not re.fullmatch(pattern, function["name"]):
-            yield Breach("tool", f"tool name {function['name']!r} does not match {pattern}")
+            yield Violation("tool", f"tool name {function['name']!r} does not match {pattern}")
 
 
 def tool_names_are_unique(body, model):
     names = [function["name"] for function in functions_of(body)]
     if len(set(names)) < len(names):
-        yield Breach("tool", "tool names must be unique")
+        yield Violation("tool", "tool names must be unique")
 
 
 def schemas_are_objects(body, model):
     for function in functions_of(body):
         if "parameters" in function and (root := function["parameters"].get("type")) != "object":
             facts = {"name": function["name"], "type": json.dumps(root)}
-            yield Breach("schema_root", "parameters must be of type object", facts)
+            yield Violation("schema_root", "parameters must be of type object", facts)
 
 
 def tools_have_parameters(body, model):
     if not all(function.get("parameters") for function in functions_of(body)):
-        yield Breach("no_parameters", "a function has no parameters")
+        yield Violation("no_parameters", "a function has no parameters")
 
 
 def tools_have_descriptions(body, model):
     if not all(isinstance(function.get("description"), str) for function in functions_of(body)):
-        yield Breach("tool", "a function has no description")
+        yield Violation("tool", "a function has no description")
 
 
 def no_strict_tools(body, model):
     if any(function.get("strict") for function in functions_of(body)):
-        yield Breach("tool", "strict tools need the /beta base URL")
+        yield Violation("tool", "strict tools need the /beta base URL")
 
 
 def tool_choice(body, model, allowed):
     choice = body.get("tool_choice", "auto")
     if isinstance(choice, dict):
         if choice["function"]["name"] not in [function["name"] for function in functions_of(body)]:
-            yield Breach("tool_choice", "tool_choice names a tool that is not declared")
+            yield Violation("tool_choice", "tool_choice names a tool that is not declared")
         choice = "named"
     if choice not in allowed:
-        yield Breach("tool_choice", f"tool_choice must be one of {allowed}")
+        yield Violation("tool_choice", f"tool_choice must be one of {allowed}")
 
 
 def no_forced_tool_while_thinking(body, model):
     if body.get("tool_choice", "auto") not in ("auto", "none") and is_thinking("deepseek", body):
-        yield Breach("forced_tool", "a tool cannot be forced while thinking")
+        yield Violation("forced_tool", "a tool cannot be forced while thinking")
 
 
 # Parameters
@@ -248,7 +248,7 @@ def thinking_controls(body, model):
         if asked is not None and asked not in allowed:
             rule = "always_thinks" if model.always_thinks and model.efforts and asked != "enabled" else "thinking"
             facts = {"model": body["model"], "asked": asked}
-            yield Breach(rule, f"{body['model']} does not take {field} {asked}", facts)
+            yield Violation(rule, f"{body['model']} does not take {field} {asked}", facts)
 
 
 def output_limit(body, model, fields):
@@ -257,14 +257,14 @@ def output_limit(body, model, fields):
         if asked is None:
             continue
         if not isinstance(asked, int) or asked < 1:
-            yield Breach("parameter", f"{field} must be a positive integer")
+            yield Violation("parameter", f"{field} must be a positive integer")
         elif asked > model.max_output:
-            yield Breach("output_limit", f"{field} must be at most {model.max_output}", {"asked": asked})
+            yield Violation("output_limit", f"{field} must be at most {model.max_output}", {"asked": asked})
 
 
 def absent(body, model, field):
     if field in body:
-        yield Breach("parameter", f"{field} is not a parameter of this API")
+        yield Violation("parameter", f"{field} is not a parameter of this API")
 
 
 def number(body, model, field, low, high, above_low=False, decimals=None):
@@ -272,9 +272,9 @@ def number(body, model, field, low, high, above_low=False, decimals=None):
     if value is None:
         return
     if not low <= value <= high or (above_low and value == low):
-        yield Breach("parameter", f"{field} must be in {'(' if above_low else '['}{low}, {high}]")
+        yield Violation("parameter", f"{field} must be in {'(' if above_low else '['}{low}, {high}]")
     if decimals and round(value, decimals) != value:
-        yield Breach("parameter", f"{field} takes {decimals} decimals")
+        yield Violation("parameter", f"{field} takes {decimals} decimals")
 
 
 def minimax_temperature(body, model):
@@ -284,12 +284,12 @@ def minimax_temperature(body, model):
 
 def user_id(body, model, shortest, longest, measure=len):
     if "user_id" in body and not shortest <= measure(body["user_id"]) <= longest:
-        yield Breach("parameter", f"the length of user_id must be from {shortest} to {longest}")
+        yield Violation("parameter", f"the length of user_id must be from {shortest} to {longest}")
 
 
 def stream_options_need_a_stream(body, model):
     if body.get("stream_options") and not body.get("stream"):
-        yield Breach("parameter", "stream_options needs stream: true")
+        yield Violation("parameter", "stream_options needs stream: true")
 
 
 def format_of(body):
@@ -298,19 +298,19 @@ def format_of(body):
 
 def no_json_schema(body, model):
     if format_of(body) not in ("text", "json_object"):
-        yield Breach("format", f"response_format {format_of(body)} is not supported")
+        yield Violation("format", f"response_format {format_of(body)} is not supported")
 
 
 def json_mode_is_asked_for(body, model):
     if format_of(body) == "json_object":
         prompt = json.dumps([message.get("content") for message in body["messages"]])
         if "json" not in prompt.lower():
-            yield Breach("json_not_asked_for", "json_object needs a prompt that asks for JSON")
+            yield Violation("json_not_asked_for", "json_object needs a prompt that asks for JSON")
 
 
 def json_mode_needs_a_text_model(body, model):
     if format_of(body) == "json_object" and model.media:
-        yield Breach("format", f"{body['model']} does not take response_format")
+        yield Violation("format", f"{body['model']} does not take response_format")
 
 
 def fits_the_window(body, model, output_counts=False):
@@ -318,7 +318,7 @@ def fits_the_window(body, model, output_counts=False):
     completion = (body.get("max_tokens") or 0) if output_counts else 0
     if prompt + completion > model.context:
         facts = {"context": model.context, "total": prompt + completion, "prompt": prompt, "completion": completion}
-        yield Breach("overflow", "the prompt is too long", facts)
+        yield Violation("overflow", "the prompt is too long", facts)
 
 
 CHECKS = {

@@ -26,7 +26,7 @@ class Thought:
 class Reply:
     """A model's answer, sent in the vendor's dialect. Its reasoning is left out if the request turned thinking off.
 
-    Outside Chat Completions, `blocks` can spell out another order than reasoning, text, calls. A dict among them is a
+    Outside Chat Completions, `blocks` can give another order than reasoning, text, calls. A dict among them is a
     block, part or item in the API's own form, and `finish` is the API's own word.
     """
 

@@ -154,7 +154,7 @@ def test_text_ends_before_a_stop_sequence(vendor, ask, stop):
     assert (choice.finish_reason, choice.message.content) == ("stop", "One two ")
 
 
-def test_an_odd_history_is_mended(vendor, ask):
+def test_an_odd_history_is_repaired(vendor, ask):
     broken = {"function": {"name": "lookup", "arguments": {"city": "Oslo"}}}
     messages = [
         {"role": "tool", "tool_call_id": "gone", "content": {"orphan": 1}},
