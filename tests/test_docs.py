@@ -144,6 +144,6 @@ def test_the_source_files_that_a_page_names_exist(path):
 
 def test_the_state_table_is_current():
     rows = (
-        (phase.name, *(row[kind].name for kind in (TextDelta, Usage, Stop, Eof))) for phase, row in TRANSITIONS.items()
+        (state.name, *(row[kind].name for kind in (TextDelta, Usage, Stop, Eof))) for state, row in TRANSITIONS.items()
     )
     assert table(rows) in page("architecture")

@@ -46,6 +46,7 @@ CODEX = ClientProfile(
 )
 
 
+# By name, so that a replay can find the profile of a traced request.
 PROFILES = {profile.name: profile for profile in (SDK, CODEX)}
 
 
@@ -67,8 +68,3 @@ def client_profile(headers: Mapping[str, str], *, for_one_request: bool = False)
     if for_one_request and _COMPACTION_MARK.search(headers.get("x-codex-turn-metadata", "").encode()):
         return replace(CODEX, asks_for_summary=lambda request: True)
     return CODEX
-
-
-def thread_id(headers: Mapping[str, str]) -> str | None:
-    """The id of the thread that a request belongs to, from whichever header the client uses for it."""
-    return headers.get("thread-id") or headers.get("session-id") or headers.get("session_id")

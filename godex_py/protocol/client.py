@@ -53,7 +53,7 @@ class ClientProfile(Struct, frozen=True):
     wants_own_model_name: bool = False
     # The client runs any number of calls, and tells the model of bad arguments itself. A retry would only lose work.
     checks_own_calls: bool = False
-    # How often the client tries a request by itself. If it does, the gateway does not retry.
+    # How often the client is known to try a request. If that is set, as for Codex, the gateway does not retry for it.
     own_tries: int = 0
     # After so many transient errors in a row, a thread's error is reported as permanent. 0 means never.
     max_failures_in_a_row: int = 0

@@ -1,12 +1,12 @@
 """Deltas: the steps of a model's reply, in a form that does not depend on the provider.
 
-Every backend turns its provider's stream into deltas, and the stream machine (`bridge.stream`) turns deltas into
+Every codec turns its provider's stream into deltas, and the stream machine (`bridge.stream`) turns deltas into
 Responses events, so no vendor's format gets past this point. A reply might be:
 
     ReasoningDelta("The user asks"), TextDelta("Let me look."), ToolCallDelta(0, "call_1", "shell", '{"cmd"'),
     ToolCallDelta(0, arguments=':"ls"}'), Stop("finished", for_calls=True), Usage(input_tokens=120, output_tokens=30)
 
-A failure is not a delta: the backend raises `GatewayError`.
+A failure is not a delta: the codec raises `GatewayError`.
 """
 
 from typing import Any, Literal

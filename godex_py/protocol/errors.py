@@ -1,7 +1,8 @@
 """The gateway's one exception for a request that fails, and the kinds of failure.
 
-An error is classified once, where it arises. Its kind then decides whether the gateway retries or falls back, and
-`client.py` maps the kind to the status and code that suit each client.
+An error gets its kind where it arises. The kind decides whether the gateway retries or falls back, and `client.py` maps
+it to the status and code that suit each client. It changes later in only one way: a transient error becomes
+`PERSISTENT` when the client should stop retrying.
 """
 
 from enum import StrEnum

@@ -1,5 +1,27 @@
 """The events of a streamed Responses reply, as the kernel makes them and the fronts receive them.
 
+A reply with reasoning, text and a tool call gives these, each with the prefix "response.":
+
+    created, in_progress                       field `response`
+    output_item.added                          field `item`: reasoning
+      reasoning_summary_part.added             field `summary_index`
+      reasoning_summary_text.delta ...         as `DeltaEvents`
+      reasoning_summary_text.done, reasoning_summary_part.done
+    output_item.done                           the whole item
+    output_item.added                          a message
+      content_part.added
+      output_text.delta ...                    as `DeltaEvents`
+      output_text.done, content_part.done
+    output_item.done
+    output_item.added                          a tool call; calls come last, and only if the reply ended cleanly
+      function_call_arguments.delta, .done     all the arguments at once; custom_tool_call_input for a custom tool
+    output_item.done
+    completed, incomplete or failed            exactly one; its `response` has the whole output and the usage
+
+`response` is encoded JSON (`Raw`), and `item` is a dict. `in_progress` comes again as a keep-alive, and `failed` may
+come while an item is open. A web search is an item too. A reasoning item, even one without text, may end with
+`encrypted_content`, which the client must send back on later turns.
+
 Each event is encoded as JSON once, when it is made, because the client and the trace need the same bytes. Only the
 code that writes those bytes reads `encoded`. Everything else uses the typed fields.
 """

@@ -12,7 +12,7 @@ from msgspec import Raw
 
 from godex_py.protocol.events import ResponseEvent
 
-DONE = b"data: [DONE]\n\n"  # the frame that ends a Chat Completions stream
+DONE = b"data: [DONE]\n\n"  # the last frame of a Chat Completions or Responses stream
 _LINE_FEED, _CARRIAGE_RETURN = b"\n\r"  # as numbers, which are searched for faster
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _NAME_LINE = re.compile(rb"\n\nevent:.*(?=\ndata: )")

@@ -42,7 +42,7 @@ class TurnContext:
         self.has_called_upstream = False
         self.error: GatewayError | None = None  # why the turn failed
         self._usage_of_all_calls: list[Usage] = []
-        self._usage_of_answer: Usage | None = None
+        self._usage_of_latest_reply: Usage | None = None
 
     @property
     def thread(self) -> ThreadKey | None:
@@ -55,16 +55,16 @@ class TurnContext:
 
     @property
     def usage(self) -> Usage | None:
-        """The usage to report: that of the last call for the answer to Codex, and the sum of all calls to others."""
+        """The usage to report: to Codex that of the response's latest reply, and to others the sum of all calls."""
         if self.client.usage_is_context_size:
-            return self._usage_of_answer
+            return self._usage_of_latest_reply
         return sum_usage(self._usage_of_all_calls)
 
-    def add_usage(self, usage: Usage | None, *, is_answer: bool) -> None:
+    def add_usage(self, usage: Usage | None, *, joins_response: bool) -> None:
         if usage:
             self._usage_of_all_calls.append(usage)
-        if is_answer:
-            self._usage_of_answer = usage
+        if joins_response:
+            self._usage_of_latest_reply = usage
 
     def translate(self, request: Request, target: Target) -> Translation:
         """Plan a request for a target. This leaves the turn's response as it is."""

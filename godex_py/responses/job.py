@@ -4,14 +4,14 @@ from collections.abc import Awaitable, Callable
 
 from msgspec import Raw, Struct
 
-from godex_py.bridge.tools.restore import FinishedItem
+from godex_py.bridge.stream.writer import FinishedItem
 from godex_py.protocol.deltas import StopReason
 from godex_py.protocol.request import Request
 from godex_py.providers.registry.target import Target
 from godex_py.responses.context import TurnContext
 
 
-class TurnResult(Struct):
+class JobResult(Struct):
     """How a response ends."""
 
     stop: StopReason
@@ -22,4 +22,4 @@ class TurnResult(Struct):
 
 
 # The work of a turn on one target: answering the request, or summarising its thread. It raises a `GatewayError`.
-Job = Callable[[TurnContext, Request, Target], Awaitable[TurnResult]]
+Job = Callable[[TurnContext, Request, Target], Awaitable[JobResult]]

@@ -28,15 +28,15 @@ class ReplyMode(Enum):
 
 
 async def call_model(
-    turn: TurnContext, translation: Translation, purpose: Purpose, mode: ReplyMode, *, is_answer: bool
+    context: TurnContext, translation: Translation, purpose: Purpose, mode: ReplyMode, *, joins_response: bool
 ) -> Reply:
     """Send one request to a model, and return its whole reply. The call is traced and its usage is counted.
 
-    If `is_answer` is true, the reply's events join the turn's response. Otherwise they go nowhere, and the call
-    affects neither the time to the first token nor the usage that Codex reads as the size of its context.
+    If `joins_response` is true, the reply's events go into the turn's response. Otherwise they go nowhere, and the
+    call affects neither the time to the first token nor the usage that Codex reads as the size of its context.
     """
     # The call gets a task of its own. Otherwise every token would resume each coroutine between here and the server.
-    task = asyncio.create_task(_call_model(turn, translation, purpose, mode, is_answer))
+    task = asyncio.create_task(_call_model(context, translation, purpose, mode, joins_response))
     try:
         return await asyncio.shield(task)
     finally:
@@ -47,32 +47,34 @@ async def call_model(
 
 
 async def _call_model(
-    turn: TurnContext, translation: Translation, purpose: Purpose, mode: ReplyMode, is_answer: bool
+    context: TurnContext, translation: Translation, purpose: Purpose, mode: ReplyMode, joins_response: bool
 ) -> Reply:
     target = translation.target
-    sink = turn.sink if is_answer else EventSink(EventWriter(turn.id_suffix, turn.created_at))
+    sink = context.sink if joins_response else EventSink(EventWriter(context.id_suffix, context.created_at))
     document = translation.body()
     body = msgspec.json.encode(document)
-    with turn.attempt(purpose, target.provider.name, target.model_id, translation.url) as attempt:
-        turn.record.add_body("upstream", document, len(body))
-        machine = StreamMachine(sink.writer, turn.decisions, _stream_options(turn, translation, mode, attempt.number))
-        call = HttpCall(target, turn.config.upstream, turn.decisions, attempt)
-        awaits_first_token = is_answer
+    with context.attempt(purpose, target.provider.name, target.model_id, translation.url) as attempt:
+        context.record.add_body("upstream", document, len(body))
+        machine = StreamMachine(
+            sink.writer, context.decisions, _stream_options(context, translation, mode, attempt.number)
+        )
+        call = HttpCall(target, context.config.upstream, context.decisions, attempt)
+        awaits_first_token = joins_response
         try:
-            async with aclosing(call.deltas(turn.gateway.transports.for_provider(target.provider), body)) as reads:
+            async with aclosing(call.deltas(context.gateway.transports.for_provider(target.provider), body)) as reads:
                 async for deltas in reads:
                     machine.feed(deltas)
                     if awaits_first_token and machine.has_content:
                         awaits_first_token = False
-                        turn.record.note_first_token()
+                        context.record.note_first_token()
                     await sink.flush()  # waiting here for a slow client also slows the reads from the provider
             return machine.end()
         finally:
             if target.model.native:
-                turn.note_issued_signatures(target, native_ciphertexts(sink.writer))
-            turn.add_usage(machine.usage, is_answer=is_answer)
-            attempt.usage, attempt.ended_ms = machine.usage, turn.record.elapsed_ms
-            _note_cost(turn, attempt, target.model.price)
+                context.note_issued_signatures(target, native_ciphertexts(sink.writer))
+            context.add_usage(machine.usage, joins_response=joins_response)
+            attempt.usage, attempt.ended_ms = machine.usage, context.record.elapsed_ms
+            _note_cost(context, attempt, target.model.price)
 
 
 def native_ciphertexts(writer: EventWriter) -> list[str]:
@@ -81,7 +83,7 @@ def native_ciphertexts(writer: EventWriter) -> list[str]:
     return [content for content in contents if isinstance(content, str) and not is_envelope(content)]
 
 
-def _stream_options(turn: TurnContext, translation: Translation, mode: ReplyMode, attempt: int) -> StreamOptions:
+def _stream_options(context: TurnContext, translation: Translation, mode: ReplyMode, attempt: int) -> StreamOptions:
     target, plan = translation.target, translation.plan
     options = StreamOptions(
         provider=target.provider.name,
@@ -90,7 +92,7 @@ def _stream_options(turn: TurnContext, translation: Translation, mode: ReplyMode
         reply_number=attempt,
         stops=plan.stops,
         find_tool_schema=plan.find_tool_schema if plan.functions else None,
-        max_output_chars=turn.config.upstream.max_output_mb * 1e6,
+        max_output_chars=context.config.upstream.max_output_mb * 1e6,
         hold_text=mode is not ReplyMode.LIVE,
     )
     if mode is ReplyMode.TEXT_FOR_GATEWAY:
@@ -101,9 +103,9 @@ def _stream_options(turn: TurnContext, translation: Translation, mode: ReplyMode
     return options
 
 
-def _note_cost(turn: TurnContext, attempt: Attempt, price: Price | None) -> None:
+def _note_cost(context: TurnContext, attempt: Attempt, price: Price | None) -> None:
     if attempt.usage and price:
-        started_at = turn.record.started_at
+        started_at = context.record.started_at
         attempt.cost_usd = price.cost(attempt.usage, started_at)
         rates = price.rates(attempt.usage, started_at)
         attempt.miss_price = rates.cache_write - rates.cached_input

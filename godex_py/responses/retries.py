@@ -1,6 +1,6 @@
 """Decides when a failed job is run again: on the same target (a retry), or on the next in the chain (a fallback).
 
-Both happen only while the client has seen no output. From the outside in:
+Both happen only while the response has no output item. From the outside in:
 
 1. `run_with_fallbacks` goes through the targets of the chain.
 2. `_run_with_retries` repeats the job on one target after a transient error.
@@ -18,7 +18,7 @@ from godex_py.protocol.items import decode_item
 from godex_py.protocol.request import Request
 from godex_py.providers.registry.target import Target
 from godex_py.responses.context import TurnContext
-from godex_py.responses.job import Job, TurnResult
+from godex_py.responses.job import Job, JobResult
 
 _TRANSIENT = (ErrorKind.THROTTLED, ErrorKind.UNAVAILABLE)
 # These say that the target is unhealthy, whereas other errors are about the one request.
@@ -26,41 +26,47 @@ _STARTS_COOLDOWN = (*_TRANSIENT, ErrorKind.QUOTA, ErrorKind.BAD_KEY, ErrorKind.W
 _FIRST_BACKOFF_SECONDS = 0.5
 
 
-async def run_with_fallbacks(job: Job, turn: TurnContext, request: Request, chain: list[Target]) -> TurnResult:
+async def run_with_fallbacks(job: Job, context: TurnContext, request: Request, chain: list[Target]) -> JobResult:
     """Run the job on each target in turn, until one succeeds or the error must go to the client."""
-    health, has_fallbacks = turn.gateway.health, len(chain) > 1
-    targets = health.order(chain, turn.thread)
+    health, has_fallbacks = context.gateway.health, len(chain) > 1
+    targets = _order_targets(context, chain)
+    errors: dict[str, GatewayError] = {}
+    while True:
+        target = targets.pop(0)
+        earlier_decisions = context.decisions.copy()
+        try:
+            result = await _run_with_retries(job, context, request, target)
+        except GatewayError as error:
+            if has_fallbacks and error.kind in _STARTS_COOLDOWN:
+                health.note_failure(target, context.thread, error.retry_after)
+            if not _allows_fallback(context, error):
+                raise
+            errors[target.name] = error
+            if not targets:
+                raise _error_to_report(errors) from None
+            context.decisions.roll_back(earlier_decisions)  # the next target gets a plan of its own
+            why = f"{target.name} failed with {error.code}, so the next model in the fallback chain is used"
+            context.decisions.degraded("model", why)
+        else:
+            if has_fallbacks:
+                health.note_success(target, context.thread)
+            return result
+
+
+def _order_targets(context: TurnContext, chain: list[Target]) -> list[Target]:
+    targets = context.gateway.health.order(chain, context.thread)
     if targets[0] is not chain[0]:
         why = (
             f"{chain[0].name} has failed recently or does not hold this thread's prompt cache, "
             f"so {targets[0].name} is tried first"
         )
-        turn.decisions.degraded("model", why)
-    errors: dict[str, GatewayError] = {}
-    while True:
-        target = targets.pop(0)
-        earlier_decisions = turn.decisions.copy()
-        try:
-            result = await _run_with_retries(job, turn, request, target)
-        except GatewayError as error:
-            if has_fallbacks and error.kind in _STARTS_COOLDOWN:
-                health.note_failure(target, turn.thread, error.retry_after)
-            # An overflow goes to the client, which compacts its thread.
-            if error.kind is ErrorKind.OVERFLOW or turn.writer.has_output:
-                raise
-            if error.code == "upstream_stalled":
-                # Otherwise the client would retry and wait out the same minutes of silence; Codex five times.
-                error.kind = ErrorKind.PERSISTENT
-            errors[target.name] = error
-            if not targets:
-                raise _error_to_report(errors) from None
-            turn.decisions.roll_back(earlier_decisions)  # the next target gets a plan of its own
-            why = f"{target.name} failed with {error.code}, so the next model in the fallback chain is used"
-            turn.decisions.degraded("model", why)
-        else:
-            if has_fallbacks:
-                health.note_success(target, turn.thread)
-            return result
+        context.decisions.degraded("model", why)
+    return targets
+
+
+def _allows_fallback(context: TurnContext, error: GatewayError) -> bool:
+    """Any error does, even a refusal, except an overflow. That goes to the client, which compacts its thread."""
+    return error.kind is not ErrorKind.OVERFLOW and not context.writer.has_output
 
 
 def _error_to_report(errors: dict[str, GatewayError]) -> GatewayError:
@@ -68,6 +74,10 @@ def _error_to_report(errors: dict[str, GatewayError]) -> GatewayError:
 
     A fallback's spent balance must not stop a client whose next try could get through to another target.
     """
+    for error in errors.values():
+        if error.code == "upstream_stalled":
+            # Otherwise the client would retry and wait out the same minutes of silence; Codex five times.
+            error.kind = ErrorKind.PERSISTENT
     candidates = [error for error in errors.values() if error.kind in _TRANSIENT] or list(errors.values())
     chosen = candidates[-1]
     others = [f"{name} with {error.code}" for name, error in errors.items() if error is not chosen]
@@ -76,20 +86,22 @@ def _error_to_report(errors: dict[str, GatewayError]) -> GatewayError:
     return chosen
 
 
-async def _run_with_retries(job: Job, turn: TurnContext, request: Request, target: Target) -> TurnResult:
-    limits = turn.config.upstream
-    retries = 0 if turn.client.own_tries else limits.retries  # Codex retries by itself
+async def _run_with_retries(job: Job, context: TurnContext, request: Request, target: Target) -> JobResult:
+    limits = context.config.upstream
+    retries = 0 if context.client.own_tries else limits.retries  # Codex retries by itself
     for retry in range(retries):
         try:
-            return await _run_without_refused_signatures(job, turn, request, target)
+            return await _run_without_refused_signatures(job, context, request, target)
         except GatewayError as error:
-            if turn.writer.has_output or not _is_worth_retrying(error, limits.max_wait_seconds):
+            if context.writer.has_output or not _is_worth_retrying(error, limits.max_wait_seconds):
                 raise
-            turn.decisions.repaired("upstream", f"{target.name} failed with {error.code}, so the request was retried")
+            context.decisions.repaired(
+                "upstream", f"{target.name} failed with {error.code}, so the request was retried"
+            )
             backoff = min(_FIRST_BACKOFF_SECONDS * 2**retry, limits.max_wait_seconds)
             # The jitter is added on top, so the wait is never shorter than the provider has asked for.
-            await turn.gateway.sleep(max(error.retry_after or 0, backoff / 2) + random.uniform(0, backoff / 2))
-    return await _run_without_refused_signatures(job, turn, request, target)
+            await context.gateway.sleep(max(error.retry_after or 0, backoff / 2) + random.uniform(0, backoff / 2))
+    return await _run_without_refused_signatures(job, context, request, target)
 
 
 def _is_worth_retrying(error: GatewayError, max_wait_seconds: float) -> bool:
@@ -98,19 +110,21 @@ def _is_worth_retrying(error: GatewayError, max_wait_seconds: float) -> bool:
     return (error.retry_after or 0) <= max_wait_seconds
 
 
-async def _run_without_refused_signatures(job: Job, turn: TurnContext, request: Request, target: Target) -> TurnResult:
+async def _run_without_refused_signatures(
+    job: Job, context: TurnContext, request: Request, target: Target
+) -> JobResult:
     """The provider does not say which signature it refuses, so all so far are left out, on later turns too."""
     try:
-        return await job(turn, request, target)
+        return await job(context, request, target)
     except GatewayError as error:
-        if error.kind is not ErrorKind.BAD_SIGNATURE or turn.writer.has_output:
+        if error.kind is not ErrorKind.BAD_SIGNATURE or context.writer.has_output:
             raise
-    turn.withhold_signatures(target, _signatures_and_ids(request, turn.config.server.max_depth))
-    turn.decisions.dropped(
+    context.withhold_signatures(target, _signatures_and_ids(request, context.config.server.max_depth))
+    context.decisions.dropped(
         "input.reasoning.encrypted_content",
         "the provider refused the encrypted reasoning, so the request was sent again without it",
     )
-    return await job(turn, request, target)
+    return await job(context, request, target)
 
 
 def _signatures_and_ids(request: Request, max_depth: int) -> list[str]:

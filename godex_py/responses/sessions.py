@@ -25,9 +25,9 @@ class Session:
     has not stored.
     """
 
-    def __init__(self, turn: TurnContext, recent: RecentHistories | None) -> None:
-        self._turn = turn
-        self._store = turn.gateway.sessions
+    def __init__(self, context: TurnContext, recent: RecentHistories | None) -> None:
+        self._context = context
+        self._store = context.gateway.sessions
         self._recent = recent
         self._should_store = False
         self._stored_parent: str | None = None  # the previous response, if it was found in the store
@@ -35,12 +35,12 @@ class Session:
 
     async def restore(self, request: Request) -> Request:
         """The request with its whole history as items. A parent's instructions and tools are not inherited."""
-        turn = self._turn
+        context = self._context
         self._should_store = request.parameters.store is not False
-        new_items = await resolve_references(self._store, turn.owner, request.items)
+        new_items = await resolve_references(self._store, context.owner, request.items)
         earlier_items = await self._earlier_items(request.parameters.previous_response_id, new_items)
         if self._should_store:
-            turn.join_thread(turn.writer.response_id)
+            context.join_thread(context.writer.response_id)
 
         all_items = new_items
         if earlier_items:
@@ -48,7 +48,7 @@ class Session:
             all_items = earlier_items.extended(item.copy() for item in new_items)
         if self._should_store:
             to_save = new_items if self._stored_parent else all_items
-            await self._store.check_room(turn.owner, to_save)
+            await self._store.check_room(context.owner, to_save)
             self._input_to_save = to_save
         elif self._recent is not None:
             self._input_to_save = all_items
@@ -57,21 +57,21 @@ class Session:
         had_references = new_items is not request.items
         if earlier_items is not None or had_references:
             # The items are in memory anyway, so the trace is charged only for the list.
-            turn.record.add_body("restored", restored.restored_document(), 8 * len(all_items))
+            context.record.add_body("restored", restored.restored_document(), 8 * len(all_items))
         return restored
 
     async def _earlier_items(self, parent_id: str | None, new_items: ItemList) -> ItemList | None:
         """The history up to the end of the previous response, or None if the request continues none."""
         remembered = self._recent.get(parent_id) if self._recent is not None else None
         if remembered is not None:
-            if not self._turn.client.checks_own_calls:
+            if not self._context.client.checks_own_calls:
                 _check_outputs_have_calls(remembered, new_items)
             return remembered
         if not parent_id:
             return None
-        chain = await restore_chain(self._store, self._turn.owner, parent_id)
+        chain = await restore_chain(self._store, self._context.owner, parent_id)
         self._stored_parent = parent_id
-        self._turn.join_thread(chain.root)
+        self._context.join_thread(chain.root)
         return chain.items
 
     def replace_history(self, items: list[Raw]) -> None:
@@ -87,22 +87,22 @@ class Session:
         if self._should_store:
             await self._save_in_store(status, response, input_items, output_items)
         elif self._recent is not None and status in ("completed", "incomplete"):
-            self._recent.put(self._turn.writer.response_id, input_items.extended(output_items))
+            self._recent.put(self._context.writer.response_id, input_items.extended(output_items))
 
     async def _save_in_store(self, status: str, response: Raw, input_items: ItemList, output_items: list[Raw]) -> None:
-        turn = self._turn
+        context = self._context
 
         def build_snapshot() -> Snapshot:
             return Snapshot(
-                id=turn.writer.response_id,
+                id=context.writer.response_id,
                 parent=self._stored_parent,
-                created_at=turn.created_at,
+                created_at=context.created_at,
                 status=status,
                 input=msgspec.json.encode(input_items),
                 output=msgspec.json.encode(output_items),
-                item_ids=item_ids(input_items + output_items, turn.id_suffix),
+                item_ids=item_ids(input_items + output_items, context.id_suffix),
                 response=bytes(response),
-                owner=turn.owner,
+                owner=context.owner,
             )
 
         with anyio.CancelScope(shield=True):  # a client that leaves now knows the id, and may continue from it

@@ -23,7 +23,7 @@ from godex_py.responses.state.signature_origins import OriginLookups, SignatureO
 from godex_py.util.cache import PrefixCache
 from godex_py.util.digests import digest, item_digests
 
-_EMPTY_THREAD_BYTES = 8000  # the memory that a cached thread takes before it has any item
+_EMPTY_HISTORY_BYTES = 8000  # the memory that a cached history takes before it has any item
 
 
 class Translation(Struct):
@@ -41,7 +41,7 @@ class Translation(Struct):
         return str(codec_of(self.target.model.api).url(self.target))
 
 
-class TranslatedThread(Struct):
+class CachedHistory(Struct):
     """A cache entry: a thread's history as far as it has been repaired. The thread's next request extends it."""
 
     history: History
@@ -52,11 +52,11 @@ class TranslatedThread(Struct):
 class Translator:
     """Makes `Translation`s. Its cache is pure: with or without it, a request gives the same body and decisions."""
 
-    def __init__(self, config: Config, threads: PrefixCache[TranslatedThread], origins: SignatureOrigins) -> None:
+    def __init__(self, config: Config, histories: PrefixCache[CachedHistory], origins: SignatureOrigins) -> None:
         self._is_strict = config.compatibility == "strict"
         self._has_searcher = config.web_search.provider is not None
         self._max_depth = config.server.max_depth
-        self._threads = threads
+        self._histories = histories
         self._origins = origins
 
     def translate(
@@ -66,19 +66,19 @@ class Translator:
         setup_digest = digest(item_digests([target.name.encode(), request.instructions, request.tools]))
         key = setup_digest + request.items.digests
         # The entry leaves the cache while it is extended, so that a failure halfway leaves nothing behind.
-        matched_digests, thread = self._threads.pop_longest_prefix(owner, key)
-        if thread is not None and thread.lookups.are_still_valid():
+        matched_digests, cached = self._histories.pop_longest_prefix(owner, key)
+        if cached is not None and cached.lookups.are_still_valid():
             known_items = matched_digests - 1
         else:
-            thread, known_items = self._new_thread(request, target, owner), 0
+            cached, known_items = self._new_history(request, target, owner), 0
         for item in request.items[known_items:]:
-            thread.history.add(item)
-        plan = make_plan(request, thread.history, target.model, client, decisions, strict=self._is_strict)
-        size = request.items.held_bytes + 3 * len(thread.echoed_prompt) + len(target.name) + _EMPTY_THREAD_BYTES
-        self._threads.put(owner, key, thread, size)
-        return Translation(target, plan, thread.echoed_prompt)
+            cached.history.add(item)
+        plan = make_plan(request, cached.history, target.model, client, decisions, strict=self._is_strict)
+        size = request.items.held_bytes + 3 * len(cached.echoed_prompt) + len(target.name) + _EMPTY_HISTORY_BYTES
+        self._histories.put(owner, key, cached, size)
+        return Translation(target, plan, cached.echoed_prompt)
 
-    def _new_thread(self, request: Request, target: Target, owner: str) -> TranslatedThread:
+    def _new_history(self, request: Request, target: Target, owner: str) -> CachedHistory:
         check_depth(request.tools, self._max_depth - 1, "tools")
         model = target.model
         lookups = OriginLookups(self._origins, owner, target.origin)
@@ -89,7 +89,7 @@ class Translator:
         )
         instructions = decode_field(request, "instructions", str)
         tools = decode_field(request, "tools", list[Any]) or []
-        return TranslatedThread(History(options, instructions, tools), echo_prompt(instructions, tools), lookups)
+        return CachedHistory(History(options, instructions, tools), echo_prompt(instructions, tools), lookups)
 
     def _search_source(self, target: Target) -> SearchSource:
         if self._has_searcher:

@@ -10,8 +10,7 @@ import anyio
 from msgspec import Raw, Struct
 
 from godex_py.bridge.stream.echo import echo_settings
-from godex_py.bridge.stream.writer import Status
-from godex_py.bridge.tools.restore import FinishedItem
+from godex_py.bridge.stream.writer import FinishedItem, Status
 from godex_py.protocol.client import ClientProfile, event_error
 from godex_py.protocol.errors import ErrorKind, GatewayError
 from godex_py.protocol.request import Request
@@ -20,7 +19,7 @@ from godex_py.responses.compaction import compact, ends_in_trigger, remember_too
 from godex_py.responses.context import TurnContext
 from godex_py.responses.event_sink import SendEvents
 from godex_py.responses.gateway import Gateway
-from godex_py.responses.job import Job, TurnResult
+from godex_py.responses.job import Job, JobResult
 from godex_py.responses.report import report_end
 from godex_py.responses.retries import run_with_fallbacks
 from godex_py.responses.sessions import Session
@@ -52,7 +51,7 @@ class RequestDecoder(Protocol):
     client: ClientProfile
     thread_id: str | None
 
-    def decode(self, body: bytes, turn: TurnContext) -> Request: ...
+    def decode(self, body: bytes, context: TurnContext) -> Request: ...
 
     def prepare(self, request: Request) -> TurnRequest: ...
 
@@ -140,11 +139,11 @@ class Turn:
         self._writer.settings = echo_settings(asked.request)
         return asked
 
-    async def _route_and_run(self, request: Request, *, is_compaction: bool) -> TurnResult:
+    async def _route_and_run(self, request: Request, *, is_compaction: bool) -> JobResult:
         targets = self._gateway.router.route(request.parameters.model, self.context.decisions)
         self.context.set_response_model(request.parameters.model, targets[0])
         if request.parameters.generate is False and not is_compaction:
-            return TurnResult("finished")  # a warm-up: its input is only remembered
+            return JobResult("finished")  # a warm-up: its input is only remembered
         job = compact if is_compaction else self._choose_job(request)
         return await run_with_fallbacks(job, self.context, request, targets)
 
@@ -157,7 +156,7 @@ class Turn:
             remember_tools(self.context, request)
         return answer
 
-    async def _finish(self, result: TurnResult) -> TurnResponse:
+    async def _finish(self, result: JobResult) -> TurnResponse:
         """Save the response, and write its last items and its terminal event."""
         status: Status = "completed" if result.stop == "finished" else "incomplete"
         self._writer.close(status, phase=None)

@@ -7,10 +7,11 @@ import msgspec
 
 from godex_py.bridge.messages import ToolCall
 from godex_py.protocol.envelope import Envelope, StoredSearch
-from godex_py.protocol.errors import GatewayError
+from godex_py.protocol.errors import ErrorKind, GatewayError
 from godex_py.providers.registry.target import Target
 from godex_py.providers.search import Hit, SearchCall
 from godex_py.responses.context import TurnContext
+from godex_py.responses.translation import Translation
 
 _SEARCHES_PER_ROUND = 6
 _MOST_HITS = 8
@@ -47,19 +48,22 @@ class _Arguments(msgspec.Struct):
 
 
 async def run_searches(
-    turn: TurnContext,
-    target: Target,
-    calls: list[ToolCall],
-    domains: tuple[str, ...],
-    *,
-    allowed: int,
-    model_goes_on: bool,
+    context: TurnContext, translation: Translation, calls: list[ToolCall], budget: SearchBudget, *, model_goes_on: bool
 ) -> None:
-    """Run the first `allowed` of the calls, and write an item and a result for every one of them."""
+    """Run as many of one round's searches as the budget allows, and write an item and a result for every one.
+
+    `model_goes_on` is false if the reply also has calls for the client, which end the turn.
+    """
+    target = translation.target
+    if budget.is_tool_withdrawn and model_goes_on:
+        message = f"{target.name} keeps searching past web_search.max_rounds. Raise that setting, or ask for less."
+        raise GatewayError(ErrorKind.BAD_OUTPUT, "tools", "too_many_searches", message)
+    allowed = budget.start_round(len(calls))
+    domains = translation.plan.tools[calls[0].name].domains
     for position, call in enumerate(calls):
         query = _query_of(call)
-        turn.writer.begin_search(query)
-        await turn.sink.flush()
+        context.writer.begin_search(query)
+        await context.sink.flush()
 
         urls = None
         if not query:
@@ -69,27 +73,27 @@ async def run_searches(
             result = f"The search was not run: {why}."
         else:
             try:
-                hits = await _search(turn, target, query, domains)
+                hits = await _search(context, target, query, domains)
                 result, urls = _format_hits(hits), [hit.url for hit in hits]
             except GatewayError as error:
-                result = f"The search failed: {turn.gateway.secrets.mask(error.message)}"
+                result = f"The search failed: {context.gateway.secrets.mask(error.message)}"
         if urls is None:
-            turn.decisions.degraded("tools.web_search", "a web search failed, and the model was told why")
-        turn.writer.end_search(query, urls)
+            context.decisions.degraded("tools.web_search", "a web search failed, and the model was told why")
+        context.writer.end_search(query, urls)
 
         # Clients send a web_search_call back without its results, so those travel in an envelope on another item.
         search = StoredSearch(call.id, call.arguments, result, ends_turn=model_goes_on and call is calls[-1])
-        turn.writer.attach_envelope(Envelope(search=search).encode(), on_open_reasoning=False)
-    await turn.sink.flush()
+        context.writer.attach_envelope(Envelope(search=search).encode(), on_open_reasoning=False)
+    await context.sink.flush()
 
 
-async def _search(turn: TurnContext, target: Target, query: str, domains: tuple[str, ...]) -> list[Hit]:
-    searcher = turn.gateway.searcher or target
+async def _search(context: TurnContext, target: Target, query: str, domains: tuple[str, ...]) -> list[Hit]:
+    searcher = context.gateway.searcher or target
     assert searcher.model.search, "the tool is offered only where there is an API"
     call = SearchCall(searcher, searcher.model.search, query)
-    with turn.attempt("search", searcher.provider.name, None, str(call.url)) as attempt:
-        turn.record.add_body("upstream", call.fields, len(query))
-        hits = await call.hits(turn.gateway.transports.for_provider(searcher.provider), attempt)
+    with context.attempt("search", searcher.provider.name, None, str(call.url)) as attempt:
+        context.record.add_body("upstream", call.fields, len(query))
+        hits = await call.hits(context.gateway.transports.for_provider(searcher.provider), attempt)
     if domains:
         hits = [hit for hit in hits if _is_in_domains(hit, domains)]
     return hits[:_MOST_HITS]

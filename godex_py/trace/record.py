@@ -18,6 +18,11 @@ from godex_py.trace.event_buffer import EventBatch, EventBuffer, escape_invalid_
 from godex_py.trace.write.losses import NO_ROOM
 
 FrontName = Literal["http", "websocket", "compact", "chat"]  # the values of `requests.front`
+# The fronts whose clients speak Responses. Any other converts its request, and is replayed from the converted one.
+RESPONSES_FRONTS = ("http", "websocket", "compact")
+# Whose body it is. "restored" is the client's request as the pipeline ran it: converted to Responses, and with the
+# history and tools that the gateway filled in.
+BodySide = Literal["client", "upstream", "restored"]
 Purpose = Literal["answer", "correction", "summary", "search"]  # the values of `attempts.purpose`
 
 
@@ -29,8 +34,7 @@ class Body(Struct):
     """A request body that is waiting to be written."""
 
     attempt: int | None
-    # "client", "upstream", or "restored", which is the client's request with all that the gateway filled in for it.
-    side: str
+    side: BodySide
     document: dict[str, Any] | bytes  # bytes if it could not be read as a request
     size: int  # in bytes, without what the gateway keeps in memory anyway
 
@@ -143,7 +147,7 @@ class TraceRecord:
     def row_count(self) -> int:
         return 1 + len(self.attempts) + len(self.decisions) + len(self.errors) + len(self.bodies) + len(self.batches)
 
-    def add_body(self, side: str, document: dict[str, Any] | bytes, size: int) -> None:
+    def add_body(self, side: BodySide, document: dict[str, Any] | bytes, size: int) -> None:
         """Add a body. It belongs to the latest attempt, if there has been one."""
         if self._reserve(size):
             self.bodies.append(Body(len(self.attempts) or None, side, document, size))

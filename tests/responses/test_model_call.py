@@ -24,34 +24,34 @@ def reply(text, input_tokens):
     return httpx.Response(200, content=chunk(reasoning_content="Hm.") + chunk("stop", content=text) + usage)
 
 
-def begin_turn(client, *replies):
+def new_context(client, *replies):
     replies = iter(replies)
     gateway = replace(make_gateway(), transports=SingleTransport(httpx.MockTransport(lambda request: next(replies))))
     return Turn(gateway, ResponsesFront(headers={}, client=client)).context
 
 
-def call(turn, model, *, is_answer):
+def call(context, model, *, joins_response):
     request = decode_request(json.dumps({"model": model, "input": "hi"}).encode(), Decisions())
-    (target,) = turn.gateway.router.route(model, Decisions())
-    translate = turn.translate_for_answer if is_answer else turn.translate
+    (target,) = context.gateway.router.route(model, Decisions())
+    translate = context.translate_for_answer if joins_response else context.translate
     translation = translate(request, target)
-    return anyio.run(lambda: call_model(turn, translation, "answer", ReplyMode.LIVE, is_answer=is_answer))
+    return anyio.run(lambda: call_model(context, translation, "answer", ReplyMode.LIVE, joins_response=joins_response))
 
 
 def test_a_call_that_is_not_the_answer_is_traced_and_leaves_the_response_alone():
-    turn = begin_turn(SDK, reply("A cat.", 7))
-    assert call(turn, "glm-5.3", is_answer=False).text == "A cat."
-    assert [attempt.provider for attempt in turn.record.attempts] == ["zhipu"]
-    assert not turn.writer.started
-    assert turn.record.provider is None
-    assert turn.record.first_token_ms is None
+    context = new_context(SDK, reply("A cat.", 7))
+    assert call(context, "glm-5.3", joins_response=False).text == "A cat."
+    assert [attempt.provider for attempt in context.record.attempts] == ["zhipu"]
+    assert not context.writer.started
+    assert context.record.provider is None
+    assert context.record.first_token_ms is None
 
 
 @pytest.mark.parametrize(("client", "input_tokens"), [(SDK, 107), (CODEX, 100)], ids=["sdk", "codex"])
 def test_its_usage_is_in_the_sum_but_not_in_the_size_of_the_context(client, input_tokens):
-    turn = begin_turn(client, reply("Hello.", 100), reply("A cat.", 7))
-    call(turn, "deepseek-v4-pro", is_answer=True)
-    call(turn, "glm-5.3", is_answer=False)
-    assert turn.usage.input_tokens == input_tokens
-    assert turn.record.usage.input_tokens == 107
-    assert [part["text"] for part in turn.writer.final_output([])[-1]["content"]] == ["Hello."]
+    context = new_context(client, reply("Hello.", 100), reply("A cat.", 7))
+    call(context, "deepseek-v4-pro", joins_response=True)
+    call(context, "glm-5.3", joins_response=False)
+    assert context.usage.input_tokens == input_tokens
+    assert context.record.usage.input_tokens == 107
+    assert [part["text"] for part in context.writer.final_output([])[-1]["content"]] == ["Hello."]

@@ -20,8 +20,7 @@ from godex_py.bridge.stream.markup import Leak, MarkupFinder, SchemaLookup, stri
 from godex_py.bridge.stream.signatures import SignatureTracker
 from godex_py.bridge.stream.stop_sequences import StopCutter
 from godex_py.bridge.stream.tool_calls import CallGatherer
-from godex_py.bridge.stream.writer import MESSAGE, REASONING, EventWriter, TextItemKind
-from godex_py.bridge.tools.restore import FinishedItem
+from godex_py.bridge.stream.writer import MESSAGE, REASONING, EventWriter, FinishedItem, TextItemKind
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.deltas import (
     Delta,
@@ -40,7 +39,7 @@ from godex_py.protocol.envelope import Envelope
 from godex_py.protocol.errors import ErrorKind, GatewayError
 
 
-class Phase(Enum):
+class State(Enum):
     """The states of the machine."""
 
     WAITING = auto()  # no content has arrived yet
@@ -56,22 +55,21 @@ class Eof:
     """The input that stands for the end of the upstream body."""
 
 
-def _transitions(content: Phase, usage: Phase, stop: Phase, eof: Phase) -> dict[type, Phase]:
-    """One row of the transition table: the next phase for each type of input. A signature counts as usage does."""
+def _transitions(content: State, usage: State, stop: State, eof: State) -> dict[type, State]:
+    """One row of the transition table: the next state for each type of input. A signature counts as usage does."""
     content_types = (TextDelta, ReasoningDelta, ToolCallDelta, PartStart, NativeItem)
     return dict.fromkeys(content_types, content) | {Usage: usage, Signature: usage, Stop: stop, Eof: eof}
 
 
-# The transition table. A `GatewayError` raised by the backend fails the reply from any phase. ENDED and FAILED take no
-# input.
+# The transition table. A `GatewayError` fails the reply from any state. ENDED and FAILED take no input.
 TRANSITIONS = {
-    Phase.WAITING: _transitions(content=Phase.OPEN, usage=Phase.WAITING, stop=Phase.DRAINING, eof=Phase.FAILED),
-    Phase.OPEN: _transitions(content=Phase.OPEN, usage=Phase.OPEN, stop=Phase.DRAINING, eof=Phase.FAILED),
-    Phase.DRAINING: _transitions(content=Phase.OPEN, usage=Phase.DRAINING, stop=Phase.DRAINING, eof=Phase.ENDED),
+    State.WAITING: _transitions(content=State.OPEN, usage=State.WAITING, stop=State.DRAINING, eof=State.FAILED),
+    State.OPEN: _transitions(content=State.OPEN, usage=State.OPEN, stop=State.DRAINING, eof=State.FAILED),
+    State.DRAINING: _transitions(content=State.OPEN, usage=State.DRAINING, stop=State.DRAINING, eof=State.ENDED),
 }
 # Looking a member up in an enum is slow, and these are needed for each token.
-_OPEN = Phase.OPEN
-_DRAINING = Phase.DRAINING
+_OPEN = State.OPEN
+_DRAINING = State.DRAINING
 
 
 class Reply(Struct):
@@ -103,7 +101,7 @@ class StreamMachine:
     """Turns the deltas of one reply into events. Call `feed` for each read from upstream, and then `end`."""
 
     def __init__(self, writer: EventWriter, decisions: Decisions, options: StreamOptions) -> None:
-        self.phase = Phase.WAITING
+        self.state = State.WAITING
         self.usage: Usage | None = None
         self._writer = writer
         self._decisions = decisions
@@ -133,9 +131,9 @@ class StreamMachine:
             if type(delta) is DeltaBatch:
                 self._feed_batch(delta)
                 continue
-            if self.phase is _DRAINING and _is_whitespace(delta):
+            if self.state is _DRAINING and _is_whitespace(delta):
                 continue  # padding after the stop does not reopen the reply
-            self.phase = TRANSITIONS[self.phase][type(delta)]
+            self.state = TRANSITIONS[self.state][type(delta)]
             if type(delta) is TextDelta:
                 self._size += len(delta.text)
                 self._add_text(self._markup.feed(delta.text) if self._markup else delta.text)
@@ -159,10 +157,10 @@ class StreamMachine:
 
     def end(self) -> Reply:
         """Finish at the end of the upstream body. Return the reply, or raise if it is cut off or unusable."""
-        last_phase = self.phase
-        self.phase = TRANSITIONS[last_phase][Eof]
-        if self.phase is Phase.FAILED:
-            what = "sent an empty reply" if last_phase is Phase.WAITING else "ended its reply without a finish reason"
+        last_state = self.state
+        self.state = TRANSITIONS[last_state][Eof]
+        if self.state is State.FAILED:
+            what = "sent an empty reply" if last_state is State.WAITING else "ended its reply without a finish reason"
             message = f"{self._options.provider} {what}. Try again."
             raise GatewayError(ErrorKind.UNAVAILABLE, "stream", "stream_cut", message)
         self._check_for_silent_overflow()
@@ -198,7 +196,7 @@ class StreamMachine:
             return
 
         joined = "".join(pieces)
-        in_one_step = self._open_kind is item_kind and self.phase is _OPEN
+        in_one_step = self._open_kind is item_kind and self.state is _OPEN
         if in_one_step and is_text:
             in_one_step = self._cutter is None and (self._markup is None or self._markup.pass_if_plain(joined))
         if not in_one_step:

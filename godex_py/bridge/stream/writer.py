@@ -10,12 +10,18 @@ import msgspec
 from msgspec import Raw, Struct
 
 from godex_py.bridge.stream.echo import echo_prompt
-from godex_py.bridge.tools.restore import FinishedItem
 from godex_py.protocol.deltas import Usage
 from godex_py.protocol.events import DeltaEventFactory, ResponseEvent, make_event
 
 Status = Literal["in_progress", "completed", "incomplete", "failed", "cancelled"]
 _encode = msgspec.json.Encoder().encode
+
+
+class FinishedItem(Struct):
+    """An output item that is complete, and ready for `EventWriter` to write."""
+
+    id_prefix: str  # the prefix of the id that the writer gives it
+    fields: dict[str, Any]  # the item without its id and status, unless it is the provider's own item
 
 
 class TextItemKind(Struct, frozen=True):
@@ -97,7 +103,7 @@ class EventWriter:
 
     @property
     def started(self) -> bool:
-        """Whether any event has been written."""
+        """Whether any event has been written. A keep-alive can start a response that has no output yet."""
         return self._sequence_number > 0
 
     @property

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from godex_py.bridge.messages import ToolCall
+from godex_py.bridge.stream.writer import FinishedItem
 from godex_py.bridge.tools.builtin import BUILTIN_TOOLS
 from godex_py.bridge.tools.declarations import Tool
 from godex_py.bridge.tools.name_map import resolve_called_name
@@ -30,13 +30,6 @@ _STARRED_PATCH_MARKER = re.compile(
 # The group is the 3 of a number such as 3.0. Strings and other numbers are matched only in order to skip them.
 _STRING_OR_NUMBER = re.compile(r'"(?:[^"\\]++|\\.)*+"|(-?\d++)\.0++(?![\deE])|[\d.]++')
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-class FinishedItem(Struct):
-    """An output item that is complete, and ready for `EventWriter` to write."""
-
-    id_prefix: str  # the prefix of the id that the writer gives it
-    fields: dict[str, Any]  # the item without its id and status, unless it is the provider's own item
 
 
 class CallRestorer:

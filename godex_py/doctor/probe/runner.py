@@ -22,7 +22,7 @@ from godex_py.providers.registry.target import Target
 from godex_py.responses.gateway import Gateway
 from godex_py.responses.routing import Router
 from godex_py.responses.state.transports import SingleTransport
-from godex_py.responses.translation import TranslatedThread, Translator
+from godex_py.responses.translation import CachedHistory, Translator
 from godex_py.responses.turn import Turn
 from godex_py.server.fronts.responses import ResponsesFront
 from godex_py.util.cache import PrefixCache
@@ -183,7 +183,7 @@ class ProbeRunner:
         """The gateway with this model alone, so that no alias or fallback can answer in its place."""
         provider = replace(self._target.provider, models={self._target.model_id: model}, aliases={})
         config = replace(self._gateway.config, compatibility="adapt")
-        no_cache: PrefixCache[TranslatedThread] = PrefixCache(0)  # the cache knows a model only by its name
+        no_cache: PrefixCache[CachedHistory] = PrefixCache(0)  # the cache knows a model only by its name
         return dataclasses.replace(
             self._gateway,
             router=Router(Config(), {provider.name: provider}),

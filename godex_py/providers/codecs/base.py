@@ -34,10 +34,10 @@ class Codec(Struct, frozen=True, kw_only=True):
     headers: Callable[[Target], dict[str, str]]
     reader: type[BaseReplyReader]
     options: type[Struct]  # the type of a model's `options`
-    # Set if the backend is a program on this machine. It makes the transport that runs the program in place of a
+    # Set if the provider is a program on this machine. It makes the transport that runs the program in place of a
     # network call. Clients on other machines must not be able to run it.
     program: TransportFactory | None = None
-    # Fetches the ids of the models that the backend offers, except those that it hides. Raises on failure.
+    # Fetches the ids of the models that the provider offers, except those that it hides. Raises on failure.
     list_models: ModelLister | None = None
 
 

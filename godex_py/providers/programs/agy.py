@@ -1,4 +1,4 @@
-"""The backend for `agy`, Google's Antigravity CLI. It is written from its users' reports.
+"""The provider for `agy`, Google's Antigravity CLI. It is written from its users' reports.
 
 No option removes the program's tools, so a run is stopped as soon as it uses one. Newer builds stream JSON, and older
 ones print plain text.

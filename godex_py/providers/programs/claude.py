@@ -1,4 +1,4 @@
-"""The backend for Claude Code, which is run in its print mode.
+"""The provider for Claude Code, which is run in its print mode.
 
 The program passes on the raw events of the Messages API, so the Anthropic codec's reader does most of the reading.
 """
@@ -123,7 +123,7 @@ class ClaudeReader(ProgramReader):
         return self.PROGRAM.reported_error(self._target, text, status, codes)
 
     def _read_api_event(self, event: dict[str, Any]) -> Iterator[Delta]:
-        """Read an event of the Messages API, and keep of it what a chat-only backend can use."""
+        """Read an event of the Messages API, and keep of it what a chat-only model can use."""
         for delta in self._api_reader.read(event):
             if isinstance(delta, ToolCallDelta):
                 raise self.PROGRAM.gateway_error(self._target, "program_has_tools", "the model called a tool")

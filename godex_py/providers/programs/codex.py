@@ -1,4 +1,4 @@
-"""The backend for Codex, which is run as `codex exec` without its tools and its agent prompt.
+"""The provider for Codex, which is run as `codex exec` without its tools and its agent prompt.
 
 The program prints each item only once that is complete, so the answer does not stream.
 """

@@ -49,7 +49,7 @@ class Launch(Struct):
 
 
 class Program(Struct, frozen=True, kw_only=True):
-    """A command-line program that serves as a backend: how to run it, and what to advise when it fails."""
+    """A command-line program that serves as a provider: how to run it, and what to advise when it fails."""
 
     name: str  # also the default name of its executable
     install_hint: str  # completes the sentence "Install it ..."

@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from godex_py.protocol.body_parser import BodyPrefixCache
 from godex_py.responses.state.signature_origins import SignatureOrigins
-from godex_py.responses.translation import TranslatedThread
+from godex_py.responses.translation import CachedHistory
 from godex_py.util.cache import BoundedCache, PrefixCache
 
 _MB = 1_000_000
@@ -27,7 +27,7 @@ class Caches:
         # Chat messages that have been converted to Responses items. The values' type belongs to the Chat front.
         self.chat_transcripts: PrefixCache[Any] = PrefixCache(24 * megabyte)
         # Histories that have been repaired and encoded for one target.
-        self.histories: PrefixCache[TranslatedThread] = PrefixCache(48 * megabyte)
+        self.histories: PrefixCache[CachedHistory] = PrefixCache(48 * megabyte)
         # The digests of the JSON Schemas that are known to compile.
         self.usable_schemas: BoundedCache[bytes, bool] = BoundedCache(megabyte)
 

@@ -1,14 +1,13 @@
 """`Front`, the base class of every API that clients can speak to the gateway.
 
-To add a front: subclass it, add its name to `FrontName` in trace/record.py, and add a route to server/app.py.
-`ResponsesFront` is the shortest example, and `ChatFront` shows one that converts from another API.
+`ResponsesFront` is the shortest example, and `ChatFront` shows one that converts from another API. The steps for adding
+a front are in docs/architecture.md.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-from godex_py.codex.profile import thread_id
 from godex_py.protocol.client import ClientProfile, HttpError, http_error
 from godex_py.protocol.errors import GatewayError, refusal
 from godex_py.protocol.events import ResponseEvent
@@ -32,7 +31,7 @@ class Front(ABC):
         """`client` is given where there are no headers to recognise it by, as in a replay."""
         self.headers = headers
         self.client = client or self.recognise_client()
-        self.thread_id = thread_id(headers)
+        self.thread_id = headers.get("thread-id") or headers.get("session-id") or headers.get("session_id")
 
     @abstractmethod
     def recognise_client(self) -> ClientProfile:
@@ -47,7 +46,7 @@ class Front(ABC):
         return key_name
 
     @abstractmethod
-    def decode(self, body: bytes, turn: TurnContext) -> Request:
+    def decode(self, body: bytes, context: TurnContext) -> Request:
         """The Responses request that the body stands for. Use decoding.py, which applies the limits and traces it."""
 
     def prepare(self, request: Request) -> TurnRequest:
@@ -56,12 +55,16 @@ class Front(ABC):
 
     @abstractmethod
     def encode_events(self, events: list[ResponseEvent]) -> list[bytes]:
-        """For a streamed reply: the bytes to send for these events. This runs for every token."""
+        """For a streamed reply: the bytes to send for these events. This runs for every token.
+
+        protocol/events.py shows which events come, and in what order. With `response.failed`, the error itself is in
+        the `error` of the context that `decode` was given.
+        """
 
     @abstractmethod
     def encode_response(self, response: TurnResponse) -> Any:
         """For a reply that is not streamed: its body, as a value that can be encoded as JSON."""
 
     def encode_error(self, error: GatewayError, request_id: str) -> HttpError:
-        """The reply for an error that comes before any event. By default it has OpenAI's form."""
+        """An error as this API reports one. It is the HTTP reply if no event has been sent. The default is OpenAI's."""
         return http_error(error, self.client, request_id)

@@ -16,7 +16,7 @@ from godex_py.protocol.request import REQUEST_PARSER, Request, as_request
 from godex_py.responses.context import TurnContext
 from godex_py.responses.turn import TurnRequest, TurnResponse
 from godex_py.server.fronts.base import Front
-from godex_py.server.fronts.decoding import check_and_trace, parse_body
+from godex_py.server.fronts.decoding import accept_client_body, parse_body
 from godex_py.session.ids import item_ids
 from godex_py.trace.record import FrontName
 
@@ -24,14 +24,14 @@ from godex_py.trace.record import FrontName
 class ResponsesFront(Front):
     """`POST /v1/responses`, answered with JSON or with server-sent events."""
 
-    name: FrontName = "http"
+    name: FrontName = "http"  # traces store this name, which sets it apart from the WebSocket
 
     def recognise_client(self) -> ClientProfile:
         return client_profile(self.headers, for_one_request=True)
 
-    def decode(self, body: bytes, turn: TurnContext) -> Request:
-        request = parse_body(turn, body, REQUEST_PARSER, turn.gateway.caches.responses_body_prefixes, as_request)
-        check_and_trace(turn, request, "client", request.document())
+    def decode(self, body: bytes, context: TurnContext) -> Request:
+        request = parse_body(context, body, REQUEST_PARSER, context.gateway.caches.responses_body_prefixes, as_request)
+        accept_client_body(context, request, request.document())
         return request
 
     def encode_events(self, events: list[ResponseEvent]) -> list[bytes]:

@@ -8,6 +8,7 @@ from godex_py.protocol.envelope import is_envelope
 from godex_py.trace.export.format import TraceExport
 from godex_py.trace.export.json_diff import Difference, differences
 from godex_py.trace.query.reader import parse_json_or_text
+from godex_py.trace.record import RESPONSES_FRONTS
 from godex_py.util.secrets import MASK
 
 # The decisions that a replay does not make again, by action and subject.
@@ -23,7 +24,7 @@ def compare(recorded: TraceExport, replayed: TraceExport) -> list[Difference]:
     old, new = _comparable_parts(recorded), _comparable_parts(replayed)
     if any(MASK in event for event in recorded.events):
         old["events"], new["events"] = _join_deltas(old["events"]), _join_deltas(new["events"])
-    if recorded.front == "chat":  # the replay starts from the converted request, after that front's own decisions
+    if recorded.front not in RESPONSES_FRONTS:  # the replay starts after the front's own decisions
         old["decisions"] = {name: count for name, count in old["decisions"].items() if name in new["decisions"]}
     if recorded.outcome.is_interrupted:  # only its beginning can be compared
         old = {part: old[part] for part in ("upstream", "events")}

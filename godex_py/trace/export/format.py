@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from godex_py import __version__
 from godex_py.trace.query.reader import Row, TraceError, TraceReader, parse_json_or_text
-from godex_py.trace.record import FrontName, TraceRecord
+from godex_py.trace.record import RESPONSES_FRONTS, FrontName, TraceRecord
 
 
 class RecordedCall(Struct, kw_only=True):
@@ -96,7 +96,8 @@ def export_from_trace(reader: TraceReader, name: str) -> TraceExport:
     if request is None:
         reason = "it was refused before its body was read, or trace.capture_payload was off"
         raise TraceError(f"The trace has no body for {request_id}: {reason}.")
-    if row["front"] == "chat" and not reader.body(request_id, "restored"):
+    front: FrontName = row["front"] or "http"
+    if front not in RESPONSES_FRONTS and not reader.body(request_id, "restored"):
         raise TraceError(
             f"{request_id} was refused before it was converted to a Responses request; `godex trace show` says why."
         )
@@ -110,7 +111,7 @@ def export_from_trace(reader: TraceReader, name: str) -> TraceExport:
         id=request_id,
         started_at=row["started_at"],
         client=row["client"],
-        front=row["front"] or "http",
+        front=front,
         outcome=Outcome(status=row["status"], errors=reader.errors(request_id), decisions=reader.decisions(request_id)),
         settings=parse_json_or_text(settings["text"]),
         request=request,

@@ -185,7 +185,7 @@ class Packer:
         """Extend the longest stored prefix of the items to a chain of all of them, and return its last link's id."""
         digests = items.digests if isinstance(items, ItemList) else item_digests(items)
         stored_count, link_id = self._link_ids.pop_longest_prefix(owner, digests)
-        if link_id:  # `take` has removed it, but another request may repeat or extend the same prefix
+        if link_id:  # the lookup has removed it, but another request may repeat or extend the same prefix
             self._remember_link(owner, digests, stored_count, link_id)
         # The volatile items get a link of their own, so that the next turn can reuse the link before it.
         for end in (len(items) - _VOLATILE_ITEMS, len(items)):

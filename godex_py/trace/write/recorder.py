@@ -17,7 +17,7 @@ import anyio
 
 from godex_py.bridge.stream.writer import Status
 from godex_py.config import Trace
-from godex_py.trace.record import Body, TraceRecord
+from godex_py.trace.record import Body, BodySide, TraceRecord
 from godex_py.trace.write.backlog import LARGE_PAYLOAD_BYTES, Backlog, Charge
 from godex_py.trace.write.losses import NO_ROOM, LossReporter
 from godex_py.trace.write.writer import TraceWriter
@@ -48,7 +48,7 @@ class _TracedRecord(TraceRecord):
     def unwritten_bytes(self) -> int:
         return self.payload_bytes + self.charge.sizes.get("running events", 0)
 
-    def add_body(self, side: str, document: dict[str, Any] | bytes, size: int) -> None:
+    def add_body(self, side: BodySide, document: dict[str, Any] | bytes, size: int) -> None:
         if not self._recorder.settings.capture_payload:
             document, size = b"", 0
         self.bodies.append(Body(len(self.attempts) or None, side, document, size))

@@ -64,7 +64,7 @@ def read_details(details: list[Raw], decisions: Decisions) -> tuple[list[LayoutS
     return layout, texts
 
 
-def restore_items(layout: list[LayoutStep], message_items: list[Item], calls: list[Item]) -> list[Item]:
+def rebuild_items(layout: list[LayoutStep], message_items: list[Item], calls: list[Item]) -> list[Item]:
     """Restore a reply's items in their original order, from its layout and the Chat message's content and calls.
 
     The client may have edited the content and the calls, and its version stands. Content that no longer fits the

@@ -19,7 +19,7 @@ from godex_py.server.fronts.chat.completion import ReplyOptions, build_completio
 from godex_py.server.fronts.chat.messages import MessageReader
 from godex_py.server.fronts.chat.recall import ReplyMemory
 from godex_py.server.fronts.chat.request import check_messages, read_chat_request, to_responses_request
-from godex_py.server.fronts.decoding import check_and_trace, parse_body
+from godex_py.server.fronts.decoding import accept_client_body, accept_converted_request, parse_body
 from godex_py.trace.record import FrontName
 
 _PARSER = BodyParser("messages")
@@ -44,7 +44,7 @@ class ChatFront(Front):
     name: FrontName = "chat"
 
     # `decode` sets these.
-    _turn: TurnContext
+    _context: TurnContext
     _reply_options: ReplyOptions
     _chunks: ChunkEncoder
 
@@ -55,24 +55,24 @@ class ChatFront(Front):
     def recognise_client(self) -> ClientProfile:
         return _CLIENT
 
-    def decode(self, body: bytes, turn: TurnContext) -> Request:
-        caches = turn.gateway.caches
-        parsed = parse_body(turn, body, _PARSER, caches.chat_body_prefixes, check_messages)
-        check_and_trace(turn, parsed, "client", {**parsed.fields, "messages": parsed.items})
+    def decode(self, body: bytes, context: TurnContext) -> Request:
+        caches = context.gateway.caches
+        parsed = parse_body(context, body, _PARSER, caches.chat_body_prefixes, check_messages)
+        accept_client_body(context, parsed, {**parsed.fields, "messages": parsed.items})
         chat_request = read_chat_request(parsed)
         options = chat_request.options
         if options.wants_legacy_calls:
             self._parameter_names = _LEGACY_PARAMETER_NAMES
 
-        memory = ReplyMemory(turn.gateway.memory.chat_layouts, turn.owner)
-        reader = MessageReader(caches.chat_transcripts, memory, turn.config.server.max_depth)
-        request = to_responses_request(chat_request, reader, turn.decisions)
-        check_and_trace(turn, request, "restored", request.document())
+        memory = ReplyMemory(context.gateway.memory.chat_layouts, context.owner)
+        reader = MessageReader(caches.chat_transcripts, memory, context.config.server.max_depth)
+        request = to_responses_request(chat_request, reader, context.decisions)
+        accept_converted_request(context, request)
 
-        self._turn = turn
+        self._context = context
         self._reply_options = ReplyOptions(
-            completion_id=f"chatcmpl-{turn.id_suffix}",
-            decisions=turn.decisions,
+            completion_id=f"chatcmpl-{context.id_suffix}",
+            decisions=context.decisions,
             memory=memory,
             conversation=reader.conversation_digest,
             legacy_calls=options.wants_legacy_calls,
@@ -84,9 +84,9 @@ class ChatFront(Front):
 
     def encode_events(self, events: list[ResponseEvent]) -> list[bytes]:
         frames = self._chunks.encode(events)
-        if events[-1].type == "response.failed" and self._turn.error:
+        if events[-1].type == "response.failed" and self._context.error:
             # The event's own error has no type or param, and a coarser code. A failed stream has no `[DONE]`.
-            frames.append(encode_frame(self.encode_error(self._turn.error, self._turn.request_id).body))
+            frames.append(encode_frame(self.encode_error(self._context.error, self._context.request_id).body))
         # An empty chunk is the keep-alive, because an SSE comment does not reset every client's idle timer.
         return frames or [self._chunks.empty_chunk()]
 

@@ -13,7 +13,7 @@ from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.item_list import ItemList
 from godex_py.protocol.json_text import NULL, decode_elements, members_or_empty, string_or_none
 from godex_py.protocol.limits import check_depth
-from godex_py.server.fronts.chat.details import Item, read_details, restore_items
+from godex_py.server.fronts.chat.details import Item, read_details, rebuild_items
 from godex_py.server.fronts.chat.recall import RecalledLayouts, ReplyMemory, SeenReply, extend_conversation_digest
 from godex_py.util.cache import PrefixCache
 
@@ -111,7 +111,7 @@ class _Transcript:
         items = message_items + calls
         self.conversation_digest = extend_conversation_digest(self.conversation_digest, items)
         if layout:
-            return restore_items(layout, message_items, calls)
+            return rebuild_items(layout, message_items, calls)
 
         reasoning_texts = detail_texts if reasoning is None else [reasoning]
         if reasoning_texts:
