@@ -87,6 +87,8 @@ class Turn:
 
     def __exit__(self, *exception: object) -> None:
         self.end("cancelled")  # unless it has ended otherwise
+        # Reference cycles would keep the request and its reply in memory until the next garbage collection.
+        self._sink.stream_to(None)
         self.record.drop_tracebacks()
 
     async def run(self, body: bytes, send: SendEvents | None = None) -> TurnResponse | None:

@@ -88,7 +88,7 @@ _ERASE_EXPIRED = """
 
 
 class _Connection(psycopg.AsyncConnection[Any]):
-    """A connection whose class remembers cause the last attempt to connect failed.
+    """A connection whose class remembers why the last attempt to connect failed.
 
     The pool connects in the background, and would tell a waiting request only that it timed out.
     """
@@ -275,7 +275,7 @@ async def _erase_expired(ids: list[str], db: _Connection) -> bool:
 
 
 def _id_digests(ids: Sequence[str]) -> list[bytes]:
-    """The digests by which item ids are index_columns, since an index cannot hold every id that a client can send.
+    """The digests by which item ids are indexed, since an index cannot hold every id that a client can send.
 
     The ids themselves are compared once a row is found.
     """

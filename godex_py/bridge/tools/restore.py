@@ -161,7 +161,7 @@ class CallRestorer:
         else:
             text = wrapper if isinstance(wrapper, str) else arguments
             self._note_repair(
-                tool, "the model did not wrap the tool's input in a JSON object, so it is passed on unchanged"
+                tool, "the call's arguments have no input field with a text, so they are used as the input"
             )
         return _SURROGATE.sub("\ufffd", text)
 

@@ -15,7 +15,7 @@ from godex_py.util.secrets import MASK
 _NOT_REPEATED = (
     "repaired body",  # the trace holds the body as it was after the repair
     "repaired tools",  # and with the tools that the gateway had remembered for it
-    "repaired upstream",  # a replay has no connection to lose, and a retry shows among the upstream calls
+    "repaired upstream",  # a replay has no connection to lose; the retries of the gateway show as upstream calls
 )
 _MOST_SHOWN = 8  # differences in each part; the first usually causes the rest
 
