@@ -10,14 +10,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from godex_py.util.executables import BATCH_SUFFIXES, find_executable, search_path
+from godex_py.util.executables import BATCH_SUFFIXES, find_batch_metacharacter, find_executable, search_path
 
 NOT_INSTALLED = "Codex is not on PATH; install it with `npm install -g @openai/codex`"
 PROVIDER = "godex"  # our provider id in Codex's settings; Codex files each thread under it, so it must never change
 _TIMEOUT_SECONDS = 20
 _NPM_SCRIPT = "node_modules/@openai/codex/bin/codex.js"
 _SCRIPT_IN_BATCH_FILE = re.compile(r'"%~?dp0%?\\([^"%]*codex\.js)"')  # %dp0% is the batch file's own folder
-_SPECIAL_TO_CMD = re.compile(r"[&|<>^%!\r\n]")
 
 
 class CodexError(Exception):
@@ -88,8 +87,8 @@ def _check_safe_for_cmd(batch_file: str, arguments: Sequence[str]) -> None:
     fix = "put codex.exe on PATH, or install with npm"
     if local_node := _find_node_in_working_directory():
         raise CodexError(f"{batch_file} might run {local_node} from the working directory; {fix}")
-    if special := _SPECIAL_TO_CMD.search("".join(arguments)):
-        raise CodexError(f"{batch_file} cannot be given {special[0]!r} safely; {fix}")
+    if special := find_batch_metacharacter(arguments):
+        raise CodexError(f"{batch_file} cannot be given {special!r} safely; {fix}")
 
 
 def _find_script(batch_file: Path) -> Path | None:

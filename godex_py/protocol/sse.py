@@ -4,6 +4,7 @@ A frame is one event on the wire: an optional `event:` line, its `data:` lines, 
 """
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,6 @@ from godex_py.protocol.events import ResponseEvent
 
 DONE = b"data: [DONE]\n\n"  # the last frame of a Chat Completions or Responses stream
 _LINE_FEED, _CARRIAGE_RETURN = b"\n\r"  # as numbers, which are searched for faster
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _NAME_LINE = re.compile(rb"\n\nevent:.*(?=\ndata: )")
 _encode = msgspec.json.Encoder().encode
 
@@ -130,7 +130,7 @@ class EventParser:
         if self._body is None and frame.lstrip().startswith(b"{"):
             return frame.strip()  # some hosts break off a stream with an error that is bare JSON
         data_lines = []
-        for line in frame.removeprefix(_BYTE_ORDER_MARK).split(b"\n"):
+        for line in frame.removeprefix(BOM_UTF8).split(b"\n"):
             name, _, value = line.partition(b":")
             if name == b"data":
                 data_lines.append(value.removeprefix(b" "))

@@ -34,7 +34,7 @@ class TurnContext:
         self.request_id = record.id
         self.id_suffix = record.id.removeprefix("req_")  # the ids of the response and its items end in it too
         self.created_at = int(record.started_at.timestamp())
-        self.owner = record.key_name or ""  # the name of the API key, by which all shared state is kept apart
+        self.owner = record.owner  # the name of the API key, by which all shared state is kept apart
         self.thread_id: str | None = None
 
         self.writer = EventWriter(self.id_suffix, self.created_at)

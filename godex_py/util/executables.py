@@ -5,13 +5,15 @@ would find that file: on Windows always, and elsewhere if PATH has a relative or
 """
 
 import os
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 BATCH_SUFFIXES = (".bat", ".cmd")
 # What Windows can start without a shell. PATHEXT has more, such as .js, which a script host opens.
 _WINDOWS_SUFFIXES = (".com", ".exe", *BATCH_SUFFIXES)
+_SPECIAL_TO_CMD = re.compile(r"[&|<>^%!\r\n]")
 
 
 def find_executable(program: str, environ: Mapping[str, str] = os.environ) -> Path | None:
@@ -33,6 +35,12 @@ def search_path(environ: Mapping[str, str] = os.environ) -> list[str]:
     if sys.platform == "win32":
         entries = [entry.strip('"') for entry in entries]
     return [entry for entry in entries if Path(entry).is_absolute()]
+
+
+def find_batch_metacharacter(arguments: Iterable[str]) -> str | None:
+    """The first character in these arguments that Windows' shell would interpret if it ran a batch file with them."""
+    found = _SPECIAL_TO_CMD.search("".join(arguments))
+    return found[0] if found else None
 
 
 def _candidate_files(path: Path) -> list[Path]:

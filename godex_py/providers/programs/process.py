@@ -20,7 +20,7 @@ from msgspec import Meta, Struct
 from godex_py.config import Positive
 from godex_py.providers.errors import is_out_of_files
 from godex_py.util.clock import Timer, clock
-from godex_py.util.executables import BATCH_SUFFIXES, find_executable
+from godex_py.util.executables import BATCH_SUFFIXES, find_batch_metacharacter, find_executable
 
 # The variables that a program needs to start, to find its login and to reach its vendor. None is a key or a base URL.
 _INHERITED_VARIABLES = re.compile(
@@ -30,7 +30,6 @@ _INHERITED_VARIABLES = re.compile(
     r"|PROGRAM(DATA|FILES)",
     re.IGNORECASE,
 )
-_SPECIAL_IN_BATCH_FILES = re.compile(r"[&|<>^%!\r\n]")
 _GRACE_SECONDS = 2  # how long a program gets to end after each signal
 _EXIT_POLL_SECONDS = 0.5  # how often a read checks whether a silent program has ended
 _STDERR_TAIL_BYTES = 500
@@ -222,9 +221,9 @@ class Workspace:
         """Refuse to give a Windows batch file any character that its shell would interpret."""
         if not self._executable.lower().endswith(BATCH_SUFFIXES):
             return
-        if special := _SPECIAL_IN_BATCH_FILES.search("".join(command.arguments)):
+        if special := find_batch_metacharacter(command.arguments):
             raise ProgramError(
-                "program_missing", f"{self._executable} is a batch file, so its arguments cannot contain {special[0]!r}"
+                "program_missing", f"{self._executable} is a batch file, so its arguments cannot contain {special!r}"
             )
 
 

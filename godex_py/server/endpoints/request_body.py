@@ -4,6 +4,7 @@ import gzip
 import io
 import sys
 import zlib
+from codecs import BOM_UTF8
 
 import anyio
 from starlette.requests import Request
@@ -17,7 +18,6 @@ else:
     from backports import zstd
 
 _LARGEST_DECOMPRESSED_ON_THE_LOOP = 32_000  # compressed bytes; a larger body is decompressed in a thread
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 async def read_body(request: Request, limit_mb: float) -> bytes:
@@ -38,7 +38,7 @@ async def read_body(request: Request, limit_mb: float) -> bytes:
         body = _decompress(body, encoding, limit + 1)
     if len(body) > limit:
         raise too_large_error(limit_mb)
-    return body.removeprefix(_BYTE_ORDER_MARK)
+    return body.removeprefix(BOM_UTF8)
 
 
 def _decompress(body: bytes, encoding: str, at_most: int) -> bytes:
