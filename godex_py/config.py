@@ -51,6 +51,23 @@ class Upstream(Struct):
     rest_seconds: Positive = 60  # the cooldown: how long a failing target comes last in its fallback chain
 
 
+class Recovery(Struct):
+    """The search for a simpler request after a provider's refusal, and how long its lessons hold."""
+
+    enabled: bool = True
+    max_refusals: Annotated[int, Meta(ge=2, le=64)] = 16  # in one search, including the one that starts it
+    max_seconds: Positive = 30  # for one search
+    lesson_days: Positive = 7
+
+
+class Stalls(Struct):
+    """What the gateway does when a coding agent's model stops early or goes round in circles."""
+
+    announcements: bool = True  # ask once more after a reply that announces a step and makes no call
+    silence: bool = True  # ask once more after an empty reply to a tool result
+    loops: bool = True  # tell the model when a call keeps having the same result, and in the end stop the turn
+
+
 class Models(Struct):
     """The user's own names for models."""
 
@@ -96,6 +113,8 @@ class Config(Struct):
 
     server: Server = field(default_factory=Server)
     upstream: Upstream = field(default_factory=Upstream)
+    recovery: Recovery = field(default_factory=Recovery)
+    stalls: Stalls = field(default_factory=Stalls)
     default_provider: str | None = None
     compatibility: Literal["adapt", "strict"] = "adapt"  # strict refuses what adapt would emulate
     models: Models = field(default_factory=Models)
