@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.support.items import function
-from tests.support.process import Gateway
+from tests.support.process import NO_RECOVERY, Gateway
 from tests.support.served import Served
 from tests.support.simulator import Simulator
 
@@ -69,7 +69,7 @@ def gateway_in_front_of(vendors, home, **config):
     }
     aliases = {model.for_codex: model.name for model in [DEEPSEEK, *SIGNING, *SWITCHED]}
     config |= {"providers": providers, "models": {"aliases": aliases}, "upstream": {"retries": 0}}
-    with Gateway(config, home) as gateway:
+    with Gateway(NO_RECOVERY | config, home) as gateway:
         served = Served(gateway, vendors)
         with served.http:
             yield served

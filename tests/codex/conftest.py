@@ -10,7 +10,7 @@ import yaml
 from codex_cli_bin import bundled_codex_path
 
 from tests.support.codex import SETTINGS, TIMEOUT_SECONDS
-from tests.support.process import free_port
+from tests.support.process import NO_RECOVERY, free_port
 from tests.support.simulator import Simulator
 
 
@@ -40,7 +40,8 @@ class User:
     def configure(self, server=None, **sections):
         """Write the user's godex.yaml anew, with these sections over the usual ones."""
         providers = {"deepseek": {"endpoint": {"base_url": self.provider.url}}}
-        self.config = {"server": {"port": free_port(), **(server or {})}, "providers": providers, **sections}
+        self.config = {"server": {"port": free_port(), **(server or {})}, "providers": providers}
+        self.config |= NO_RECOVERY | sections
         (self.godex_home / "godex.yaml").write_text(yaml.safe_dump(self.config), encoding="utf-8")
 
     def start(self, program, *arguments, stdin=subprocess.DEVNULL):

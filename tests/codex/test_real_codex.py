@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import mcp_server
 from tests.support.codex import SETUPS, Codex
-from tests.support.process import Gateway
+from tests.support.process import NO_RECOVERY, Gateway
 from tests.support.simulator import VENDORS, VISION_MODEL, Call, Reply, Simulator
 
 # MiniMax-M3 has reasoning forms of its own; the tests that use one of Codex's names cover each default model.
@@ -30,7 +30,7 @@ def shared_simulator(request):
 def gateway(shared_simulator, tmp_path_factory):
     provider = {"credentials": {"api_key": shared_simulator.key}, "endpoint": {"base_url": shared_simulator.url}}
     config = {"default_provider": shared_simulator.vendor, "providers": {shared_simulator.vendor: provider}}
-    with Gateway(config, tmp_path_factory.mktemp("gateway")) as gateway:
+    with Gateway(config | NO_RECOVERY, tmp_path_factory.mktemp("gateway")) as gateway:
         yield gateway
 
 

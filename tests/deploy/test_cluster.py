@@ -15,7 +15,7 @@ import pytest
 from tests.support.codex import Codex
 from tests.support.items import chunk
 from tests.support.postgres import PASSWORD
-from tests.support.process import Gateway, free_port
+from tests.support.process import NO_RECOVERY, Gateway, free_port
 from tests.support.served import Served, eventually, serving
 from tests.support.simulator import Call, Reply, Simulator, Wire
 
@@ -59,7 +59,7 @@ def cluster(postgres, tmp_path):
                 "deepseek": {"credentials": {"api_key": provider.key}, "endpoint": {"base_url": provider.url}}
             },
         }
-        nodes = [stack.enter_context(Gateway(config, tmp_path / name)) for name in "ab"]
+        nodes = [stack.enter_context(Gateway(config | NO_RECOVERY, tmp_path / name)) for name in "ab"]
         port = free_port()
         stack.callback(stack.enter_context(start_nginx(tmp_path, port, nodes)).terminate)
         proxy = Served(SimpleNamespace(url=f"http://127.0.0.1:{port}/v1"), {"deepseek": provider})

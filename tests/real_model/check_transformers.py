@@ -18,7 +18,7 @@ from openai import OpenAI
 from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
-from tests.support.process import Gateway, free_port
+from tests.support.process import NO_RECOVERY, Gateway, free_port
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ASK = {"model": f"local/{MODEL}", "temperature": 0}
@@ -62,7 +62,7 @@ def model_url(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
 @pytest.fixture(scope="module")
 def gateway(model_url: str, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Gateway]:
     config = {"providers": {"local": {"spec": "openai-compatible", "endpoint": {"base_url": model_url}}}}
-    with Gateway(config, tmp_path_factory.mktemp("home")) as running:
+    with Gateway(config | NO_RECOVERY, tmp_path_factory.mktemp("home")) as running:
         yield running
 
 

@@ -10,7 +10,7 @@ import httpx
 import msgspec
 import respx
 
-from godex_py.config import Config, Trace, Upstream
+from godex_py.config import Config, Recovery, Trace, Upstream
 from godex_py.protocol.client import SDK
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.errors import GatewayError
@@ -37,6 +37,7 @@ def make_gateway(**settings):
         entry["endpoint"] = {"base_url": f"http://127.0.0.1:9/{name}"}
     providers |= settings.pop("providers", {})
     settings.setdefault("upstream", Upstream(retries=0))  # so that one scripted failure is the outcome
+    settings.setdefault("recovery", Recovery(enabled=False))  # so that it cannot hide a wrong descriptor
     return build_gateway(
         Config(providers=providers, trace=Trace(enabled=False), **settings), Path("unused"), environ={}
     )

@@ -13,6 +13,9 @@ import yaml
 
 PATIENCE_SECONDS = 60
 
+# For tests of vendors and descriptors. Recovery would get past the refusal that a wrong descriptor causes, and hide it.
+NO_RECOVERY = {"recovery": {"enabled": False}}
+
 
 def free_port():
     """A port on which nothing listens, and which a test running in parallel will not be given meanwhile.

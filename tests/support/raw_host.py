@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 
 from tests.support.items import chunk
-from tests.support.process import Gateway
+from tests.support.process import NO_RECOVERY, Gateway
 from tests.support.served import Served
 
 
@@ -97,7 +97,7 @@ class RawHost:
 def gateway_on(host, home, provider=None, env=None, **config):
     """A real gateway whose only provider, `deepseek`, is at this host."""
     entry = {"endpoint": {"base_url": host.url}} | (provider or {})
-    with host, Gateway({"providers": {"deepseek": entry}, **config}, home, env) as gateway:
+    with host, Gateway({"providers": {"deepseek": entry}, **NO_RECOVERY, **config}, home, env) as gateway:
         served = Served(gateway, {"deepseek": host})
         with served.http:
             yield served

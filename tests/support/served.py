@@ -9,7 +9,7 @@ import openai
 from websockets.sync.client import connect
 
 from tests.support.events import TERMINAL, assert_well_formed, read_stream
-from tests.support.process import Gateway
+from tests.support.process import NO_RECOVERY, Gateway
 from tests.support.simulator import VENDORS, Simulator
 
 CODEX = {"originator": "codex_exec"}
@@ -87,6 +87,7 @@ def serving(home, **config):
             for name, simulator in vendors.items()
         }
         config["upstream"] = {"retries": 0} | config.get("upstream", {})  # so that one scripted failure is the outcome
-        served = Served(stack.enter_context(Gateway({"providers": providers, **config}, home)), vendors)
+        gateway = stack.enter_context(Gateway({"providers": providers, **NO_RECOVERY, **config}, home))
+        served = Served(gateway, vendors)
         with served.http:
             yield served

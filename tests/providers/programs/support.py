@@ -11,7 +11,7 @@ import psutil
 import pytest
 from codex_cli_bin import bundled_codex_path
 
-from tests.support.process import Gateway
+from tests.support.process import NO_RECOVERY, Gateway
 from tests.support.served import Served, eventually
 from tests.support.simulator import Failure, Simulator
 
@@ -146,7 +146,7 @@ def serving_programs(scratch):
         }
         # The gateway's own base URL and key, neither of which may reach a program.
         stray = {"ANTHROPIC_BASE_URL": f"{anthropic.url}/stray", "DEEPSEEK_API_KEY": "sk-stray-key", "LANG": "C.UTF-8"}
-        config = {"providers": providers, "upstream": {"retries": 0, "max_event_mb": 1}}
+        config = {"providers": providers, "upstream": {"retries": 0, "max_event_mb": 1}, **NO_RECOVERY}
         with Gateway(config, scratch / "home", stray) as gateway:
             served = Programs(gateway, {"claude": anthropic, "codex": openai, "agy": agy})
             with served.http:

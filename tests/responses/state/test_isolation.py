@@ -14,7 +14,7 @@ import httpx
 import pytest
 from websockets.sync.client import connect
 
-from godex_py.config import Config, Models, Server, Session, Trace, Upstream
+from godex_py.config import Config, Models, Recovery, Server, Session, Trace, Upstream
 from godex_py.responses.state.caches import Caches
 from godex_py.util import digests
 from tests.support.events import TERMINAL
@@ -33,6 +33,7 @@ CONFIG = Config(
     },
     models=Models({"chain": ["zhipu/glm-5.3", "deepseek/deepseek-v4-pro"]}),
     upstream=Upstream(retries=0, rest_seconds=0),  # a target's health is shared on purpose
+    recovery=Recovery(enabled=False),  # so are some of its lessons
     session=Session(backend="memory"),
     trace=Trace(enabled=False),
 )
