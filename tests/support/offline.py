@@ -30,7 +30,7 @@ KEY = "sk-offline-0123456789"
 DEFAULT = "deepseek/deepseek-v4-pro"
 
 
-def make_gateway(**settings):
+def make_gateway(home=Path("unused"), **settings):
     providers = {name: {"credentials": {"api_key": KEY}} for name in VENDORS}
     providers["local"] = {"spec": "openai-compatible"}
     for name, entry in providers.items():
@@ -38,9 +38,7 @@ def make_gateway(**settings):
     providers |= settings.pop("providers", {})
     settings.setdefault("upstream", Upstream(retries=0))  # so that one scripted failure is the outcome
     settings.setdefault("recovery", Recovery(enabled=False))  # so that it cannot hide a wrong descriptor
-    return build_gateway(
-        Config(providers=providers, trace=Trace(enabled=False), **settings), Path("unused"), environ={}
-    )
+    return build_gateway(Config(providers=providers, trace=Trace(enabled=False), **settings), home, environ={})
 
 
 default_gateway = cache(make_gateway)

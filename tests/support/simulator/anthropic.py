@@ -13,7 +13,7 @@ from .dialects import pieces
 from .steps import Call, Thought
 
 VERSIONS = ("2023-06-01", "2026-10-21")  # Claude Code sends the first, and the SDK the second
-ERROR_TYPES = {400: "invalid_request_error", 401: "authentication_error", 404: "not_found_error"}
+ERROR_TYPES = {401: "authentication_error", 404: "not_found_error", 413: "request_too_large"}
 
 
 def token_of(block):
@@ -46,6 +46,7 @@ def betas_of(request):
 
 
 class Messages(Api):
+    name = "anthropic"
     path, models_path = "/v1/messages", "/v1/models"
     models = rules.MODELS
 
@@ -57,7 +58,7 @@ class Messages(Api):
         return request.path == self.path
 
     def error(self, refused):
-        error = {"type": ERROR_TYPES[refused.status], "message": refused.message}
+        error = {"type": ERROR_TYPES.get(refused.status, "invalid_request_error"), "message": refused.message}
         return refused.status, {"type": "error", "error": error, "request_id": "req_simulated"}
 
     def check_headers(self, request):

@@ -64,7 +64,7 @@ class Notary:
 
 
 class Api:
-    """A subclass gives `serves`, `check_headers`, `check`, `error`, `wire`, `models_path` and `page`."""
+    """A subclass gives `name`, `serves`, `check_headers`, `check`, `error`, `wire`, `models_path` and `page`."""
 
     def __init__(self, vendor, notary):
         self.notary = notary

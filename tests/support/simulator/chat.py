@@ -9,6 +9,7 @@ LARGEST_BODY = {"deepseek": 48 * MEGABYTE, "minimax": 64 * MEGABYTE}
 
 
 class ChatCompletions:
+    name = "chat"
     models_path = None
 
     def __init__(self, vendor, notary):
@@ -16,6 +17,10 @@ class ChatCompletions:
 
     def serves(self, request):
         return request.path == "/chat/completions"
+
+    def error(self, refused):
+        _, body = error_reply(self.vendor, Violation("parameter", refused.message))
+        return refused.status, body
 
     def refusal(self, request):
         has_bearer_key = request.headers.get("authorization") == f"Bearer {request.key}"

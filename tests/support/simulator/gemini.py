@@ -12,7 +12,6 @@ from .steps import Call, Thought, Wire
 
 ROUTE = re.compile(r"/models/(?P<model>[^/:]+):(?P<method>streamGenerateContent|generateContent)")
 SKIP = "skip_thought_signature_validator"
-STATUSES = {400: "INVALID_ARGUMENT", 404: "NOT_FOUND"}
 EMBEDDING_MODEL = "gemini-embedding-001"  # listed, but of no use for a conversation
 USAGE = {
     "promptTokenCount": 900,
@@ -40,13 +39,15 @@ def current_turn(contents):
 
 
 class GenerateContent(Api):
+    name = "gemini"
     models_path = "/models"
 
     def serves(self, request):
         return ROUTE.fullmatch(request.path)
 
     def error(self, refused):
-        error = {"code": refused.status, "message": refused.message, "status": STATUSES[refused.status]}
+        status = "NOT_FOUND" if refused.status == 404 else "INVALID_ARGUMENT"
+        error = {"code": refused.status, "message": refused.message, "status": status}
         if refused.code:
             error["details"] = [{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": refused.code}]
         return refused.status, {"error": error}

@@ -37,6 +37,7 @@ def is_from_model(item):
 
 
 class Responses(Api):
+    name = "responses"
     models_path = "/models"
     models = rules.MODELS
 

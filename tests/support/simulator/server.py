@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from .anthropic import DeepSeekMessages, Messages
 from .api import Notary, Refused, Request
+from .arbitrary import view_of
 from .chat import ChatCompletions
 from .gemini import GenerateContent
 from .responses import DeepSeekResponses, Responses
@@ -36,7 +37,12 @@ UNSCRIPTED = Reply("Hello from the simulator.")
 
 
 class Simulator:
-    """`issued` lists the signatures it gave out, and `dropped` those it removed from a prompt as stale."""
+    """One simulated vendor.
+
+    `requests` lists every body it was sent, and `accepted` those that it did not refuse, which a vendor would bill.
+    `broken` names the arbitrary rule behind each refusal that `impose` caused.
+    `issued` lists the signatures it gave out, and `dropped` those it removed from a prompt as stale.
+    """
 
     def __init__(self, vendor, key="sk-simulated-key"):
         self.vendor = vendor
@@ -56,10 +62,17 @@ class Simulator:
         """Queue answers: a Reply, Edited, Failure or Wire, or a function from the request's body to one of them."""
         self._steps.extend(steps)
 
+    def impose(self, *rules):
+        """From now on, also refuse what breaks one of these rules from `arbitrary`, without saying why."""
+        self._rules = (*self._rules, *rules)
+
     def reset(self):
         with self._lock:
             self._steps = deque()
+            self._rules = ()
             self.requests = []
+            self.accepted = []
+            self.broken = []
             self.raw_requests = []
             self.headers = []
             self.paths = []
@@ -75,14 +88,19 @@ class Simulator:
         request = self._request(path, headers, raw)
         api = next((api for api in self._apis if api.serves(request)), None)
         refused = api.refusal(request) if api else (404, {"error": {"message": f"no route for {path}"}})
+        broken = None if refused else self._broken_rule(api, request.body)
         with self._lock:
             self.raw_requests.append(raw)
             self.headers.append(headers)
             self.paths.append(path)
             self.requests.append(request.body)
+            if broken:
+                self.broken.append(broken.name)
+                refused = api.error(Refused("invalid parameter", broken.status))
             if refused:
                 self.refused.append(refused)
                 return Failure(*refused)
+            self.accepted.append(request.body)
             step = self._steps.popleft() if self._steps else UNSCRIPTED
         if callable(step):
             step = step(request.body)
@@ -107,6 +125,12 @@ class Simulator:
     def count_disconnect(self):
         with self._lock:
             self.disconnects += 1
+
+    def _broken_rule(self, api, body):
+        if not self._rules:
+            return None
+        view = view_of(body, api.name)
+        return next((rule for rule in self._rules if rule.refuses(view)), None)
 
     def _request(self, path, headers, raw):
         try:

@@ -1,0 +1,135 @@
+"""A thread goes on when its provider refuses by an arbitrary rule, or by two, and does not say which."""
+
+import random
+import tempfile
+from functools import cache
+from itertools import combinations
+from pathlib import Path
+
+import pytest
+
+from tests.apis.hosts import assert_extends, history_of
+from tests.recovery.providers import DEEPSEEK, GLM, TARGETS, Connected
+from tests.recovery.rich_thread import DEMANDS, FIELDS, HISTORY, PATCH, TRACKER
+from tests.recovery.three_turns import Run
+from tests.support.simulator.arbitrary import RULES, images, messages
+
+MAIN_TARGETS = [target for target in TARGETS if target is not GLM]
+PAIRS_FOR_EACH_TARGET = 25
+
+LIST_ISSUES = (
+    TRACKER,
+    "list_issues",
+    {
+        "$top": 5,
+        "filter[tag]": "css",
+        "include_issues_of_archived_projects_and_of_projects_that_were_moved_away": True,
+        "order-by": [{"@field": "age"}],
+    },
+)
+SET_RULE = (TRACKER, "set-notification-rule-for-project-members", {})
+
+
+@cache
+def undisturbed(target, demand):
+    """The three turns when no rule is imposed."""
+    with tempfile.TemporaryDirectory() as home:
+        return Run(target, Path(home), demand=demand, recovers=False)
+
+
+def bites(rule, target, demand="nothing"):
+    """Whether the rule refuses the first or second body. Only the second has the provider's own reasoning in it."""
+    if rule is messages.no_reasoning_field and target is DEEPSEEK:
+        return False  # the vendor's own checks demand that field
+    return any(rule.refuses(turn.accepted[0]) for turn in undisturbed(target, demand).turns[:2])
+
+
+def single_cases():
+    """Each rule on each target where it bites, with the first demand that makes it bite."""
+    for rule in RULES:
+        for target in TARGETS:
+            if target is GLM and bites(rule, DEEPSEEK):
+                continue  # one host of Chat Completions is enough
+            if demand := next((demand for demand in DEMANDS if bites(rule, target, demand)), None):
+                yield target, rule, demand
+
+
+def pair_cases():
+    for target in MAIN_TARGETS:
+        pairs = list(combinations([rule for rule in RULES if bites(rule, target)], 2))
+        for pair in random.Random(target.label).sample(pairs, PAIRS_FOR_EACH_TARGET):
+            yield target, *pair
+
+
+def name_of(value):
+    return getattr(value, "label", None) or getattr(value, "name", value)
+
+
+def without_last_message(body):
+    history = history_of(body)
+    return {name: value[:-1] if value is history else value for name, value in body.items()}
+
+
+def assert_recovers(target, home, rules, demand="nothing"):
+    run, usual = Run(target, home, rules, demand), undisturbed(target, demand)
+    first, second, third = run.turns
+
+    assert first.broken + second.broken
+    assert [len(turn.accepted) for turn in run.turns] == [1, 1, 1]
+    assert max(first.refusals, second.refusals) <= 16
+    assert third.refusals == 0, third.broken
+
+    earlier = second.accepted[0].body
+    assert_extends(run.last.body, without_last_message(earlier) if DEMANDS[demand] else earlier)
+
+    assert first.calls == [LIST_ISSUES, (None, "apply_patch", PATCH)]
+    assert second.calls == [SET_RULE]
+    assert third.calls == [LIST_ISSUES]
+
+    assert run.missing_words() == []
+    assert len(run.last.tools) == len(usual.last.tools)
+    at_fault, kept = {subject for rule in rules for subject in rule.about}, run.features()
+    lost = {subject: had - kept[subject] for subject, had in usual.features().items() if subject not in at_fault}
+    assert not any(lost.values()), {subject: things for subject, things in lost.items() if things}
+
+
+SINGLE_CASES = list(single_cases())
+
+
+def test_each_rule_bites_somewhere():
+    biting = {rule for _, rule, _ in SINGLE_CASES}
+    assert [rule.name for rule in RULES if rule not in biting] == []
+
+
+@pytest.mark.parametrize("target", MAIN_TARGETS, ids=name_of)
+def test_each_target_meets_fifty_rules(target):
+    assert len([rule for met, rule, _ in SINGLE_CASES if met is target]) >= 50
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=name_of)
+@pytest.mark.parametrize("rule", [images.no_images, images.all_images_are_at_most_4_kb], ids=name_of)
+def test_without_recovery_a_rule_ends_the_turn_and_says_nothing(target, rule, tmp_path):
+    connected = Connected(target, tmp_path, recovers=False)
+    connected.simulator.impose(rule)
+
+    played = connected.play(input=HISTORY, **FIELDS)
+
+    assert "invalid parameter" in (played.error.message if played.error else played.response["error"]["message"])
+    assert [status for status, _ in connected.simulator.refused] == [rule.status]
+    assert connected.simulator.accepted == []
+
+
+@pytest.mark.parametrize(("target", "rule", "demand"), SINGLE_CASES, ids=name_of)
+def test_a_thread_gets_past_one_rule(target, rule, demand, tmp_path):
+    assert_recovers(target, tmp_path, [rule], demand)
+
+
+@pytest.mark.parametrize(("target", "one", "other"), list(pair_cases()), ids=name_of)
+def test_a_thread_gets_past_two_rules(target, one, other, tmp_path):
+    assert_recovers(target, tmp_path, [one, other])
+
+
+@pytest.mark.parametrize("target", MAIN_TARGETS, ids=name_of)
+@pytest.mark.parametrize("rule", [images.at_most_three_images, images.images_are_not_thin], ids=name_of)
+def test_the_newest_image_stays_when_it_is_enough_to_lose_the_oldest(target, rule, tmp_path):
+    assert Run(target, tmp_path, [rule]).last.images[-1:] == undisturbed(target, "nothing").last.images[-1:]
