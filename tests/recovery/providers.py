@@ -39,6 +39,11 @@ DEEPSEEK_ON_RESPONSES = Target("deepseek-responses", "responses", "deepseek", "d
 TARGETS = [DEEPSEEK, GLM, CLAUDE, GEMINI, GPT, DEEPSEEK_ON_RESPONSES]
 
 
+def name_of(value):
+    """A target's or a rule's part of a test's id."""
+    return getattr(value, "label", None) or getattr(value, "name", value)
+
+
 class Connected:
     """A new gateway, which has learnt nothing, and the simulator that is its provider."""
 

@@ -9,24 +9,15 @@ from pathlib import Path
 import pytest
 
 from tests.apis.hosts import assert_extends, history_of
-from tests.recovery.providers import DEEPSEEK, GLM, TARGETS, Connected
+from tests.recovery.providers import DEEPSEEK, GLM, TARGETS, Connected, name_of
 from tests.recovery.rich_thread import DEMANDS, FIELDS, HISTORY, PATCH, TRACKER
-from tests.recovery.three_turns import Run
+from tests.recovery.three_turns import ISSUE_QUERY, Run
 from tests.support.simulator.arbitrary import RULES, images, messages
 
 MAIN_TARGETS = [target for target in TARGETS if target is not GLM]
 PAIRS_FOR_EACH_TARGET = 25
 
-LIST_ISSUES = (
-    TRACKER,
-    "list_issues",
-    {
-        "$top": 5,
-        "filter[tag]": "css",
-        "include_issues_of_archived_projects_and_of_projects_that_were_moved_away": True,
-        "order-by": [{"@field": "age"}],
-    },
-)
+LIST_ISSUES = (TRACKER, "list_issues", ISSUE_QUERY)
 SET_RULE = (TRACKER, "set-notification-rule-for-project-members", {})
 
 
@@ -59,10 +50,6 @@ def pair_cases():
         pairs = list(combinations([rule for rule in RULES if bites(rule, target)], 2))
         for pair in random.Random(target.label).sample(pairs, PAIRS_FOR_EACH_TARGET):
             yield target, *pair
-
-
-def name_of(value):
-    return getattr(value, "label", None) or getattr(value, "name", value)
 
 
 def without_last_message(body):

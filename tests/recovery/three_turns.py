@@ -15,6 +15,14 @@ CONSTRAINTS = {
     *("minLength", "maxLength", "minItems", "uniqueItems"),
 }
 
+# What `list_issues` asks for, under the client's own names.
+ISSUE_QUERY = {
+    "$top": 5,
+    "filter[tag]": "css",
+    "include_issues_of_archived_projects_and_of_projects_that_were_moved_away": True,
+    "order-by": [{"@field": "age"}],
+}
+
 
 def offered(view, description):
     """The tool with these words in its description. Its name may be an alias."""
