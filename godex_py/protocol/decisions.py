@@ -45,6 +45,9 @@ class Decisions:
     def repaired(self, subject: str, reason: str) -> None:
         self._counts[subject, "repaired", reason] += 1
 
+    def rejected(self, subject: str, reason: str) -> None:
+        self._counts[subject, "rejected", reason] += 1
+
     def note_refusal(self, error: GatewayError) -> None:
         """Record the error as a decision if it is a `rejection`."""
         if error.stage == "plan":

@@ -66,6 +66,11 @@ class TurnContext:
         if joins_response:
             self._usage_of_latest_reply = usage
 
+    def set_latest_usage(self, usage: Usage | None) -> None:
+        """Note that a reply has joined the response after all. Its usage has been added already."""
+        if usage:
+            self._usage_of_latest_reply = usage
+
     def translate(self, request: Request, target: Target) -> Translation:
         """Plan a request for a target. This leaves the turn's response as it is."""
         # A request is planned again for each retry. Merging keeps the same decision from being counted twice.
