@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from godex_py.codex.agent import CODEX_AGENT
 from godex_py.protocol.client import ERROR_MAPPINGS, SDK, ClientProfile, ErrorMapping
 from godex_py.protocol.errors import ErrorKind
 from godex_py.protocol.request import Request
@@ -43,6 +44,7 @@ CODEX = ClientProfile(
     foreign_tool_prefix="mcp__",
     # In code mode Codex runs apply_patch undeclared. As a function call, it would just be "aborted".
     implicit_custom_tools=frozenset({"apply_patch"}),
+    agent=CODEX_AGENT,
 )
 
 

@@ -37,6 +37,18 @@ ERROR_MAPPINGS = {
 }
 
 
+class AgentProfile(Struct, frozen=True):
+    """The facts about a coding agent that the gateway needs to tell whether its model has stalled."""
+
+    # Tells whether the request is one that the agent makes for itself, such as for a title or a review.
+    is_side_request: Callable[[Request], bool]
+    # Tells whether the user has asked for a plan only, so that the model is right to describe steps and stop.
+    is_planning: Callable[[Request], bool]
+    # Tells whether a call waits for something that is still running. It takes the tool's name, the arguments as JSON
+    # text, and the text of the result.
+    is_waiting: Callable[[str, str, str], bool]
+
+
 class ClientProfile(Struct, frozen=True):
     """The behaviour of one kind of client that the gateway must allow for. The defaults describe an SDK.
 
@@ -63,6 +75,8 @@ class ClientProfile(Struct, frozen=True):
     foreign_tool_prefix: str | None = None
     # Custom tools that the client runs even when it has not declared them.
     implicit_custom_tools: frozenset[str] = frozenset()
+    # Set if the client is a coding agent. Only then does the gateway question a model that stalls, or stop a loop.
+    agent: AgentProfile | None = None
 
 
 SDK = ClientProfile("sdk", ERROR_MAPPINGS)

@@ -79,6 +79,10 @@ class Reply(Struct):
     text: str
     is_text_held: bool  # the text was held back, so the client has not seen it
     calls: list[ToolCall]  # not yet written; empty unless the reply finished cleanly
+    number: int  # its number within the response
+    usage: Usage | None
+    writer: EventWriter  # where its reasoning and text went
+    first_item: int  # the position of its first item in that writer's output
     envelope: Envelope | None = None  # the signatures that have not gone out with a reasoning item
     may_be_empty: bool = False  # no text and no call is no error: a hosted tool answered, or a stop sequence came first
 
@@ -104,6 +108,7 @@ class StreamMachine:
         self.state = State.WAITING
         self.usage: Usage | None = None
         self._writer = writer
+        self._first_item = len(writer.output)
         self._decisions = decisions
         self._options = options
         self._markup = self._new_markup_finder()
@@ -174,6 +179,10 @@ class StreamMachine:
             text="".join(self._texts),
             is_text_held=self._options.hold_text,
             calls=calls,
+            number=self._options.reply_number,
+            usage=self.usage,
+            writer=self._writer,
+            first_item=self._first_item,
             envelope=self._signatures.final_envelope(calls),
             may_be_empty=self._may_be_empty,
         )

@@ -65,3 +65,12 @@ class SignatureTracker:
             for number, position in enumerate(self._call_positions, 1)
             if position < self.text_length
         ]
+
+
+def continue_envelope(envelope: Envelope, reply_number: int, text_length: int) -> Envelope:
+    """The envelope as if its reply were the rest of an earlier one, which had this number and so much text.
+
+    The client sends both replies back as one assistant turn, in which all the signatures must keep their places.
+    """
+    signatures = [replace(each, text_before=each.text_before + text_length) for each in envelope.signatures]
+    return replace(envelope, reply=reply_number, signatures=signatures)

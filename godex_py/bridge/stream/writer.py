@@ -12,6 +12,7 @@ from msgspec import Raw, Struct
 from godex_py.bridge.stream.echo import echo_prompt
 from godex_py.protocol.deltas import Usage
 from godex_py.protocol.events import DeltaEventFactory, ResponseEvent, make_event
+from godex_py.protocol.items import part_texts
 
 Status = Literal["in_progress", "completed", "incomplete", "failed", "cancelled"]
 _encode = msgspec.json.Encoder().encode
@@ -60,6 +61,7 @@ MESSAGE = TextItemKind(
     text_event="output_text",
     text_event_fields={"logprobs": []},
 )
+_TEXT_KINDS = {"message": MESSAGE, "reasoning": REASONING}
 # For each type of call whose input has events of its own: the field that holds the input, and the name of the events.
 _CALL_INPUT_EVENTS = {
     "function_call": ("arguments", "function_call_arguments"),
@@ -75,14 +77,22 @@ class _OpenItem(Struct):
     delta_events: DeltaEventFactory
     texts: list[str] = []  # the text of the open part so far
     finished_parts: list[dict[str, Any]] = []
+    native_item: dict[str, Any] | None = None  # the provider's own final form of a message that is kept open
 
     def to_output_item(self, status: Status, phase: str | None) -> dict[str, Any]:
+        if self.native_item:
+            return self.native_item
         kind = self.kind
         parts = [*self.finished_parts, kind.make_part("".join(self.texts))]
         item = {"id": self.location["item_id"], **kind.item_fields, "status": status, kind.parts_field: parts}
         if phase and kind is MESSAGE:
             item["phase"] = phase
         return item
+
+    def to_commentary(self) -> dict[str, Any]:
+        """The finished item. If it is a message, it is commentary, whatever its provider called it."""
+        item = self.to_output_item("completed", phase=None)
+        return item | {"phase": "commentary"} if self.kind is MESSAGE else item
 
 
 class EventWriter:
@@ -96,6 +106,8 @@ class EventWriter:
         self.identity = {"id": self.response_id, "object": "response", "created_at": created_at}
         self.settings: dict[str, Any] = {}  # from `echo_settings`
         self.echoed_prompt = echo_prompt(None, [])
+        # A message that the provider has ended stays open until something follows it, as its phase may yet change.
+        self.keeps_native_message_open = False
         self._events: list[ResponseEvent] = []
         self._sequence_number = 0  # for the next event
         self._open: _OpenItem | None = None
@@ -166,11 +178,17 @@ class EventWriter:
             output.append(self._with_id_and_status(call, len(output)))
         return output
 
+    def output_if_closed(self) -> list[dict[str, Any]]:
+        """The output as it would be after `close_as_commentary`."""
+        if self._open is None:
+            return self.output.copy()
+        return [*self.output, self._open.to_commentary()]
+
     # Streamed items
 
     def write(self, kind: TextItemKind, text: str) -> None:
         """Write one delta, first opening an item of this kind if none is open."""
-        if self._open is None or self._open.kind is not kind:
+        if self._open is None or self._open.kind is not kind or self._open.native_item:
             self._begin_item(kind)
         self.write_all([text])
 
@@ -191,7 +209,7 @@ class EventWriter:
     def open_part(self, item_id: str) -> None:
         """Follow the provider's own division: the next text starts a new part of the item with this id."""
         item = self._open
-        if item is None or item.location["item_id"] != item_id:
+        if item is None or item.location["item_id"] != item_id or item.native_item:
             self.close()
             self._next_item_id = item_id
         elif item.texts:
@@ -203,12 +221,21 @@ class EventWriter:
         if self._open:
             self._end_item(self._open, self._open.to_output_item(status, phase) | fields)
 
+    def close_as_commentary(self) -> None:
+        """Close the open item, if there is one, because calls follow that its provider did not know of."""
+        if self._open:
+            self._end_item(self._open, self._open.to_commentary())
+
     def close_with_native_item(self, kind: TextItemKind, native_item: dict[str, Any]) -> bool:
         """Close an item with the provider's own final form of it. Return False if that item was closed already."""
+        if self._open and self._open.native_item:
+            self.close()
         if any(item.get("id") == native_item.get("id") for item in self.output):
             return False
         if self._open and self._open.kind is kind:
-            self._end_item(self._open, {"id": self._open.location["item_id"]} | native_item)
+            self._open.native_item = {"id": self._open.location["item_id"]} | native_item
+            if not (kind is MESSAGE and self.keeps_native_message_open):
+                self.close()
         elif native_item.get("encrypted_content"):  # it had no text, so it was never opened
             self.write_item(FinishedItem(kind.id_prefix, native_item))
         self._next_item_id = None
@@ -269,6 +296,25 @@ class EventWriter:
         else:
             self._emit_item_added(item | {"status": "in_progress"})
         self._end_whole_item(item)
+
+    def write_copy(self, item: dict[str, Any]) -> None:
+        """Write an item from the output of another writer, which has held a reply back from this response."""
+        fields = item.copy()
+        if self.id_suffix in fields["id"]:  # not the provider's id, but one that stands for a place in that output
+            del fields["id"]
+        kind = _TEXT_KINDS.get(fields.get("type", ""))
+        texts = part_texts(fields.get("summary") or fields.get("content"))
+        if kind is None or not texts:
+            self.write_item(FinishedItem(kind.id_prefix if kind else "item", fields))
+            return
+        self._next_item_id = fields.get("id")
+        self._begin_item(kind)
+        assert self._open
+        item_id = self._open.location["item_id"]
+        for text in texts:
+            self.open_part(item_id)
+            self.write_all([text])
+        self._end_item(self._open, {"id": item_id} | fields)
 
     def begin_search(self, query: str) -> None:
         """Announce a web search that the gateway runs. `end_search` must follow before any other item."""

@@ -1,0 +1,24 @@
+"""The forms in which calls and results are compared, so that differences which mean nothing do not count."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+# Agents put a time and an id above the output of every command, and test runners end with the time that they took.
+_VARYING_METADATA = re.compile(
+    r"(?:Chunk ID|chunk_id|Wall time|wall_time_seconds|duration_seconds)\W{1,8}[\w.]+| in \d+\.\d+ ?m?s\b"
+)
+
+
+def comparable_arguments(value: Any) -> str:
+    """JSON text in which spacing and the order of keys make no difference. A string that holds JSON is parsed first."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            return json.dumps(json.loads(value), ensure_ascii=False, sort_keys=True)
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def comparable_result(value: Any) -> str:
+    """The same for a call's result, without the timings and ids that differ each time."""
+    return _VARYING_METADATA.sub("", comparable_arguments(value))

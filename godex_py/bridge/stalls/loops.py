@@ -1,0 +1,169 @@
+"""Finds a loop at the end of a history: the same calls with the same results, again and again.
+
+A *step* is the calls of one reply, with their results. A loop is one step, or a cycle of a few, that repeats with
+nothing else between. So a test that fails the same way after each of twenty different edits is no loop.
+
+This runs for every request of a coding agent. It reads the history backwards and only as far as it must, which without
+a loop is five steps. It compares results, which may be large, only where the calls are the same.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from godex_py.bridge.stalls.comparison import comparable_arguments, comparable_result
+from godex_py.protocol.client import AgentProfile
+from godex_py.protocol.errors import GatewayError, refusal
+from godex_py.protocol.items import part_texts
+from godex_py.protocol.json_text import JSON_ERRORS, NULL
+
+WARN_AFTER = 4  # repeats
+STOP_AFTER = 20
+_LONGEST_CYCLE = 4  # steps
+_MOST_QUOTED = 200  # characters of a call's arguments
+
+
+class Loop(Struct, frozen=True):
+    """A call that has had the same result `repeats` times running. Of a cycle, it is the latest call."""
+
+    tool: str
+    arguments: str
+    repeats: int
+
+    @property
+    def _quoted_arguments(self) -> str:
+        if len(self.arguments) > _MOST_QUOTED:
+            return self.arguments[:_MOST_QUOTED] + "..."
+        return self.arguments
+
+    def warning(self) -> str:
+        """What the model is told."""
+        return (
+            f"You have called {self.tool} with {self._quoted_arguments} {self.repeats} times running, and the result "
+            "was the same each time. Repeating it is unlikely to change that. Try another way, or tell the user what "
+            "is blocking you."
+        )
+
+    def error(self) -> GatewayError:
+        """What the user is told when the turn is stopped."""
+        quoted = f": {self._quoted_arguments}"
+        message = (
+            f"The gateway stopped this turn because the model is in a loop: it called {self.tool} {self.repeats} times "
+            f"running and had the same result each time. Send a message to go on. The call was{quoted}"
+        )
+        error = refusal("request", "tool_call_loop", message)
+        error.quoted = quoted
+        return error
+
+
+class _Item(Struct, gc=False):
+    """The fields of an item that matter here. The large ones stay undecoded."""
+
+    type: str | None = None
+    role: str | None = None
+    call_id: str | None = None
+    name: str | None = None
+    namespace: str | None = None
+    # A call has one of these four.
+    arguments: Raw = NULL
+    input: Raw = NULL
+    action: Raw = NULL
+    operation: Raw = NULL
+    output: Raw = NULL
+
+
+class _Call(Struct, gc=False):
+    """A call in the history, with its result as undecoded JSON."""
+
+    namespace: str
+    tool: str
+    arguments: str  # in comparable form
+    result: Raw
+
+
+_Step = list[_Call]
+_decode_item = msgspec.json.Decoder(_Item).decode
+_decode_value = msgspec.json.Decoder(float_hook=float).decode
+
+
+def find_loop(items: Sequence[Raw], agent: AgentProfile) -> Loop | None:
+    """The loop in which the history ends, if it has repeated often enough for a warning."""
+    try:
+        return _find_loop(_steps_from_end(items), agent)
+    except JSON_ERRORS:
+        return None  # history repair deals with malformed items
+
+
+def _find_loop(earlier_steps: Iterator[_Step], agent: AgentProfile) -> Loop | None:
+    steps: list[_Step] = []  # those read so far, the latest first
+
+    def repeats_earlier_step(position: int, distance: int) -> bool:
+        steps.extend(islice(earlier_steps, max(position + distance + 1 - len(steps), 0)))
+        return position + distance < len(steps) and _is_same_step(steps[position], steps[position + distance])
+
+    for cycle_length in range(1, _LONGEST_CYCLE + 1):
+        matches = 0
+        while matches < (STOP_AFTER - 1) * cycle_length and repeats_earlier_step(matches, cycle_length):
+            matches += 1
+        repeats = matches // cycle_length + 1
+        if repeats < WARN_AFTER:
+            continue
+        calls = [call for step in steps[:cycle_length] for call in step]
+        if any(_is_waiting(call, agent) for call in calls):
+            return None
+        return Loop(calls[0].tool, calls[0].arguments, repeats)
+    return None
+
+
+def _steps_from_end(items: Sequence[Raw]) -> Iterator[_Step]:
+    """The steps since the user last spoke, the latest first."""
+    results: dict[str | None, Raw] = {}  # by call id
+    step: _Step = []
+    for raw in reversed(items):
+        item = _decode_item(raw)
+        item_type = item.type or "message"
+        if item_type.endswith("_output"):
+            if step:
+                yield step
+                step, results = [], {}
+            results.setdefault(item.call_id, item.output)
+        elif item_type.endswith("_call") and item.call_id in results:
+            tool = item.name or item_type.removesuffix("_call")
+            step.append(_Call(item.namespace or "", tool, _arguments_of(item), results[item.call_id]))
+        elif item.role == "user" or item_type in ("agent_message", "compaction"):
+            break
+    if step:
+        yield step
+
+
+def _arguments_of(call: _Item) -> str:
+    for field in (call.arguments, call.input, call.action, call.operation):
+        if field is not NULL:
+            return comparable_arguments(_decode_value(field))
+    return ""
+
+
+def _is_same_step(step: _Step, other: _Step) -> bool:
+    """Whether two steps have the same calls, in any order, and the same results."""
+    if len(step) != len(other):
+        return False
+    pairs = list(zip(sorted(step, key=_identity), sorted(other, key=_identity), strict=True))
+    if any(_identity(call) != _identity(other_call) for call, other_call in pairs):
+        return False
+    return all(_result_of(call) == _result_of(other_call) for call, other_call in pairs)
+
+
+def _identity(call: _Call) -> tuple[str, str, str]:
+    return call.namespace, call.tool, call.arguments
+
+
+def _result_of(call: _Call) -> str:
+    return comparable_result(_decode_value(call.result))
+
+
+def _is_waiting(call: _Call, agent: AgentProfile) -> bool:
+    result: Any = _decode_value(call.result)
+    return agent.is_waiting(call.tool, call.arguments, "\n".join(part_texts(result)))
