@@ -14,7 +14,7 @@ from godex_py.bridge.stream.writer import FinishedItem, Status
 from godex_py.protocol.client import ClientProfile, event_error
 from godex_py.protocol.errors import ErrorKind, GatewayError
 from godex_py.protocol.request import Request
-from godex_py.responses.answer import answer
+from godex_py.responses.answer import make_answer_job
 from godex_py.responses.compaction import compact, ends_in_trigger, remember_tools, summarise
 from godex_py.responses.context import TurnContext
 from godex_py.responses.event_sink import SendEvents
@@ -156,7 +156,7 @@ class Turn:
             if asks_for_summary(request):
                 return summarise
             remember_tools(self.context, request)
-        return answer
+        return make_answer_job(self.context, request)
 
     async def _finish(self, result: JobResult) -> TurnResponse:
         """Save the response, and write its last items and its terminal event."""
