@@ -2,21 +2,28 @@
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
+
+import msgspec
+
+from godex_py.protocol.json_text import JSON_ERRORS
 
 # Agents put a time and an id above the output of every command, and test runners end with the time that they took.
 _VARYING_METADATA = re.compile(
     r"(?:Chunk ID|chunk_id|Wall time|wall_time_seconds|duration_seconds)\W{1,8}[\w.]+| in \d+\.\d+ ?m?s\b"
 )
+_decode = msgspec.json.Decoder().decode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def comparable_arguments(value: Any) -> str:
     """JSON text in which spacing and the order of keys make no difference. A string that holds JSON is parsed first."""
-    if isinstance(value, str):
-        with suppress(ValueError, RecursionError):
-            return json.dumps(json.loads(value), ensure_ascii=False, sort_keys=True)
-    return json.dumps(value, ensure_ascii=False, sort_keys=True)
+    # This runs for the last few calls of every request, and msgspec is several times faster at it than `json`.
+    try:
+        parsed = _decode(value) if isinstance(value, str) else value
+        return msgspec.json.format(_encode_sorted(parsed), indent=0).decode()
+    except (*JSON_ERRORS, UnicodeEncodeError):
+        return json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
 def comparable_result(value: Any) -> str:

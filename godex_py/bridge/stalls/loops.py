@@ -3,13 +3,13 @@
 A *step* is the calls of one reply, with their results. A loop is one step, or a cycle of a few, that repeats with
 nothing else between. So a test that fails the same way after each of twenty different edits is no loop.
 
-This runs for every request of a coding agent. It reads the history backwards and only as far as it must, which without
-a loop is five steps. It compares results, which may be large, only where the calls are the same.
+This runs for every request of a coding agent. It reads the history backwards and only as far as it must, which is five
+steps unless the last repeats one. It compares results, which may be large, only where the calls are the same.
 """
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any
+from operator import attrgetter
 
 import msgspec
 from msgspec import Raw, Struct
@@ -27,7 +27,7 @@ _MOST_QUOTED = 200  # characters of a call's arguments
 
 
 class Loop(Struct, frozen=True):
-    """A call that has had the same result `repeats` times running. Of a cycle, it is the latest call."""
+    """A call that has had the same result `repeats` times running. Of a cycle, it is one of the latest calls."""
 
     tool: str
     arguments: str
@@ -84,7 +84,8 @@ class _Call(Struct, gc=False):
     result: Raw
 
 
-_Step = list[_Call]
+_Step = list[_Call]  # sorted, since the order of parallel calls means nothing
+_identity = attrgetter("namespace", "tool", "arguments")
 _decode_item = msgspec.json.Decoder(_Item).decode
 _decode_value = msgspec.json.Decoder(float_hook=float).decode
 
@@ -97,18 +98,13 @@ def find_loop(items: Sequence[Raw], agent: AgentProfile) -> Loop | None:
         return None  # history repair deals with malformed items
 
 
-def _find_loop(earlier_steps: Iterator[_Step], agent: AgentProfile) -> Loop | None:
-    steps: list[_Step] = []  # those read so far, the latest first
-
-    def repeats_earlier_step(position: int, distance: int) -> bool:
-        steps.extend(islice(earlier_steps, max(position + distance + 1 - len(steps), 0)))
-        return position + distance < len(steps) and _is_same_step(steps[position], steps[position + distance])
-
+def _find_loop(steps_from_end: Iterator[_Step], agent: AgentProfile) -> Loop | None:
+    steps = list(islice(steps_from_end, _LONGEST_CYCLE + 1))
+    if not any(_is_same_step(steps[0], earlier) for earlier in steps[1:]):
+        return None
+    steps += islice(steps_from_end, STOP_AFTER * _LONGEST_CYCLE)
     for cycle_length in range(1, _LONGEST_CYCLE + 1):
-        matches = 0
-        while matches < (STOP_AFTER - 1) * cycle_length and repeats_earlier_step(matches, cycle_length):
-            matches += 1
-        repeats = matches // cycle_length + 1
+        repeats = _count_repeats(steps, cycle_length)
         if repeats < WARN_AFTER:
             continue
         calls = [call for step in steps[:cycle_length] for call in step]
@@ -116,6 +112,16 @@ def _find_loop(earlier_steps: Iterator[_Step], agent: AgentProfile) -> Loop | No
             return None
         return Loop(calls[0].tool, calls[0].arguments, repeats)
     return None
+
+
+def _count_repeats(steps: list[_Step], cycle_length: int) -> int:
+    """How many times running the latest `cycle_length` steps have been taken, up to `STOP_AFTER`."""
+    matches = 0
+    for step, earlier in zip(steps, steps[cycle_length : STOP_AFTER * cycle_length], strict=False):
+        if not _is_same_step(step, earlier):
+            break
+        matches += 1
+    return matches // cycle_length + 1
 
 
 def _steps_from_end(items: Sequence[Raw]) -> Iterator[_Step]:
@@ -127,7 +133,7 @@ def _steps_from_end(items: Sequence[Raw]) -> Iterator[_Step]:
         item_type = item.type or "message"
         if item_type.endswith("_output"):
             if step:
-                yield step
+                yield sorted(step, key=_identity)
                 step, results = [], {}
             results.setdefault(item.call_id, item.output)
         elif item_type.endswith("_call") and item.call_id in results:
@@ -136,7 +142,7 @@ def _steps_from_end(items: Sequence[Raw]) -> Iterator[_Step]:
         elif item.role == "user" or item_type in ("agent_message", "compaction"):
             break
     if step:
-        yield step
+        yield sorted(step, key=_identity)
 
 
 def _arguments_of(call: _Item) -> str:
@@ -147,17 +153,10 @@ def _arguments_of(call: _Item) -> str:
 
 
 def _is_same_step(step: _Step, other: _Step) -> bool:
-    """Whether two steps have the same calls, in any order, and the same results."""
-    if len(step) != len(other):
+    """Whether two steps have the same calls and the same results."""
+    if list(map(_identity, step)) != list(map(_identity, other)):
         return False
-    pairs = list(zip(sorted(step, key=_identity), sorted(other, key=_identity), strict=True))
-    if any(_identity(call) != _identity(other_call) for call, other_call in pairs):
-        return False
-    return all(_result_of(call) == _result_of(other_call) for call, other_call in pairs)
-
-
-def _identity(call: _Call) -> tuple[str, str, str]:
-    return call.namespace, call.tool, call.arguments
+    return all(_result_of(call) == _result_of(other_call) for call, other_call in zip(step, other, strict=True))
 
 
 def _result_of(call: _Call) -> str:
@@ -165,5 +164,5 @@ def _result_of(call: _Call) -> str:
 
 
 def _is_waiting(call: _Call, agent: AgentProfile) -> bool:
-    result: Any = _decode_value(call.result)
+    result = _decode_value(call.result)
     return agent.is_waiting(call.tool, call.arguments, "\n".join(part_texts(result)))
