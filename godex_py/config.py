@@ -124,6 +124,11 @@ class Config(Struct):
     trace: Trace = field(default_factory=Trace)
     logging: Logging = field(default_factory=Logging)
 
+    @property
+    def recovers(self) -> bool:
+        """Whether a refused request is followed by simpler ones."""
+        return self.recovery.enabled and self.compatibility != "strict"
+
 
 def home(environ: Mapping[str, str] = os.environ) -> Path:
     """The folder that holds the config file, the sessions and the trace."""

@@ -21,6 +21,7 @@ NativeFeature = Literal[
     "parameters",  # request fields that the gateway does not act on
 ]
 PositiveInt = Annotated[int, Meta(ge=1)]
+DescriptionLength = Annotated[int, Meta(ge=16)]
 
 
 class Range(Struct, frozen=True):
@@ -39,6 +40,7 @@ class Capabilities(Struct, kw_only=True):
     max_output_tokens: PositiveInt | None = None  # the largest output limit that it accepts
     default_output_tokens: PositiveInt | None = None  # the output limit to send when the request has none
     least_output_tokens: PositiveInt = 1  # the smallest output limit that it accepts
+    output_limit: Literal["optional", "required", "refused"] = "optional"  # whether a request has one
     overflows_silently: bool = False  # it clips a long input without an error, so only the usage shows an overflow
     max_stops: int = 0  # how many stop sequences it accepts
 
@@ -46,9 +48,16 @@ class Capabilities(Struct, kw_only=True):
     native: tuple[NativeFeature, ...] = ()  # what is sent unchanged
     hosted_tools: tuple[str, ...] = ()  # prefixes of the tool types that the provider runs itself
 
+    # Request fields
+    token_limit_field: str = "max_tokens"  # the name of the output limit in a Chat request
+    omit_fields: tuple[str, ...] = ()  # the dotted paths of the fields that are left out of every upstream body
+
     # Messages
     refuses_blank_text: bool = False  # it refuses a text part or stop sequence that is only whitespace
     refuses_prefill: bool = False  # it refuses a history that ends in an assistant message
+    refuses_control_characters: bool = False  # and special tokens, such as `<|endoftext|>`
+    alternating_roles: bool = False  # the user and the assistant must take turns, and a tool result is the user's turn
+    takes_system_role: bool = True  # if not, the instructions begin the first user message
 
     # Media. Whatever is beyond these limits is replaced by a note.
     inputs: tuple[Literal["text", "image", "video"], ...] = ("text",)  # the kinds of content that it reads
@@ -57,10 +66,17 @@ class Capabilities(Struct, kw_only=True):
     max_image_mb: float | None = None  # for one image
     max_images: PositiveInt | None = None  # in a whole conversation
     media_in_results: bool = False  # a tool result can hold media; otherwise they follow in a user message
+    omit_media: tuple[str, ...] | None = None  # the keys of single images or videos; with None, no keys are computed
 
     # Tools
     takes_tools: bool = True  # if not, past calls and their results are left out too
     plain_call_ids: bool = False  # call ids may hold only letters, digits, `_` and `-`
+    short_call_ids: bool = False  # call ids must be exactly nine letters or digits
+    call_replay: Literal["together", "one_by_one", "text"] = "together"  # how the calls of one earlier reply are sent
+    plain_tool_names: bool = False  # tool names may hold only letters, digits and single `_`, and 32 characters
+    plain_argument_names: bool = False  # argument names may hold only letters, digits and `_`, and 64 characters
+    plain_tool_schemas: bool = False  # schemas must be shallow trees, without references, combinators or type lists
+    max_description_length: DescriptionLength | None = None  # of a tool or an argument, in characters
     tool_schemas: SchemaDialect = SchemaDialect()  # the part of JSON Schema that it accepts for tool parameters
     max_tools: PositiveInt | None = None  # in one request
     tool_choices: tuple[ChoiceMode, ...] = ("auto",)  # the modes of `tool_choice` that it enforces
@@ -80,6 +96,8 @@ class Capabilities(Struct, kw_only=True):
     default_effort: Effort | None = None  # the level to send when the request has none
     reasoning_replay: Literal["field", "text", "drop"] = "text"  # how earlier reasoning without a signature is sent
     reasoning_filler: str | None = None  # sent for an assistant turn without reasoning, if the provider requires some
+    takes_signatures: bool = True  # it accepts its own signatures and encrypted reasoning back
+    omit_signatures: tuple[str, ...] = ()  # the keys of single ones, and of item ids, that it does not accept
     thinking_budgets: dict[Effort, PositiveInt] = {}  # tokens for each level, if they must fit in the output limit
     takes_own_unsigned_thoughts: bool = False  # in an assistant turn that it signed, it accepts unsigned reasoning too
     call_signature_filler: str | None = None  # stands in for the signature of a call that another model made

@@ -145,9 +145,12 @@ def find_reported_error(target: Target, document: Any) -> ReportedError | None:
 
 def classify(target: Target, stage: Stage, status: int, error: ReportedError, where: str) -> GatewayError:
     """Build the gateway error for an error that came with this HTTP status. `where` says where it was found."""
-    rule = _first_matching_rule(target.model, _effective_status(status, error.codes), error)
+    status = _effective_status(status, error.codes)
+    rule = _first_matching_rule(target.model, status, error)
     code = f", code {_excerpt(target, error.codes[0])[:60]}" if error.codes else ""
-    return provider_error(target, rule.kind, stage, where + code, error.text, rule.fix)
+    classified = provider_error(target, rule.kind, stage, where + code, error.text, rule.fix)
+    classified.upstream_status = status
+    return classified
 
 
 def error_patterns(models: Iterable[Model]) -> set[str]:

@@ -18,6 +18,7 @@ from godex_py.protocol.errors import GatewayError
 from godex_py.protocol.events import ResponseEvent
 from godex_py.protocol.json_text import is_json_object
 from godex_py.providers.registry.target import Target
+from godex_py.replay.recovery import RecordedLessons, RecordedSearches
 from godex_py.responses.gateway import Gateway, build_gateway
 from godex_py.responses.state.target_health import TargetHealth, ThreadKey
 from godex_py.responses.state.transports import SingleTransport
@@ -32,6 +33,11 @@ from godex_py.util.validation import validate
 # A request from any other front is exported as the Responses request that it was converted to.
 _FRONTS = {front.name: front for front in (ResponsesFront, WebSocketFront, CompactFront)}
 _CONNECTION_ERRORS = {"connection_failed": httpx.ReadError, "upstream_stalled": httpx.ReadTimeout}
+# An export whose settings lack these features comes from a release without them.
+_BEFORE_THEIR_SETTINGS = {
+    "recovery": {"enabled": False},
+    "stalls": {"announcements": False, "silence": False, "loops": False},
+}
 _CIPHERTEXT = re.compile(r'"encrypted_content": "([^"\\]+)"')
 
 
@@ -50,12 +56,14 @@ async def replay(export: TraceExport, client: ClientProfile) -> TraceExport:
 
 def _gateway_for(export: TraceExport) -> Gateway:
     """A gateway in which everything that the request depended on is as it was."""
-    usual = build_gateway(validate(export.settings, Config, "settings"), Path(), environ={})
+    usual = build_gateway(validate(_BEFORE_THEIR_SETTINGS | export.settings, Config, "settings"), Path(), environ={})
     _restore_signature_origins(usual, export)
     return dataclasses.replace(
         usual,
         transports=SingleTransport(_RecordedReplies(export.calls)),
         health=_RecordedOrder(export.calls),
+        lessons=RecordedLessons(export.calls),
+        searches=RecordedSearches(export.calls),
         sessions=_session_store_for(export),
         recorder=_ReplayRecorder(export),
         sleep=lambda seconds: anyio.lowlevel.checkpoint(),

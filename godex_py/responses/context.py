@@ -36,10 +36,13 @@ class TurnContext:
         self.created_at = int(record.started_at.timestamp())
         self.owner = record.owner  # the name of the API key, by which all shared state is kept apart
         self.thread_id: str | None = None
+        self.client_names_thread = False  # otherwise the id, if there is one, is that of the first stored response
 
         self.writer = EventWriter(self.id_suffix, self.created_at)
         self.sink = EventSink(self.writer, record.converted_events)
         self.has_called_upstream = False
+        self.whole_replies = 0  # how many upstream calls have ended without an error
+        self.is_searching = False  # recovery is trying simpler requests
         self.error: GatewayError | None = None  # why the turn failed
         self._usage_of_all_calls: list[Usage] = []
         self._usage_of_latest_reply: Usage | None = None
@@ -48,10 +51,11 @@ class TurnContext:
     def thread(self) -> ThreadKey | None:
         return ThreadKey(self.owner, self.thread_id) if self.thread_id else None
 
-    def join_thread(self, thread_id: str | None) -> None:
+    def join_thread(self, thread_id: str | None, *, is_named_by_client: bool = False) -> None:
         """Put the turn in this thread, unless it is in one already."""
         if not self.thread_id:
             self.thread_id = self.record.thread = thread_id
+            self.client_names_thread = is_named_by_client and bool(thread_id)
 
     @property
     def usage(self) -> Usage | None:
@@ -76,7 +80,9 @@ class TurnContext:
         # A request is planned again for each retry. Merging keeps the same decision from being counted twice.
         decisions = Decisions()
         try:
-            return self.gateway.translator.translate(request, target, self.client, decisions, self.owner)
+            return self.gateway.translator.translate(
+                request, target, self.client, decisions, self.owner, use_cache=not self.is_searching
+            )
         finally:
             self.decisions.merge(decisions)
 
@@ -105,6 +111,7 @@ class TurnContext:
         except GatewayError as error:
             attempt.error = error
             raise
+        self.whole_replies += 1
 
     def note_issued_signatures(self, target: Target, contents: Iterable[str]) -> None:
         self.gateway.memory.signature_origins.note_issued(self.owner, target.origin, contents)

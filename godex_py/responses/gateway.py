@@ -24,7 +24,9 @@ from godex_py.responses.routing import Router
 from godex_py.responses.schema_checker import SchemaChecker
 from godex_py.responses.state.caches import Caches, Memory
 from godex_py.responses.state.counters import LOST_ROWS, Counters
+from godex_py.responses.state.lesson_store import LESSONS_FILE, LessonStore
 from godex_py.responses.state.running_turns import RunningTurns
+from godex_py.responses.state.searches import Searches
 from godex_py.responses.state.target_health import TargetHealth
 from godex_py.responses.state.transports import Transports
 from godex_py.responses.translation import Translator
@@ -68,6 +70,8 @@ class Gateway:
     caches: Caches
     memory: Memory
     health: TargetHealth
+    lessons: LessonStore
+    searches: Searches
     running_turns: RunningTurns
 
     recorder: RecordSource
@@ -154,6 +158,8 @@ def build_gateway(
         caches=caches,
         memory=memory,
         health=TargetHealth(config.upstream.rest_seconds),
+        lessons=LessonStore(home / LESSONS_FILE if config.recovers else None, config.recovery.lesson_days),
+        searches=Searches(),
         running_turns=RunningTurns(),
         recorder=Recorder(home / _TRACE_FILE, config.trace, secrets, settings, partial(counters.add, LOST_ROWS)),
         metrics=Metrics(providers, counters),

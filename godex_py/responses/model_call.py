@@ -54,6 +54,7 @@ async def _call_model(
     document = translation.body()
     body = msgspec.json.encode(document)
     with context.attempt(purpose, target.provider.name, target.model_id, translation.url) as attempt:
+        attempt.simplifications = target.simplifications
         context.record.add_body("upstream", document, len(body))
         machine = StreamMachine(
             sink.writer, context.decisions, _stream_options(context, translation, mode, attempt.number)

@@ -3,22 +3,22 @@
 Both happen only while the response has no output item. From the outside in:
 
 1. `run_with_fallbacks` goes through the targets of the chain.
-2. `_run_with_retries` repeats the job on one target after a transient error.
-3. `_run_without_refused_signatures` repeats it once if the provider refuses encrypted reasoning in the history.
+2. `run_with_recovery`, in `recovery.py`, repeats the job with simpler requests after a refusal.
+3. `_run_with_retries` repeats it unchanged after a transient error.
 
 Two other things send a request again. `answer.py` asks once more if a reply violates the request's constraints, and
 `providers/http/pool.py` resends on a new connection if the first one was dead.
 """
 
 import random
+from functools import partial
 
-from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.errors import ErrorKind, GatewayError
-from godex_py.protocol.items import decode_item
 from godex_py.protocol.request import Request
 from godex_py.providers.registry.target import Target
 from godex_py.responses.context import TurnContext
 from godex_py.responses.job import Job, JobResult
+from godex_py.responses.recovery import run_with_recovery, starts_search
 
 _TRANSIENT = (ErrorKind.THROTTLED, ErrorKind.UNAVAILABLE)
 # These say that the target is unhealthy, whereas other errors are about the one request.
@@ -35,7 +35,7 @@ async def run_with_fallbacks(job: Job, context: TurnContext, request: Request, c
         target = targets.pop(0)
         earlier_decisions = context.decisions.copy()
         try:
-            result = await _run_with_retries(job, context, request, target)
+            result = await run_with_recovery(partial(_run_with_retries, job), context, request, target)
         except GatewayError as error:
             if has_fallbacks and error.kind in _STARTS_COOLDOWN:
                 health.note_failure(target, context.thread, error.retry_after)
@@ -91,48 +91,22 @@ async def _run_with_retries(job: Job, context: TurnContext, request: Request, ta
     retries = 0 if context.client.own_tries else limits.retries  # Codex retries by itself
     for retry in range(retries):
         try:
-            return await _run_without_refused_signatures(job, context, request, target)
+            return await job(context, request, target)
         except GatewayError as error:
             if context.writer.has_output or not _is_worth_retrying(error, limits.max_wait_seconds):
                 raise
+            if starts_search(context, error):
+                raise  # this server error is about the request, and would come again
             context.decisions.repaired(
                 "upstream", f"{target.name} failed with {error.code}, so the request was retried"
             )
             backoff = min(_FIRST_BACKOFF_SECONDS * 2**retry, limits.max_wait_seconds)
             # The jitter is added on top, so the wait is never shorter than the provider has asked for.
             await context.gateway.sleep(max(error.retry_after or 0, backoff / 2) + random.uniform(0, backoff / 2))
-    return await _run_without_refused_signatures(job, context, request, target)
+    return await job(context, request, target)
 
 
 def _is_worth_retrying(error: GatewayError, max_wait_seconds: float) -> bool:
     if error.kind not in _TRANSIENT or error.code == "upstream_stalled":
         return False
     return (error.retry_after or 0) <= max_wait_seconds
-
-
-async def _run_without_refused_signatures(
-    job: Job, context: TurnContext, request: Request, target: Target
-) -> JobResult:
-    """The provider does not say which signature it refuses, so all so far are left out, on later turns too."""
-    try:
-        return await job(context, request, target)
-    except GatewayError as error:
-        if error.kind is not ErrorKind.BAD_SIGNATURE or context.writer.has_output:
-            raise
-    context.withhold_signatures(target, _signatures_and_ids(request, context.config.server.max_depth))
-    context.decisions.dropped(
-        "input.reasoning.encrypted_content",
-        "the provider refused the encrypted reasoning, so the request was sent again without it",
-    )
-    return await job(context, request, target)
-
-
-def _signatures_and_ids(request: Request, max_depth: int) -> list[str]:
-    """The encrypted content of all input items, and their ids, which a provider pairs with its reasoning."""
-    found = []
-    for raw in request.items:
-        item = decode_item(raw, Decisions(), max_depth)
-        for name in ("encrypted_content", "id"):
-            if value := getattr(item, name, None):
-                found.append(value)
-    return found

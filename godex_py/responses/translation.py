@@ -49,6 +49,9 @@ class CachedHistory(Struct):
     lookups: OriginLookups
 
 
+_NO_CACHE: PrefixCache[CachedHistory] = PrefixCache(0)
+
+
 class Translator:
     """Makes `Translation`s. Its cache is pure: with or without it, a request gives the same body and decisions."""
 
@@ -60,13 +63,23 @@ class Translator:
         self._origins = origins
 
     def translate(
-        self, request: Request, target: Target, client: ClientProfile, decisions: Decisions, owner: str
+        self,
+        request: Request,
+        target: Target,
+        client: ClientProfile,
+        decisions: Decisions,
+        owner: str,
+        *,
+        use_cache: bool = True,
     ) -> Translation:
+        """Translate a request. Without `use_cache`, a trial that may never be repeated evicts no other thread."""
+        histories = self._histories if use_cache else _NO_CACHE
         # The key is a list of digests: one for the target, instructions and tools together, then one for each item.
-        setup_digest = digest(item_digests([target.name.encode(), request.instructions, request.tools]))
+        target_key = f"{target.name} {target.simplifications}".encode()
+        setup_digest = digest(item_digests([target_key, request.instructions, request.tools]))
         key = setup_digest + request.items.digests
         # The entry leaves the cache while it is extended, so that a failure halfway leaves nothing behind.
-        matched_digests, cached = self._histories.pop_longest_prefix(owner, key)
+        matched_digests, cached = histories.pop_longest_prefix(owner, key)
         if cached is not None and cached.lookups.are_still_valid():
             known_items = matched_digests - 1
         else:
@@ -75,7 +88,7 @@ class Translator:
             cached.history.add(item)
         plan = make_plan(request, cached.history, target.model, client, decisions, strict=self._is_strict)
         size = request.items.held_bytes + 3 * len(cached.echoed_prompt) + len(target.name) + _EMPTY_HISTORY_BYTES
-        self._histories.put(owner, key, cached, size)
+        histories.put(owner, key, cached, size)
         return Translation(target, plan, cached.echoed_prompt)
 
     def _new_history(self, request: Request, target: Target, owner: str) -> CachedHistory:

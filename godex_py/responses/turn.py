@@ -73,7 +73,7 @@ class Turn:
         self.record = gateway.recorder.begin(front.client.name, key_name)
         self.record.front = front.name
         self.context = TurnContext(gateway, front.client, self.record)
-        self.context.join_thread(front.thread_id)
+        self.context.join_thread(front.thread_id, is_named_by_client=True)
         self._gateway = gateway
         self._front = front
         self._secrets = gateway.secrets_by_key_name[key_name]
@@ -136,7 +136,7 @@ class Turn:
     def _decode(self, body: bytes) -> TurnRequest:
         request = self._front.decode(body, self.context)
         self.record.response_id, self.record.model = self._writer.response_id, request.parameters.model
-        self.context.join_thread(request.parameters.prompt_cache_key)
+        self.context.join_thread(request.parameters.prompt_cache_key, is_named_by_client=True)
         asked = self._front.prepare(request)
         self._writer.settings = echo_settings(asked.request)
         return asked

@@ -49,6 +49,7 @@ class Attempt(Struct):
     url: str
     at_ms: float  # when it began, counted from the start of the request
     raw_events: EventBuffer
+    simplifications: str = ""  # the steps of recovery that its body was made with
     ended_ms: float | None = None
     http_status: int | None = None
     finish_reason: str | None = None

@@ -99,4 +99,5 @@ MIGRATIONS = [
                 ), x'fa', '","') || ']') AS each
             )""",
     ],
+    ["ALTER TABLE attempts ADD COLUMN simplifications TEXT"],
 ]

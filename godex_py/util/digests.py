@@ -12,6 +12,11 @@ def digest(data: bytes | Raw | memoryview) -> bytes:
     return xxh3_128_digest(data)
 
 
+def short_digest(text: str) -> str:
+    """A digest for people to read, long enough to tell apart the images or signatures of one thread."""
+    return xxh3_128_digest(text.encode()).hex()[:12]
+
+
 def item_digests(items: Sequence[bytes | Raw]) -> bytes:
     """The digests of the items, concatenated. The result for a list starts with the result for any of its prefixes."""
     return b"".join(map(xxh3_128_digest, items))

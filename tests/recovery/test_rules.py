@@ -58,10 +58,13 @@ def without_last_message(body):
 
 
 def assert_recovers(target, home, rules, demand="nothing"):
-    run, usual = Run(target, home, rules, demand), undisturbed(target, demand)
+    usual = undisturbed(target, demand)
+    # A rule about the provider's own reasoning begins to hold when the thread has some.
+    bites_at_once = all(rule.refuses(usual.turns[0].accepted[0]) for rule in rules)
+    run = Run(target, home, rules, demand, turns_before=0 if bites_at_once else 1)
     first, second, third = run.turns
 
-    assert first.broken + second.broken
+    assert first.broken
     assert [len(turn.accepted) for turn in run.turns] == [1, 1, 1]
     assert max(first.refusals, second.refusals) <= 16
     assert third.refusals == 0, third.broken

@@ -77,20 +77,26 @@ class Taken:
 class Run:
     """Three turns under these rules. It fails the test at a turn that does not complete."""
 
-    def __init__(self, target, home, rules=(), demand="nothing", *, recovers=True):
+    def __init__(self, target, home, rules=(), demand="nothing", *, recovers=True, turns_before=0):
         self._api = target.api
         self._connected = Connected(target, home, recovers=recovers)
         self._simulator = self._connected.simulator
-        self._simulator.impose(*rules)
         self._fields = FIELDS | DEMANDS[demand]
         self._history = list(HISTORY)
         self._words = list(WORDS)
+        self._refused_signatures = 0
+        for _ in range(turns_before):
+            self.take_another_turn()
+        self._simulator.impose(*rules)
         self.turns = [
             self._take_turn("", THOUGHTS[-1], list_issues, apply_patch),
             self._take_turn("Setting a rule too.", THOUGHTS[-1], set_rule),
-            self._take_turn("", THOUGHTS[-1], list_issues),
+            self.take_another_turn(),
         ]
         self.last = self.turns[-1].accepted[-1]
+
+    def take_another_turn(self):
+        return self._take_turn("", THOUGHTS[-1], list_issues)
 
     def _take_turn(self, text, reasoning, *callers):
         def model(body):
@@ -107,6 +113,7 @@ class Run:
         assert played.error is None, story
         assert played.response["status"] == "completed", story
         self._history += played.response["output"]
+        self._refused_signatures += "Corrupted thought signature" in str(simulator.refused)
         accepted = [view_of(body, self._api) for body in simulator.accepted]
         return Taken(accepted, list(simulator.broken), len(simulator.refused), played.response["output"])
 
@@ -125,7 +132,8 @@ class Run:
     def features(self):
         """What the last body has of each thing that a rule can be about, as sets."""
         view, text = self.last, json.dumps(self.last.body)
-        signatures = signatures_in(view.body, [self._simulator])
+        # A signature covers its call, so it is refused if the call was made under an alias that no longer holds.
+        signatures = signatures_in(view.body, [self._simulator]) + ["refused"] * self._refused_signatures
         return {
             "images": {image.size for image in view.images},
             "reasoning": {thought for thought in THOUGHTS if thought in text}

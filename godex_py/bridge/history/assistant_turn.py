@@ -230,4 +230,4 @@ def _unsigned_reasoning_block(reasoning: str, model: Capabilities, decisions: De
     decisions.dropped(
         "input.reasoning", "earlier reasoning was dropped because this model's reasoning_replay setting is drop"
     )
-    return None
+    return _unsigned_reasoning_block("", model, decisions)

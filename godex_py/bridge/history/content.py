@@ -3,17 +3,30 @@
 import base64
 import binascii
 import re
+from collections import Counter
+
+from msgspec import Struct
 
 from godex_py.bridge.capabilities import Capabilities
 from godex_py.bridge.messages import Media, TextOrMedia
 from godex_py.protocol.decisions import Decisions, rejection
 from godex_py.protocol.items import Content, Part
+from godex_py.util.digests import short_digest
 
 NONSTANDARD_JPEG_PREFIX = "data:image/jpg"  # the MIME type is image/jpeg
 
+_REFUSED_BY_PROVIDER = "the provider refused the request while it held this"
 _CIPHERTEXT = re.compile(r"gAAAA[\w=-]+|[\w+/=-]{80,}", re.ASCII)  # Fernet, or any long run of base64
 _DATA_URL_HEADER = re.compile(r"data:([\w.+/-]*)[^,]{0,100};base64,")  # the group is the MIME type
 _IMAGE_DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,[\w+/=]+", re.ASCII)
+
+
+class KeyedMedia(Struct, frozen=True):
+    """An image or a video that is sent, with the key by which `omit_media` can name it."""
+
+    key: str  # the digest of its URL, and how often that URL has occurred before
+    url_start: str
+    url_length: int
 
 
 class ContentReader:
@@ -24,6 +37,8 @@ class ContentReader:
         self._decisions = decisions
         self._image_count = 0
         self.media_bytes = 0  # the total length of the URLs of all media so far
+        self.keyed_media: list[KeyedMedia] = []  # filled only for a model whose `omit_media` is set
+        self._occurrences: Counter[str] = Counter()  # by the digest of a URL
 
     def read_pieces(self, content: Content) -> list[TextOrMedia]:
         """The content as a new list of texts and media, without the empty parts."""
@@ -100,6 +115,8 @@ class ContentReader:
     def _read_image(self, url: str, detail: str | None = None) -> TextOrMedia:
         if reason := self.image_refusal_reason(url):
             return self._omit("input_image", reason)
+        if self._is_omitted(url):
+            return self._omit("input_image", _REFUSED_BY_PROVIDER)
         has_nonstandard_type = url.startswith(NONSTANDARD_JPEG_PREFIX)
         has_line_breaks = url.startswith("data:") and "\n" in url[:200]
         if has_nonstandard_type or has_line_breaks:
@@ -120,8 +137,22 @@ class ContentReader:
     def _read_video(self, url: str) -> TextOrMedia:
         if "video" not in self._model.inputs:
             return self._omit("input_video", "this model takes no video")
+        if self._is_omitted(url):
+            return self._omit("input_video", _REFUSED_BY_PROVIDER)
         self.media_bytes += len(url)
         return Media("video", url)
+
+    def _is_omitted(self, url: str) -> bool:
+        """Whether `omit_media` names this occurrence of the URL. It must be called once for each occurrence."""
+        if self._model.omit_media is None:
+            return False
+        url_digest = short_digest(url)
+        key = f"{url_digest}-{self._occurrences[url_digest]}"
+        self._occurrences[url_digest] += 1
+        if key in self._model.omit_media:
+            return True
+        self.keyed_media.append(KeyedMedia(key, url[:200], len(url)))
+        return False
 
     def _read_file(self, part: Part) -> TextOrMedia:
         """An inline image is sent as an image, and an inline text file as text. No other file can be sent."""

@@ -122,6 +122,8 @@ class Passthrough:
 
     def _accepts_input_part(self, part: items.Part) -> bool:
         if url := part.image_url:
+            if self._model.omit_media is not None:
+                return False  # the reader must see each image in order to key it
             return self._content.image_refusal_reason(url) is None and not url.startswith(NONSTANDARD_JPEG_PREFIX)
         if part.type in ("input_image", "input_file"):
             return "image" in self._model.inputs

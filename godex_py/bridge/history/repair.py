@@ -9,14 +9,16 @@ reserves its slot, because the results of its calls come later, and is encoded f
 """
 
 import re
+from itertools import count
 from typing import Any
 
 from msgspec import Raw, Struct
 
 from godex_py.bridge.capabilities import Capabilities
 from godex_py.bridge.history.assistant_turn import AssistantTurn
-from godex_py.bridge.history.content import ContentReader
+from godex_py.bridge.history.content import ContentReader, KeyedMedia
 from godex_py.bridge.history.passthrough import OriginCheck, Passthrough, with_fields
+from godex_py.bridge.history.slots import Slot, SlotEncoder
 from godex_py.bridge.messages import MessageEncoder, SystemMessage, TextBlock, TextOrMedia, ToolCall, UserMessage
 from godex_py.bridge.stream.tool_calls import MAX_CALL_ID_LENGTH
 from godex_py.bridge.tools.declarations import WEB_SEARCH, SearchSource, Tool
@@ -26,8 +28,10 @@ from godex_py.protocol import items
 from godex_py.protocol.decisions import Decisions, rejection
 from godex_py.protocol.envelope import Envelope, StoredSearch, decode_envelope
 from godex_py.protocol.json_text import to_json
+from godex_py.util.digests import short_digest
 
 _PLAIN_CALL_ID = re.compile(r"[A-Za-z0-9_-]+")
+_SHORT_CALL_ID = re.compile(r"[A-Za-z][A-Za-z0-9]{8}")
 _EMPTY_SLOT = Raw(b"")
 _CALL_OR_OUTPUT = (items.Call, items.Output)
 _SUMMARY_LABEL = "[The conversation up to here was replaced by this summary of it. Carry on from where it ends.]"
@@ -52,20 +56,25 @@ class History:
 
     def __init__(self, options: HistoryOptions, instructions: str | None, tools: list[Any]) -> None:
         self._model = model = options.model
-        self._encode = options.encode_messages
+        self._encoder = SlotEncoder(model, options.encode_messages)
         self._max_depth = options.max_depth
         self._origin = options.origin
-        self._is_own = options.is_own
+        self._is_own = _without_omitted_signatures(options.is_own, model)
         self._decisions = Decisions()  # kept, so that every request that reuses the history can report them
         self._content = ContentReader(model, self._decisions)
-        self._passthrough = Passthrough(model, self._content, options.is_own) if model.native else None
+        self._passthrough = Passthrough(model, self._content, self._is_own) if model.native else None
         self.tools = ToolMap(model, self._decisions, options.search_source)
         self.tools.declare_request_tools(tools)
 
         # The texts for the system message. When the conversation starts, they are encoded and this becomes None.
         self._system_texts: list[str] | None = [instructions] if instructions else []
-        self._system: Raw | None = None
-        self._slots: list[Raw] = []
+        if cut_descriptions := self.tools.cut_descriptions():
+            self._decisions.repaired(
+                "tools", "descriptions that are too long for this model are cut, and added whole to the instructions"
+            )
+            self._system_texts = [*(self._system_texts or []), *cut_descriptions]
+        self._system: Slot | None = None
+        self._slots: list[Slot] = []
         self._pending_turns: dict[int, AssistantTurn] = {}  # by slot: the assistant turns that may still change
         self._latest_turn: AssistantTurn | None = None
         self._turn_is_open = False  # more reasoning, text and calls would join the latest assistant turn
@@ -79,6 +88,11 @@ class History:
     def media_bytes(self) -> int:
         """How many bytes of the encoded messages are images and videos."""
         return self._content.media_bytes
+
+    @property
+    def keyed_media(self) -> list[KeyedMedia]:
+        """The images and videos that are sent, oldest first. Empty unless the model's `omit_media` is set."""
+        return self._content.keyed_media
 
     @property
     def ends_in_answer(self) -> bool:
@@ -114,11 +128,12 @@ class History:
     def encoded_messages(self, decisions: Decisions) -> tuple[Raw | None, list[Raw]]:
         """Return the system message and the other messages so far. The history is unchanged, so items can follow."""
         if self._system_texts is not None:
-            return self._encode_start(self._system_texts, decisions, user_follows=False)
-        slots = self._slots.copy()
+            system, slots = self._encode_start(self._system_texts, decisions, user_follows=False)
+        else:
+            system, slots = self._system, self._slots.copy()
         for slot, turn in self._pending_turns.items():
-            slots[slot] = self._encode(turn.build_messages(self._model, decisions))
-        return self._system, [encoded for encoded in slots if encoded]
+            slots[slot] = self._encoder.fill(turn.build_messages(self._model, decisions))
+        return self._encoder.finish(system, slots, decisions)
 
     def report_decisions(self, decisions: Decisions) -> None:
         """Add the decisions that were made while the items were read to those of a request."""
@@ -154,7 +169,7 @@ class History:
                 self._decisions.dropped("input.message", "the message is empty")
             return
         if verbatim:
-            self._append_encoded(verbatim)
+            self._append_slot(verbatim)
             return
         pieces = self._content.read_pieces(item.content)
         texts = [piece for piece in pieces if isinstance(piece, str)]
@@ -224,7 +239,10 @@ class History:
     ) -> AssistantTurn:
         """Add a call under its tool's alias and under an id that the provider accepts. Return the turn it joined."""
         sent_id = client_id or ""
-        is_illegal = self._model.plain_call_ids and not _PLAIN_CALL_ID.fullmatch(sent_id)
+        if self._model.short_call_ids:
+            is_illegal = not _SHORT_CALL_ID.fullmatch(sent_id)
+        else:
+            is_illegal = self._model.plain_call_ids and not _PLAIN_CALL_ID.fullmatch(sent_id)
         if is_illegal or not 0 < len(sent_id) <= MAX_CALL_ID_LENGTH or sent_id in self._sent_call_ids:
             self._decisions.repaired(
                 "input.call.call_id",
@@ -235,7 +253,10 @@ class History:
 
         turn = self._current_turn()
         call = ToolCall(sent_id, self.tools.assign_alias(tool), arguments)
-        if verbatim and (call.name == tool.name or "tools" in self._model.native):
+        declared = self.tools.declared.get(call.name)
+        if declared and declared.argument_map:
+            call.arguments = declared.argument_map.for_provider(arguments)
+        elif verbatim and (call.name == tool.name or "tools" in self._model.native):
             call.item = verbatim if sent_id == client_id else with_fields(verbatim, call_id=sent_id)
         turn.calls.append(call)
         turn.sequence.append(call)
@@ -250,6 +271,9 @@ class History:
         return turn
 
     def _make_call_id(self) -> str:
+        if self._model.short_call_ids:
+            call_ids = (f"call{number:05x}" for number in count(len(self._sent_call_ids)))
+            return next(call_id for call_id in call_ids if call_id not in self._sent_call_ids)
         call_id = f"call_{len(self._sent_call_ids)}"
         while call_id in self._sent_call_ids:
             call_id += "x"
@@ -316,7 +340,7 @@ class History:
             turn.sequence.append(verbatim)
             turn.has_hosted_items = True
         else:
-            self._append_encoded(verbatim)
+            self._append_slot(verbatim)
 
     def _translate_other_item(self, item: items.Item) -> None:
         """Send an item that providers do not know as user text, or drop it."""
@@ -373,7 +397,7 @@ class History:
         """Encode an earlier assistant turn for good, unless one of its calls may yet get its result."""
         if len(turn.results) < len(turn.calls):
             return
-        self._slots[turn.slot] = self._encode(turn.build_messages(self._model, self._decisions))
+        self._slots[turn.slot] = self._encoder.fill(turn.build_messages(self._model, self._decisions))
         del self._pending_turns[turn.slot]
         for client_id in turn.client_call_ids:
             same_id = self._open_calls.get(client_id)
@@ -383,13 +407,13 @@ class History:
     def _append_user_message(self, label: str | None, pieces: list[TextOrMedia]) -> None:
         if label:
             pieces = [label, *pieces]
-        self._append_encoded(self._encode([UserMessage(pieces)]))
+        self._append_slot(self._encoder.fill([UserMessage(pieces)]))
 
-    def _append_encoded(self, encoded: Raw) -> None:
+    def _append_slot(self, slot: Slot) -> None:
         """Append a message that is not the model's, which ends the open assistant turn."""
         self._start_conversation(user_follows=True)
         self._turn_is_open = False
-        self._slots.append(encoded)
+        self._slots.append(slot)
 
     def _start_conversation(self, *, user_follows: bool) -> None:
         """Fix the system message, if that has not happened yet."""
@@ -400,16 +424,25 @@ class History:
 
     def _encode_start(
         self, system_texts: list[str], decisions: Decisions, *, user_follows: bool
-    ) -> tuple[Raw | None, list[Raw]]:
+    ) -> tuple[Slot | None, list[Slot]]:
         """Return the system message and the first slots, which hold a neutral user message if no real one follows."""
         system_text = "\n\n".join(system_texts)
-        system = self._encode([SystemMessage(system_text)]) if system_text.strip() else None
+        system = self._encoder.fill([SystemMessage(system_text)]) if system_text.strip() else None
         if user_follows:
             return system, []
         decisions.repaired(
             "input", "providers require the conversation to start with a user message, so a neutral one is added"
         )
-        return system, [self._encode([UserMessage(["Go ahead."])])]
+        return system, [self._encoder.fill([UserMessage(["Go ahead."])])]
+
+
+def _without_omitted_signatures(is_own: OriginCheck, model: Capabilities) -> OriginCheck:
+    """A check by which the signatures that the model does not accept count as another model's."""
+    if not model.takes_signatures:
+        return lambda content: False
+    if omitted := frozenset(model.omit_signatures):
+        return lambda content: short_digest(content) not in omitted and is_own(content)
+    return is_own
 
 
 def _fallback_call_id(item: items.Output) -> str | None:

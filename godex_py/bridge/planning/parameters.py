@@ -51,6 +51,8 @@ def review_fields(request: Request, model: Capabilities, decisions: Decisions) -
         _pass_cache_key_and_include(request.parameters, passthrough, decisions)
     else:
         _drop_include(request.parameters, decisions)
+    for path in model.omit_fields:
+        decisions.dropped(f"upstream.{path}", "this model's omit_fields setting leaves the field out")
     return passthrough
 
 
@@ -147,6 +149,10 @@ def plan_output_limit(requested: int | None, input_bytes: int, model: Capabiliti
     """The limit on output tokens to send, given the size of the input's text, or None to send no limit."""
     limit = requested or model.default_output_tokens
     if limit is None:
+        return None
+    if model.output_limit == "refused":
+        if requested:
+            decisions.dropped("max_output_tokens", "this model does not support this setting")
         return None
     if model.max_output_tokens:
         limit = min(limit, model.max_output_tokens)

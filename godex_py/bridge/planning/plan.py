@@ -6,8 +6,10 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from godex_py.bridge.capabilities import Capabilities, Effort
+from godex_py.bridge.history.content import KeyedMedia
 from godex_py.bridge.history.repair import History
-from godex_py.bridge.messages import ToolCall
+from godex_py.bridge.history.reshaping import acknowledgement
+from godex_py.bridge.messages import Message, ToolCall, UserMessage
 from godex_py.bridge.planning.constraints import OutputConstraints, Violation, plan_constraints
 from godex_py.bridge.planning.instructions import correction_instruction, plan_instructions
 from godex_py.bridge.planning.output_format import plan_format
@@ -35,6 +37,8 @@ class Plan(Struct, kw_only=True):
     system: Raw | None  # the system message, already encoded by the codec
     messages: list[Raw]  # the history, already encoded by the codec
     instructions: list[str]  # for this request only: they follow the history, outside the cached prefix
+    before_instructions: list[Message]  # what must stand between the history and those, for the roles to alternate
+    keyed_media: list[KeyedMedia]  # the images and videos in the history, if the model's `omit_media` is set
 
     # Tools
     functions: list[Function]
@@ -59,6 +63,11 @@ class Plan(Struct, kw_only=True):
     stops: list[str]  # all the client's stop sequences, at which the gateway cuts the text
     constraints: OutputConstraints
     search_alias: str | None  # the alias of the web search, the one function that the gateway runs itself
+
+    @property
+    def trailing_messages(self) -> list[Message]:
+        """The messages that follow the history and carry the instructions."""
+        return [*self.before_instructions, UserMessage(list(self.instructions))] if self.instructions else []
 
     @property
     def checked_schemas(self) -> dict[str, Raw]:
@@ -144,6 +153,8 @@ def make_plan(
         system=system,
         messages=messages,
         instructions=instructions,
+        before_instructions=[acknowledgement(model)] if model.alternating_roles and not history.ends_in_answer else [],
+        keyed_media=history.keyed_media,
         functions=functions,
         passthrough_tools=tools.passthrough,
         tool_choice=offer.sent,

@@ -3,6 +3,7 @@
 Fitting leaves out what the dialect cannot express. `OutputConstraints` still checks the reply against the original.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -23,6 +24,7 @@ class SchemaDialect(Struct, frozen=True):
     """The part of JSON Schema that a model accepts. The default is all of it. The field names are descriptor keys."""
 
     keywords: tuple[str, ...] | None = None  # the accepted keywords; all others are left out
+    omit_keywords: tuple[str, ...] = ()  # keywords that are left out, whatever `keywords` says
     string_formats: tuple[str, ...] | None = None  # the accepted values of `format`
     largest_min_items: int | None = None  # a larger `minItems` is left out
     const: bool = True  # if not, `const` becomes an `enum` of one value
@@ -55,6 +57,22 @@ def resolve_reference(root: Any, reference: str) -> Any:
     for step in reference.split("/")[1:]:
         target = target.get(step) if isinstance(target, dict) else None
     return target
+
+
+def subschemas(schema: Any) -> Iterator[dict[str, Any]]:
+    """The schema and all schemas within it, each before those that it holds."""
+    if not isinstance(schema, dict):
+        return
+    yield schema
+    for keyword, value in schema.items():
+        if keyword in _SCHEMA_MAP_KEYWORDS and isinstance(value, dict):
+            held = list(value.values())
+        elif keyword in _SCHEMA_LIST_KEYWORDS + _SINGLE_SCHEMA_KEYWORDS:
+            held = value if isinstance(value, list) else [value]
+        else:
+            continue
+        for inner in held:
+            yield from subschemas(inner)
 
 
 def _fit_subschema(original: Any, dialect: SchemaDialect, optional_properties: list[str]) -> Any:
@@ -90,11 +108,13 @@ def _fit_keywords(original: dict[str, Any], dialect: SchemaDialect) -> dict[str,
 
 
 def _accepts_keyword(dialect: SchemaDialect, keyword: str, value: Any) -> bool:
+    if keyword in dialect.omit_keywords or (dialect.keywords is not None and keyword not in dialect.keywords):
+        return False
     if keyword == "format" and dialect.string_formats is not None:
         return value in dialect.string_formats
     if keyword == "minItems" and dialect.largest_min_items is not None:
         return isinstance(value, int) and value <= dialect.largest_min_items
-    return dialect.keywords is None or keyword in dialect.keywords
+    return True
 
 
 def _describes_object(schema: dict[str, Any]) -> bool:

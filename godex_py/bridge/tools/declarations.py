@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from godex_py.bridge.tools.arguments import ArgumentMap
 from godex_py.bridge.tools.builtin import BUILTIN_TOOLS
 from godex_py.protocol.decisions import Decisions
 
@@ -41,6 +42,7 @@ class Tool(Struct, frozen=True):
     strict: bool = False
     has_grammar: bool = False  # it is a custom tool whose input must match a grammar
     domains: tuple[str, ...] = ()  # the domains to which a web search is limited
+    argument_map: ArgumentMap | None = None  # set if its arguments have another form upstream
 
     @property
     def identity(self) -> ToolIdentity:

@@ -7,19 +7,21 @@ Declarations, history and replies share this one map; otherwise a renamed tool c
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from godex_py.bridge.capabilities import Capabilities
-from godex_py.bridge.schemas.dialect import SchemaDialect, SchemaDoesNotFit, fit_schema
 from godex_py.bridge.tools.declarations import DeclarationParser, SearchSource, Tool, ToolIdentity
+from godex_py.bridge.tools.fitting import FittedSchema, fit_parameters, plain_name, shorten
 from godex_py.protocol.decisions import Decisions
 from godex_py.util.digests import digest
 
 _MAX_ALIAS_LENGTH = 64
+_MAX_PLAIN_ALIAS_LENGTH = 32
 _DIGEST_LENGTH = 8
 _MIN_NAMESPACE_LENGTH = 12  # a namespace is never shortened below this to make room for the name
 _ILLEGAL_CHARACTER = re.compile(r"[^A-Za-z0-9_-]|^[0-9-]")
@@ -46,7 +48,8 @@ class ToolMap:
         self._decisions = decisions
         self._parser = DeclarationParser(decisions, search_source)
         self._aliases: dict[ToolIdentity, str] = {}
-        self._fitted_schemas: dict[str, Raw] = {}  # by alias: the schemas that had to change for the model's dialect
+        self._max_alias_length = _MAX_PLAIN_ALIAS_LENGTH if model.plain_tool_names else _MAX_ALIAS_LENGTH
+        self._fitted_schemas: dict[str, FittedSchema] = {}  # by alias: the schemas that had to change for the model
 
         self.declared: dict[str, Tool] = {}  # by alias, in order of first appearance
         self.retired: dict[str, Tool] = {}  # by alias: tools that past calls name, but that are not declared
@@ -84,8 +87,12 @@ class ToolMap:
             return alias
         namespace, name = identity
         alias = f"{namespace}__{name}" if namespace else name
-        if self._is_taken(alias) or len(alias) > _MAX_ALIAS_LENGTH or _ILLEGAL_CHARACTER.search(alias):
+        usual_alias = alias
+        if self._model.plain_tool_names:
+            alias = plain_name(alias)
+        if self._is_taken(alias) or len(alias) > self._max_alias_length or _ILLEGAL_CHARACTER.search(alias):
             alias = self._make_unique_alias(identity)
+        if alias != usual_alias:
             self._decisions.repaired(
                 f"tools.{tool.label}",
                 f"the tool's name is invalid, too long or already in use, so it is sent as {alias}",
@@ -100,22 +107,46 @@ class ToolMap:
         return alias if alias in self.declared else None
 
     def build_functions(self, aliases: Iterable[str], *, supports_strict: bool) -> list[Function]:
-        """The functions to declare upstream. A namespace's description is sent once, on its first tool."""
-        unsent_descriptions = dict(self._parser.namespace_descriptions)
+        """The functions to declare upstream."""
+        max_length = self._model.max_description_length
         functions = []
+        for alias, description in self._descriptions(aliases):
+            tool, fitted = self.declared[alias], self._fitted_schemas.get(alias)
+            parameters = fitted.parameters if fitted else tool.parameters
+            functions.append(
+                Function(alias, shorten(description, max_length), parameters, supports_strict and tool.strict)
+            )
+        return functions
+
+    def cut_descriptions(self) -> list[str]:
+        """For each tool so far that has a description too long for the model, the whole texts under a heading."""
+        max_length = self._model.max_description_length
+        if max_length is None or self._is_native:
+            return []
+        sections = []
+        for alias, description in self._descriptions(self.declared):
+            texts = [description] if len(description) > max_length else []
+            if fitted := self._fitted_schemas.get(alias):
+                texts += fitted.cut_descriptions
+            if texts:
+                sections.append("\n".join([f"[More about the tool {alias}]", *texts]))
+        return sections
+
+    def _descriptions(self, aliases: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Each alias with its tool's description. A namespace's description is sent once, on its first tool."""
+        unsent_descriptions = dict(self._parser.namespace_descriptions)
         for alias in aliases:
             tool = self.declared[alias]
             description = tool.description
             if namespace_description := unsent_descriptions.pop(tool.namespace or "", None):
                 description += f"\n\nAbout all {tool.namespace} tools: {namespace_description}"
-            parameters = self._fitted_schemas.get(alias, tool.parameters)
-            functions.append(Function(alias, description, parameters, supports_strict and tool.strict))
-        return functions
+            yield alias, description
 
     def _is_hosted(self, declaration: Any) -> bool:
         return isinstance(declaration, dict) and str(declaration.get("type")).startswith(self._model.hosted_tools)
 
     def _define(self, alias: str, tool: Tool, *, from_search: bool, mid_thread: bool) -> None:
+        tool = self._fit_parameters(alias, tool)
         is_new = alias not in self.declared
         if is_new and mid_thread:
             self._decisions.repaired(
@@ -127,25 +158,20 @@ class ToolMap:
             self.found_by_search.pop(alias, None)  # so that a tool which is found again moves to the end
             self.found_by_search[alias] = None
         self.declared[alias] = tool
-        self._fit_parameters(alias, tool)
         self.retired.pop(alias, None)
 
-    def _fit_parameters(self, alias: str, tool: Tool) -> None:
-        """Fit the tool's schema to the model's dialect. A schema that cannot be fitted is sent as it was declared."""
-        self._fitted_schemas.pop(alias, None)
-        if self._model.tool_schemas == SchemaDialect():
-            return
-        schema = msgspec.json.decode(tool.parameters)
-        try:
-            fitted_schema = fit_schema(schema, self._model.tool_schemas)
-        except SchemaDoesNotFit:
-            return
-        if fitted_schema != schema:
-            self._decisions.degraded(
-                f"tools.{tool.label}",
-                "the tool's schema was rewritten in the subset of JSON Schema that this model accepts",
-            )
-            self._fitted_schemas[alias] = Raw(msgspec.json.encode(fitted_schema))
+    def _fit_parameters(self, alias: str, tool: Tool) -> Tool:
+        """Fit the tool's schema to the model, and return the tool with the map of its arguments if it needs one."""
+        fitted = None if self._is_native else fit_parameters(tool.parameters, self._model)
+        if fitted is None:
+            self._fitted_schemas.pop(alias, None)
+            return tool
+        self._decisions.degraded(
+            f"tools.{tool.label}",
+            "the tool's schema was rewritten in the subset of JSON Schema that this model accepts",
+        )
+        self._fitted_schemas[alias] = fitted
+        return replace(tool, argument_map=fitted.argument_map)
 
     def _is_taken(self, alias: str) -> bool:
         return alias in self.declared or alias in self.retired
@@ -153,13 +179,15 @@ class ToolMap:
     def _make_unique_alias(self, identity: ToolIdentity) -> str:
         """A legal and unused alias: as much of the name as fits, then a digest of the identity."""
         namespace, name = identity
-        max_stem_length = _MAX_ALIAS_LENGTH - len("_") - _DIGEST_LENGTH
+        max_stem_length = self._max_alias_length - len("_") - _DIGEST_LENGTH
         stem = name
         if namespace:
             # The name tells the model more than the namespace does, so the namespace is cut first.
             namespace_length = max(max_stem_length - len("__") - len(name), _MIN_NAMESPACE_LENGTH)
             stem = f"{namespace[:namespace_length]}__{name}"
         stem = _ILLEGAL_CHARACTER.sub("_", stem[:max_stem_length])
+        if self._model.plain_tool_names:
+            stem = plain_name(name)[:max_stem_length].rstrip("_")
         suffix = digest(repr(identity).encode())
         while True:
             alias = f"{stem}_{suffix.hex()[:_DIGEST_LENGTH]}"

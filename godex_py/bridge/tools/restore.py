@@ -56,16 +56,18 @@ class CallRestorer:
 
     def with_resolved_names(self, calls: list[ToolCall]) -> list[ToolCall]:
         """Copies of the calls for checking against the constraints, each under the alias of the tool that it means."""
-        return [
-            ToolCall(call.id, resolve_called_name(self._tools, call.name), call.arguments.strip()) for call in calls
-        ]
+        resolved = []
+        for call in calls:
+            alias = resolve_called_name(self._tools, call.name)
+            resolved.append(ToolCall(call.id, alias, _client_arguments(self._tools.get(alias), call).strip()))
+        return resolved
 
     def restore(self, call: ToolCall) -> FinishedItem:
         """Build the client's item for a call. Raise if the arguments for a built-in tool do not fit it."""
         if call.item and (self._is_native or self._was_sent_as_declared(call.name)):
             return FinishedItem("fc", msgspec.json.decode(call.item))
         tool = self._find_tool(call.name)
-        arguments = call.arguments
+        arguments = _client_arguments(tool, call)
         if not arguments.strip():
             self._note_repair(tool, "empty arguments became {}")
             arguments = "{}"
@@ -90,7 +92,7 @@ class CallRestorer:
     def _was_sent_as_declared(self, alias: str) -> bool:
         """Whether the alias belongs to a plain function that kept its name, so that nothing needs restoring."""
         tool = self._tools.get(alias)
-        return tool is not None and tool.kind == "function" and tool.label == alias
+        return tool is not None and tool.kind == "function" and tool.label == alias and not tool.argument_map
 
     def _find_tool(self, name: str) -> Tool:
         """The tool that the model called. An undeclared one gets a form in which the client can answer the call."""
@@ -167,6 +169,13 @@ class CallRestorer:
 
     def _note_repair(self, tool: Tool, reason: str) -> None:
         self._decisions.repaired(f"output.{tool.label}", reason)
+
+
+def _client_arguments(tool: Tool | None, call: ToolCall) -> str:
+    """The call's arguments in the form that the client's schema describes."""
+    if tool and tool.argument_map:
+        return tool.argument_map.for_client(call.arguments)
+    return call.arguments
 
 
 def _restore_builtin_call(tool: Tool, call_id: str, arguments: str) -> FinishedItem:

@@ -10,17 +10,18 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from godex_py.config import Config
+from godex_py.config import Config, Recovery
 from godex_py.doctor.findings import Finding, problem
 from godex_py.protocol import sse
 from godex_py.protocol.client import SDK
 from godex_py.protocol.deltas import Usage
 from godex_py.protocol.errors import ErrorKind, GatewayError
 from godex_py.protocol.items import part_texts
-from godex_py.providers.registry.descriptor import Model, api_defaults, at_path
+from godex_py.providers.registry.descriptor import Model, at_path
 from godex_py.providers.registry.target import Target
 from godex_py.responses.gateway import Gateway
 from godex_py.responses.routing import Router
+from godex_py.responses.state.lesson_store import LessonStore
 from godex_py.responses.state.transports import SingleTransport
 from godex_py.responses.translation import CachedHistory, Translator
 from godex_py.responses.turn import Turn
@@ -119,9 +120,7 @@ class ProbeRunner:
         self.neutralized_fields: Fields = {}  # neutral values for suspect fields, until each has its own check
         self.calls = 0
         self.api = target.model.api
-        self.requires_output_limit = "default_output_tokens" in api_defaults().get(
-            self.api, {}
-        )  # the API has no default
+        self.requires_output_limit = target.model.output_limit == "required"
         self._gateway = gateway
         self._target = target
         self._described: Fields = msgspec.json.decode(msgspec.json.encode(target.model))
@@ -182,10 +181,13 @@ class ProbeRunner:
     def _gateway_for(self, model: Model, tap: _Tap) -> Gateway:
         """The gateway with this model alone, so that no alias or fallback can answer in its place."""
         provider = replace(self._target.provider, models={self._target.model_id: model}, aliases={})
-        config = replace(self._gateway.config, compatibility="adapt")
+        # Recovery would hide the very refusals that the probe looks for.
+        config = replace(self._gateway.config, compatibility="adapt", recovery=Recovery(enabled=False))
         no_cache: PrefixCache[CachedHistory] = PrefixCache(0)  # the cache knows a model only by its name
         return dataclasses.replace(
             self._gateway,
+            config=config,
+            lessons=LessonStore(None, config.recovery.lesson_days),
             router=Router(Config(), {provider.name: provider}),
             translator=Translator(config, no_cache, self._gateway.memory.signature_origins),
             transports=SingleTransport(tap),

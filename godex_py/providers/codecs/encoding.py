@@ -7,7 +7,6 @@ import httpx
 import msgspec
 from msgspec import Raw
 
-from godex_py.bridge.messages import UserMessage
 from godex_py.bridge.planning.plan import Plan
 from godex_py.providers.codecs.base import codec_of
 from godex_py.providers.registry.descriptor import Model
@@ -40,19 +39,32 @@ def history_with_instructions(target: Target, plan: Plan) -> list[Raw]:
     if not plan.instructions:
         return plan.messages
     model = target.model
-    instructions = codec_of(model.api).encode_messages(model, [UserMessage(list(plan.instructions))])
+    instructions = codec_of(model.api).encode_messages(model, plan.trailing_messages)
     return [*plan.messages, instructions]
 
 
 def finish_body(fields: dict[str, Any], model: Model, plan: Plan) -> dict[str, Any]:
-    """Merge the passthrough fields and the descriptor's own fields into a body, and drop the fields that are None."""
+    """Merge the passthrough fields and the descriptor's own fields into a body, and drop the omitted and null ones."""
     has_tools = plan.functions or plan.passthrough_tools
     tool_fields = model.extra_body_with_tools if has_tools else None
     effort_fields = model.efforts.get(plan.effort) if plan.effort else None
     for extra in (plan.passthrough_fields, tool_fields, effort_fields, model.extra_body):
         if extra:
             fields = _deep_merge(fields, extra)
+    for path in model.omit_fields:
+        fields = _without_field(fields, path)
     return without_none(fields)
+
+
+def _without_field(fields: dict[str, Any], path: str) -> dict[str, Any]:
+    """A copy without the field at this dotted path, and without an object that held nothing else."""
+    name, _, inner_path = path.partition(".")
+    value = fields.get(name)
+    if inner_path and not isinstance(value, dict):
+        return fields
+    if inner_path and isinstance(value, dict) and (rest := _without_field(value, inner_path)):
+        return fields | {name: rest}
+    return {other: member for other, member in fields.items() if other != name}
 
 
 def without_none(fields: dict[str, Any]) -> dict[str, Any]:

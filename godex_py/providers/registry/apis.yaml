@@ -2,7 +2,8 @@
 # Chat Completions has no entry, because the defaults of `Model` are its own. The last three entries are programs.
 
 anthropic:
-  default_output_tokens: 32000  # the API has no default
+  output_limit: required
+  default_output_tokens: 32000
   max_stops: 64
   refuses_blank_text: true
   refuses_prefill: true

@@ -98,7 +98,6 @@ class Model(Capabilities, kw_only=True):
     search: SearchApi | None = None
 
     # How a request is encoded.
-    token_limit_field: str = "max_tokens"  # the name of the output limit in a Chat request
     user_field: str = "user"  # the name of the end user's id in a Chat request
     # The member of a Chat assistant message in which earlier reasoning is sent back.
     reasoning_field: Literal["reasoning_content", "reasoning", "reasoning_details"] = "reasoning_content"
@@ -106,6 +105,8 @@ class Model(Capabilities, kw_only=True):
     extra_body: dict[str, Any] = {}  # fixed fields of every request
     extra_body_with_tools: dict[str, Any] = {}  # fixed fields of a request that has tools
     ask_for_usage: bool = True  # send `stream_options.include_usage` in a Chat request
+    empty_content: str | None = ""  # the `content` of a Chat assistant message that has no text
+    names_results: bool = False  # a Chat tool message has the tool's `name`
 
     # How a reply is read.
     late_headers: bool = False  # the host may send no response headers until the first token

@@ -57,10 +57,14 @@ class Target(Struct, frozen=True):
 
     provider: Provider
     model_id: str
+    variant: Model | None = None  # stands in for the model's description, once recovery has changed that
+    simplifications: str = ""  # the steps of recovery that made the variant
 
     @property
     def model(self) -> Model:
         """The model's description: its own, that of the id without its date, that of its family, or the default."""
+        if self.variant:
+            return self.variant
         models = self.provider.models
         if model := models.get(self.model_id) or models.get(_SNAPSHOT_SUFFIX.sub("", self.model_id)):
             return model

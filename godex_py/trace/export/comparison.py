@@ -16,6 +16,7 @@ _NOT_REPEATED = (
     "repaired body",  # the trace holds the body as it was after the repair
     "repaired tools",  # and with the tools that the gateway had remembered for it
     "repaired upstream",  # a replay has no connection to lose; the retries of the gateway show as upstream calls
+    *("repaired recovery", "degraded recovery"),  # a replay repeats the tries, without knowing why each was chosen
 )
 _MOST_SHOWN = 8  # differences in each part; the first usually causes the rest
 

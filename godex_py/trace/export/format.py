@@ -21,6 +21,7 @@ class RecordedCall(Struct, kw_only=True):
 
     purpose: str
     target: str  # provider/model
+    simplifications: str | None = None  # the steps of recovery that the body was made with
     http_status: int | None = None
     error_code: str | None = None
     retry_after: float | None = None
@@ -142,6 +143,7 @@ def _read_call(reader: TraceReader, attempt: Row, events: list[Row]) -> Recorded
     return RecordedCall(
         purpose=attempt["purpose"],
         target=_format_target(attempt["provider"], attempt["upstream_model"]),
+        simplifications=attempt["simplifications"],
         http_status=attempt["http_status"],
         error_code=attempt["error_code"],
         retry_after=attempt["retry_after"],

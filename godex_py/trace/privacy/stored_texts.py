@@ -34,6 +34,10 @@ class StoredTexts:
         """The stored forms of the error's code and message."""
         return self.name(error.code), self.message(error.message)
 
+    def simplifications(self, steps: str) -> str:
+        """The stored form of the steps of recovery."""
+        return self._secrets.mask(steps)
+
     def decisions(self) -> list[Decision]:
         """The stored forms of the record's decisions. Decisions whose stored forms are equal are merged."""
         counts: Counter[tuple[str, Action, str]] = Counter()
@@ -64,6 +68,10 @@ class ContentFreeTexts(StoredTexts):
             # The provider's words are removed first, as they may begin or end like one of the gateway's own phrases.
             message = message.replace(error.quoted, f": {WITHHELD}")
         return self.name(error.code), self.message(message)
+
+    def simplifications(self, steps: str) -> str:
+        # An argument may be a client's field, or the digest of an image.
+        return " ".join(step.partition(":")[0] for step in steps.split())
 
     def _safe_values(self) -> list[str]:
         """The values that may stay in a message, because other columns of this request hold them anyway."""

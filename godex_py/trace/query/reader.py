@@ -112,7 +112,7 @@ def open_reader(path: Path) -> Iterator["TraceReader"]:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
             db.execute("BEGIN")
             (version,) = db.execute("PRAGMA user_version").fetchone()
-            if version != len(MIGRATIONS):
+            if not 1 <= version <= len(MIGRATIONS):
                 fix = "Upgrade godex-py" if version > len(MIGRATIONS) else "Start the gateway once to upgrade it"
                 raise TraceError(f"{path} has format {version}, not {len(MIGRATIONS)}. {fix}.")
             yield TraceReader(db)
@@ -196,7 +196,9 @@ class TraceReader:
         return format_timestamp(datetime.fromisoformat(request["started_at"]) + timedelta(milliseconds=at_ms or 0))
 
     def attempts(self, request_id: str) -> list[Row]:
-        return self.rows("SELECT * FROM attempts WHERE request_id = ? ORDER BY attempt", (request_id,))
+        rows = self.rows("SELECT * FROM attempts WHERE request_id = ? ORDER BY attempt", (request_id,))
+        # A file in format 1 lacks this column until a gateway has opened it.
+        return [row | {"simplifications": row.get("simplifications")} for row in rows]
 
     def decisions(self, request_id: str) -> list[Row]:
         return self.rows("SELECT subject, action, reason, count FROM decisions WHERE request_id = ?", (request_id,))

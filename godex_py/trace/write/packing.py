@@ -133,6 +133,7 @@ class Packer:
             attempt.cost_usd,
             attempt.miss_price,
             *error_columns,
+            texts.simplifications(attempt.simplifications) if attempt.simplifications else None,
         )
 
     def _body_row(self, record: TraceRecord, body: Body) -> RowValues:

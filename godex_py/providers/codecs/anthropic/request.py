@@ -81,7 +81,7 @@ def build_body(target: Target, plan: Plan) -> dict[str, Any]:
     cache_mark = _cache_mark(model.options)
     messages = [*plan.messages[:-1], _with_cache_mark(plan.messages[-1], cache_mark)]
     if plan.instructions:
-        messages.append(encode_messages(model, [UserMessage(list(plan.instructions))]))
+        messages.append(encode_messages(model, plan.trailing_messages))
     fields = {
         "model": target.model_id,
         "max_tokens": plan.output_limit,
@@ -119,9 +119,9 @@ def _with_cache_mark(encoded_messages: Raw, cache_mark: dict[str, Any]) -> Raw:
     return Raw(encode_json(messages)[1:-1])
 
 
-def _encode_system(plan: Plan, cache_mark: dict[str, Any]) -> list[Raw] | None:
-    if not plan.system:
-        return None
+def _encode_system(plan: Plan, cache_mark: dict[str, Any]) -> list[Raw] | Raw | None:
+    if not (plan.system and cache_mark):
+        return plan.system
     return [Raw(encode_json({"type": "text", "text": plan.system} | cache_mark))]
 
 

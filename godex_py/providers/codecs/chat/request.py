@@ -66,7 +66,10 @@ def build_body(target: Target, plan: Plan) -> dict[str, Any]:
 def _encode_message(model: Model, message: Message) -> dict[str, Any] | Raw:
     # This runs for each history item, so the commonest kinds of message are tested first.
     if isinstance(message, ToolResult):
-        return {"role": "tool", "tool_call_id": message.call.id, "content": message.text}
+        result = {"role": "tool", "tool_call_id": message.call.id, "content": message.text}
+        if model.names_results:
+            result["name"] = message.call.name
+        return result
     if isinstance(message, AssistantMessage):
         return _encode_assistant_message(model, message)
     if isinstance(message, UserMessage):
@@ -94,6 +97,8 @@ def _encode_assistant_message(model: Model, message: AssistantMessage) -> dict[s
             encoded["reasoning_details"] = [model.reasoning_detail_fields | {"text": block.text}]
         else:
             encoded[model.reasoning_field] = block.text
+    if not encoded["content"]:
+        encoded["content"] = model.empty_content
     if signed_details:
         encoded["reasoning_details"] = signed_details
     return encoded

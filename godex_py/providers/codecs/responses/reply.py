@@ -111,7 +111,8 @@ class ReplyReader(BaseReplyReader):
             return
         if part != self._current_part:
             item_id = part[0]
-            if self._keeps_next_id and isinstance(item_id, str):
+            may_have_ciphertext = kind is ReasoningDelta and "ciphertext" in self._model.native  # that needs its id
+            if (self._keeps_next_id or may_have_ciphertext) and isinstance(item_id, str):
                 yield PartStart(item_id)
             elif kind in self._current_part:  # the part before was of the same kind
                 text = f"\n\n{text}"

@@ -18,6 +18,7 @@ from godex_py.bridge.messages import (
     Verbatim,
 )
 from godex_py.bridge.planning.plan import Plan
+from godex_py.bridge.tools.name_map import Function
 from godex_py.protocol.items import item_header
 from godex_py.providers.codecs.encoding import encode_json, finish_body, history_with_instructions, without_none
 from godex_py.providers.registry.descriptor import Model
@@ -41,7 +42,7 @@ def encode_messages(model: Model, messages: Sequence[Message]) -> Raw:
 def build_body(target: Target, plan: Plan) -> dict[str, Any]:
     model = target.model
     options: Options = model.options
-    functions = [Raw(encode_json({"type": "function", **asdict(function)})) for function in plan.functions]
+    functions = [_encode_tool(function, model) for function in plan.functions]
     fields = {
         "model": target.model_id,
         "instructions": plan.system,
@@ -61,9 +62,16 @@ def build_body(target: Target, plan: Plan) -> dict[str, Any]:
     }
     body = finish_body(fields, model, plan)
     included = body.get("include", ())
-    if "ciphertext" in model.native and _INCLUDE_CIPHERTEXT not in included:
+    if "ciphertext" in model.native and _INCLUDE_CIPHERTEXT not in included and "include" not in model.omit_fields:
         body["include"] = [*included, _INCLUDE_CIPHERTEXT]
     return body
+
+
+def _encode_tool(function: Function, model: Model) -> Raw:
+    declaration = {"type": "function", **asdict(function)}  # with `strict` even if false, as its default is true
+    if "tools.strict" in model.omit_fields:
+        del declaration["strict"]
+    return Raw(encode_json(declaration))
 
 
 def _encode_tool_choice(plan: Plan) -> dict[str, Any] | str | None:

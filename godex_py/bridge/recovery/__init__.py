@@ -1,0 +1,7 @@
+"""The policy for getting past a refusal that no descriptor foresaw. `responses/recovery.py` carries it out.
+
+- `refusals.py` tells which errors a simpler request could avoid.
+- `simplifications.py` lists the changes of capabilities that make a request simpler, in the order of their harm.
+- `steps.py` applies them to a model, and `media.py` chooses among a request's images.
+- `search.py` decides what to try next, and `lessons.py` for whom the result holds.
+"""

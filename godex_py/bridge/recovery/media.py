@@ -1,0 +1,75 @@
+"""Chooses which of a request's images to leave out, and in which order, so that as many as possible stay."""
+
+import base64
+import math
+
+from godex_py.bridge.capabilities import Capabilities
+from godex_py.bridge.history.content import KeyedMedia
+from godex_py.bridge.recovery.steps import Step
+
+_MAX_TRIED_SINGLY = 8  # with more images than this, the likelier cause is their number or their total size
+_LARGE_IMAGE_MB = 1
+# What the first bytes of each type of image hold.
+_SIGNATURES = {"png": b"\x89PNG", "jpeg": b"\xff\xd8\xff", "jpg": b"\xff\xd8\xff", "gif": b"GIF8", "webp": b"WEBP"}
+_LEAST_BASE64_LENGTH = 48  # no whole image is shorter
+
+
+def media_steps(media: list[KeyedMedia], model: Capabilities, *, may_generalize: bool) -> list[Step]:
+    """The steps for the media that a request sends, oldest first. The last step leaves them all out.
+
+    With `may_generalize` that last step also covers the thread's later images, if several have been refused.
+    """
+    if not media:
+        return []
+    older = media[:-1]
+    # After an earlier refusal of images, leaving out just one would only put off the next.
+    is_first_refusal = not model.omit_media
+    singly = older if len(media) <= _MAX_TRIED_SINGLY and is_first_refusal else []
+    choices = [
+        ("damaged_media", [medium for medium in media if _is_damaged(medium.url_start)]),
+        *(("one_older_medium", [medium]) for medium in singly),
+        ("older_half_of_media", media[: len(media) // 2]),
+        ("older_media", older),
+        ("newest_medium", media[-1:]),
+    ]
+    last = _last_step(media, model) if may_generalize else Step("media_so_far", _keys(media))
+    # Of several steps that leave out the same images the last stays, since it is the surest to get a try.
+    steps = {_keys(chosen): Step(name, _keys(chosen)) for name, chosen in choices if 0 < len(chosen) < len(media)}
+    return [*steps.values(), last]
+
+
+def likeliest_for_new_media(steps: list[Step]) -> list[Step]:
+    """Of `media_steps`, those to suspect when an image has just been added: it is one too many, or it is at fault."""
+    by_name = {step.name: step for step in steps}
+    makes_room = by_name.get("older_half_of_media") or by_name.get("older_media")
+    likeliest = [by_name.get("damaged_media"), makes_room, by_name.get("newest_medium", steps[-1])]
+    return [step for step in likeliest if step]
+
+
+def _last_step(media: list[KeyedMedia], model: Capabilities) -> Step:
+    sound = [medium for medium in media if not _is_damaged(medium.url_start)]
+    keys = [*(model.omit_media or ()), *(medium.key for medium in sound)]
+    different_images = {key.partition("-")[0] for key in keys}
+    if len(different_images) < 2 or not sound:
+        return Step("media_so_far", _keys(media))
+    smallest_mb = min(medium.url_length for medium in media) * 3 / 4 / 1e6
+    if smallest_mb > _LARGE_IMAGE_MB and all(medium.url_start.startswith("data:image") for medium in media):
+        return Step("image_size", f"{math.ceil(smallest_mb * 10 - 1) / 10:g}")
+    return Step("no_media")
+
+
+def _keys(media: list[KeyedMedia]) -> str:
+    return ",".join(medium.key for medium in media)
+
+
+def _is_damaged(url: str) -> bool:
+    """Whether the data URL of an image holds something other than the type that it states."""
+    if not url.startswith("data:image/"):
+        return False
+    header, _, start = url.partition(",")
+    signature = _SIGNATURES.get(header.removeprefix("data:image/").partition(";")[0].lower(), b"")
+    try:
+        first_bytes = base64.b64decode(start[:16], validate=True)
+    except ValueError:
+        return True
+    return len(start) < _LEAST_BASE64_LENGTH or signature not in first_bytes

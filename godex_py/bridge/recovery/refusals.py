@@ -1,0 +1,63 @@
+"""Tells whether a provider's error is one that a simpler request could avoid."""
+
+import re
+from enum import Enum, auto
+
+from godex_py.protocol.errors import ErrorKind, GatewayError
+
+
+class Refusal(Enum):
+    """What a provider may have objected to, which limits the search."""
+
+    ANYTHING = auto()
+    MEDIA = auto()  # only leaving out an image can help, or nothing else may be changed
+    SIGNATURE = auto()
+
+
+def _pattern(*alternatives: str) -> re.Pattern[str]:
+    return re.compile("|".join(alternatives), re.IGNORECASE)
+
+
+# Some hosts report these with the status of a bad request.
+_CAUSE_LIES_ELSEWHERE = _pattern(
+    r"(invalid|unknown|unsupported|no such) model\b|not a valid model|supported API model names|model[ _]not[ _]found",
+    r"\bmodel\b( \S+)? (is not found|not found|does not exist|is deprecated|has been decommissioned)|模型不存在",
+    r"api[ _-]?key|balance|billing|quota|rate.?limit|too many requests|not available in your (country|region)",
+    r"too.many.(\w+.)?tokens|length of all messages|context.(length|window|size)|location is not supported",
+    r"tool call validation failed|failed to call a function",  # the model's own output, which the next call may mend
+)
+_CONTENT_FILTER = _pattern(
+    r"\bsensitive|inappropriate|moderation|content.(filter|policy|management|exists)|usage polic|flagged|unsafe",
+    r"敏感|违规|不安全",
+)
+_NAMES_MEDIA = _pattern("image|picture|photo|video|图片|图像|视频")
+_NAMES_TOKENS = _pattern("token|context")
+# A server's error counts only with both of these, since "the tool server is down" is not about the request.
+_NAMES_A_PART = _pattern(r"image|\btools?\b|schema|grammar|\broles?\b|messages|param|reasoning|template|content")
+_COMPLAINS = _pattern(
+    r"invalid|not support|unsupported|unknown|unexpected|unrecogni[sz]ed|\bmust\b|\brequires?\b|cannot use|not allowed",
+    r"malformed|(fail\w*|unable|cannot|could not) (to )?(parse|decode|convert|load)|conversion failed",
+)
+
+
+def refusal_of(error: GatewayError) -> Refusal | None:
+    """What the error objects to, or None if no simpler request may follow it."""
+    status, words = error.upstream_status, error.quoted
+    if status is None:
+        return None  # it is the gateway's own error, or the provider did not reply
+    if error.kind is ErrorKind.BAD_SIGNATURE:
+        return Refusal.SIGNATURE
+    if error.kind is ErrorKind.OVERFLOW:
+        is_about_bytes = status == 413 and not _NAMES_TOKENS.search(words)
+        return Refusal.MEDIA if is_about_bytes else None
+    is_server_error = error.kind is ErrorKind.UNAVAILABLE and status >= 500
+    if error.kind not in (ErrorKind.REFUSED, ErrorKind.FILTERED) and not is_server_error:
+        return None
+    if error.kind is ErrorKind.FILTERED or _CONTENT_FILTER.search(words):
+        # Unless the filter blames an image, it may be the text that it refuses, and that is never sent again.
+        return Refusal.MEDIA if _NAMES_MEDIA.search(words) else None
+    if _CAUSE_LIES_ELSEWHERE.search(words):
+        return None
+    if is_server_error and not (_NAMES_A_PART.search(words) and _COMPLAINS.search(words)):
+        return None
+    return Refusal.ANYTHING
