@@ -108,6 +108,7 @@ def _add_doctor(commands: _Commands) -> None:
         metavar="MODEL",
         help="send a few tiny requests to check that the model behaves as its descriptor says",
     )
+    doctor.add_argument("--forget", action="store_true", help="forget what has been learnt from providers' refusals")
 
 
 def _add_models(commands: _Commands) -> None:

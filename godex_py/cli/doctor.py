@@ -5,20 +5,25 @@ import os
 import sys
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import yaml
 
+from godex_py.cli.main import CommandError
 from godex_py.cli.terminal import format_count, print_json, printable
 from godex_py.config import find_config, home
 from godex_py.doctor.findings import Finding
 from godex_py.doctor.report import Report, build_report
+from godex_py.responses.state.lesson_store import LESSONS_FILE
 
 
 def run_doctor(arguments: Namespace) -> None:
     """Run the checks, and the probe if one is asked for. Exit with 1 if any finding is a problem."""
     # Keep warnings off the screen: a probe provokes refusals, and reports them itself.
     logging.getLogger("godex").addHandler(logging.NullHandler())
+    if arguments.forget:
+        _forget_lessons()
     config_path = find_config(arguments.config)
     if arguments.probe and sys.stderr.isatty():
         print("Probing with about a dozen tiny requests...", file=sys.stderr)
@@ -32,6 +37,16 @@ def run_doctor(arguments: Namespace) -> None:
         raise SystemExit(1)
 
 
+def _forget_lessons() -> None:
+    """Delete the file of lessons. A running gateway notices that on its next turn."""
+    path = home() / LESSONS_FILE
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise CommandError(f"{path} cannot be deleted: {error.strerror}") from None
+    print("All lessons are forgotten.", file=sys.stderr)
+
+
 def _print_report(report: Report, config_path: Path) -> None:
     _print_findings(report.findings)
     probe = report.probe
@@ -40,8 +55,14 @@ def _print_report(report: Report, config_path: Path) -> None:
         _print_findings(probe.findings)
     print(f"\n{_summarize(report)}.")
     if probe and probe.override:
-        print("\n" + printable(f"# Merge this into {config_path}, and probe again."))
-        print(yaml.safe_dump(probe.override, sort_keys=False, default_flow_style=None, width=120), end="")
+        _print_config(probe.override, f"Merge this into {config_path}, and probe again.")
+    elif report.override:
+        _print_config(report.override, f"To make the lessons permanent, merge this into {config_path}.")
+
+
+def _print_config(config: dict[str, Any], comment: str) -> None:
+    print("\n" + printable(f"# {comment}"))
+    print(yaml.safe_dump(config, sort_keys=False, default_flow_style=None, width=120), end="")
 
 
 def _summarize(report: Report) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import anyio
 import msgspec
 
+from godex_py.bridge.recovery.lessons import lessons_that_hold
 from godex_py.cli.main import CommandError
 from godex_py.cli.settings import load_gateway
 from godex_py.cli.terminal import print_decisions, print_json, print_table, printable
@@ -20,6 +21,7 @@ from godex_py.protocol.errors import GatewayError
 from godex_py.protocol.limits import check_request
 from godex_py.protocol.request import Request, decode_request
 from godex_py.responses.gateway import Gateway
+from godex_py.responses.recovery import with_lessons
 from godex_py.responses.translation import Translation
 
 
@@ -56,6 +58,8 @@ def _translate(gateway: Gateway, request: Request, arguments: Namespace, decisio
         )
     client = CODEX if arguments.codex else SDK
     target = gateway.router.route(arguments.model or request.parameters.model, decisions)[0]
+    lessons = gateway.lessons.for_target("", target.name)
+    target = with_lessons(target, lessons_that_hold(lessons, request, request.parameters.prompt_cache_key), decisions)
     translation = gateway.translator.translate(request, target, client, decisions, owner="")
     with closing(gateway.schemas):
         anyio.run(gateway.schemas.check_usable, "", translation.plan.checked_schemas)

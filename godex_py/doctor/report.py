@@ -15,6 +15,7 @@ from godex_py.config import home
 from godex_py.doctor.checks.codex import check_codex
 from godex_py.doctor.checks.config import CheckedConfig, check_config, placeholder_for
 from godex_py.doctor.checks.keys import check_keys
+from godex_py.doctor.checks.lessons import check_lessons
 from godex_py.doctor.checks.port import check_port
 from godex_py.doctor.checks.proxies import check_proxies
 from godex_py.doctor.checks.state import check_sessions, check_state
@@ -34,6 +35,7 @@ class Report(Struct):
 
     findings: list[Finding]  # from the checks of this machine
     probe: ProbeReport | None  # None unless a probe was asked for
+    override: dict[str, Any] | None = None  # config that makes the lessons of recovery permanent
 
     def count(self, level: Level) -> int:
         """Count the findings of one level, including those of the probe."""
@@ -45,8 +47,12 @@ def build_report(config_path: Path | None, environ: Mapping[str, str], probe_mod
     """Check this machine, and probe `probe_model` if it is given. The report holds no secret."""
     checked_config = check_config(config_path, environ)
     findings = _run_checks(checked_config, environ)
+    override = None
+    if checked_config.gateway:
+        lesson_findings, override = check_lessons(checked_config.gateway)
+        findings += lesson_findings
     probe = None if probe_model is None else _probe_if_possible(checked_config, probe_model)
-    report_data = msgspec.to_builtins(Report(findings, probe))
+    report_data = msgspec.to_builtins(Report(findings, probe, override))
     return msgspec.convert(_mask_secrets(report_data, _collect_secrets(checked_config, environ)), Report)
 
 

@@ -1,10 +1,12 @@
 """Makes a trace export fit to be shared: masks the API keys in it, and redacts its content."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
 
+from godex_py.bridge.recovery.refusals import DECIDING_WORDS
 from godex_py.config import Config
 from godex_py.protocol.client import ClientProfile
 from godex_py.protocol.envelope import decode_envelope, is_envelope, text_digest
@@ -52,7 +54,7 @@ async def with_filler(export: TraceExport, client: ClientProfile) -> TraceExport
     consistent.
     """
     redactor = Redactor(export.request, _error_patterns(export))
-    calls = [_redact_call(call, redactor) for call in export.calls]
+    calls = _without_digests([_redact_call(call, redactor) for call in export.calls])
     request = redactor.redact_request(export.request)
     redacted = await replay(replace(export, content="filler", request=request, calls=calls), client)
     if export.outcome.is_interrupted:  # the replay has gone further, to where the recorded reply ends too early
@@ -70,12 +72,28 @@ async def with_filler(export: TraceExport, client: ClientProfile) -> TraceExport
 def _error_patterns(export: TraceExport) -> set[str]:
     """The phrases by which providers' errors are classified. They are kept, so that an error stays of its kind."""
     providers = load_providers(validate(export.settings, Config, "settings"), {}).values()
-    return error_patterns([model for provider in providers for model in (provider.unlisted, *provider.models.values())])
+    models = [model for provider in providers for model in (provider.unlisted, *provider.models.values())]
+    return error_patterns(models) | set(DECIDING_WORDS)
 
 
 def _redact_call(call: RecordedCall, redactor: Redactor) -> RecordedCall:
     body = redactor.redact_request(call.body)
     return replace(call, body=body, events=redactor.redact_events(call.events, is_error=call.http_status != 200))
+
+
+def _without_digests(calls: list[RecordedCall]) -> list[RecordedCall]:
+    """Steps of recovery name images and signatures by their digests, which would confirm a guess. Numbers do not."""
+    numbers: dict[str, str] = {}
+
+    def number_of(digest: re.Match[str]) -> str:
+        return numbers.setdefault(digest[0], str(len(numbers)))
+
+    return [
+        replace(
+            call, simplifications=call.simplifications and re.sub(r"\b[0-9a-f]{12}\b", number_of, call.simplifications)
+        )
+        for call in calls
+    ]
 
 
 def _summary(outcome: Outcome) -> tuple[object, ...]:

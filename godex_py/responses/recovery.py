@@ -21,6 +21,7 @@ from godex_py.bridge.recovery.refusals import Refusal, refusal_of
 from godex_py.bridge.recovery.search import Search, Suspects, Trial
 from godex_py.bridge.recovery.steps import Step, summarize
 from godex_py.bridge.recovery.tries import Tries, TrySource
+from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.errors import GatewayError
 from godex_py.protocol.request import Request
 from godex_py.providers.registry.target import Target
@@ -35,9 +36,7 @@ _log = logging.getLogger("godex")
 async def run_with_recovery(job: Job, context: TurnContext, request: Request, target: Target) -> JobResult:
     """Run the job with the lessons that hold for it. After a refusal, search for a request that is accepted."""
     if lessons := context.gateway.lessons.for_target(context.owner, target.name):
-        steps = steps_of(lessons_that_hold(lessons, request, context.thread_id))
-        _note_steps(context, steps, "the provider has refused such a request before, so this one has")
-        target = with_steps(target, steps)
+        target = with_lessons(target, lessons_that_hold(lessons, request, context.thread_id), context.decisions)
     run = _Run(job, context, request, target)
     try:
         return await job(context, request, target)
@@ -48,15 +47,22 @@ async def run_with_recovery(job: Job, context: TurnContext, request: Request, ta
     return await run.search(refused)
 
 
+def with_lessons(target: Target, lessons: list[Lesson], decisions: Decisions) -> Target:
+    """The target with the steps of these lessons, each of which is recorded."""
+    steps = steps_of(lessons)
+    _note_steps(decisions, steps, "the provider has refused such a request before, so this one has")
+    return with_steps(target, steps)
+
+
 def starts_search(context: TurnContext, error: GatewayError) -> bool:
     """Whether a simpler request may follow this error. Refused signatures are left out even if recovery is off."""
     refusal = refusal_of(error)
     return refusal is Refusal.SIGNATURE or (refusal is not None and context.config.recovers)
 
 
-def _note_steps(context: TurnContext, steps: list[Step], circumstance: str) -> None:
+def _note_steps(decisions: Decisions, steps: list[Step], circumstance: str) -> None:
     for step in steps:
-        record = context.decisions.repaired if step.simplification.is_lossless else context.decisions.degraded
+        record = decisions.repaired if step.simplification.is_lossless else decisions.degraded
         record("recovery", f"{circumstance} {step.summary}")
 
 
@@ -151,11 +157,12 @@ class _Run:
         conversation = Conversation.of(self._request, context.thread_id, is_named_by_client=context.client_names_thread)
         lessons = make_lessons(context.owner, name, conversation, steps, trial.companions, time.time())
         await context.gateway.lessons.add(lessons, superseded(self._lessons()[1], steps))
+        if others := [step for step in trial.steps if step not in steps]:
+            context.decisions.degraded("recovery", f"after a refusal, only this request has {summarize(others)}")
         if not steps:
-            _note_steps(context, trial.steps, "the provider refused the request, so this one has")
             return
         holds_for = "model" if all(step.simplification.is_lossless for step in steps) else "thread"
-        _note_steps(context, steps, f"the provider refused the request, so from now on this {holds_for} gets")
+        _note_steps(context.decisions, steps, f"the provider refused the request, so from now on this {holds_for} gets")
         _log.warning(
             "%s: %s refused the request, and accepted try %d, with %s. That is remembered for this %s; "
             "`godex doctor` shows it as config.",

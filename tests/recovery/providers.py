@@ -44,20 +44,56 @@ def name_of(value):
     return getattr(value, "label", None) or getattr(value, "name", value)
 
 
+@dataclass(frozen=True)
+class Sent:
+    bodies: list
+    error: Exception | None
+
+    @property
+    def accepted(self):
+        assert self.error is None
+        return self.bodies[-1]
+
+
+def refusing(*texts, status=400, words="invalid parameter"):
+    """An objection to each body that holds all of these texts."""
+    return lambda body: (status, words) if all(text in body for text in texts) else None
+
+
 class Connected:
     """A new gateway, which has learnt nothing, and the simulator that is its provider."""
 
-    def __init__(self, target, home, *, recovers=True):
+    def __init__(self, target, home, *, recovers=True, **settings):
         self.target = target
         self.simulator = Simulator(target.vendor)
         entry = target.provider_entry(self.simulator, f"http://127.0.0.1:9{BASE_PATH[target.vendor]}")
-        self._gateway = make_gateway(home, providers={target.vendor: entry}, recovery=Recovery(enabled=recovers))
+        self.objection = lambda text: None  # from a body's text to the status and words with which it is refused
+        self._home = home
+        self._settings = {"providers": {target.vendor: entry}, "recovery": Recovery(enabled=recovers)} | settings
+        self.restart()
+
+    def configure(self, **model_fields):
+        self._settings["providers"][self.target.vendor] |= model_fields
+        self.restart()
+
+    def restart(self):
+        self._gateway = make_gateway(self._home, **self._settings)
 
     def play(self, **fields):
         """Run one turn for Codex."""
-        return play(answers=self._answer, model=self.target.name, client=CODEX, gateway=self._gateway, **fields)
+        fields = {"model": self.target.name, "client": CODEX} | fields
+        return play(answers=self._answer, gateway=self._gateway, **fields)
+
+    def send(self, *items, thread="one", **fields):
+        """Run one turn of a thread. Returns the texts of the bodies that went upstream, and the client's error."""
+        played = self.play(input=list(items), prompt_cache_key=thread, **fields)
+        self.decisions = list(played.record.decisions)
+        return Sent([request.content.decode() for request in played.sent], next(iter(played.record.errors), None))
 
     def _answer(self, request):
+        if objection := self.objection(request.content.decode()):
+            status, words = objection
+            return httpx.Response(status, json={"error": {"message": words}})
         answer = self.simulator.answer(request.url.raw_path.decode(), dict(request.headers), request.content)
         if isinstance(answer, Failure):
             return httpx.Response(answer.status, json=answer.body)

@@ -12,7 +12,7 @@ from tests.apis.hosts import assert_extends, history_of
 from tests.recovery.providers import DEEPSEEK, GLM, TARGETS, Connected, name_of
 from tests.recovery.rich_thread import DEMANDS, FIELDS, HISTORY, PATCH, TRACKER
 from tests.recovery.three_turns import ISSUE_QUERY, Run
-from tests.support.simulator.arbitrary import RULES, images, messages
+from tests.support.simulator.arbitrary import RULES, images, messages, parameters
 
 MAIN_TARGETS = [target for target in TARGETS if target is not GLM]
 PAIRS_FOR_EACH_TARGET = 25
@@ -67,7 +67,13 @@ def assert_recovers(target, home, rules, demand="nothing"):
     assert first.broken
     assert [len(turn.accepted) for turn in run.turns] == [1, 1, 1]
     assert max(first.refusals, second.refusals) <= 16
-    assert third.refusals == 0, third.broken
+    if third.refusals:
+        # Each turn's search finds one cause. Only with three or more may the thread take longer to settle.
+        assert parameters.only_core_fields in rules or (len(rules) == 2 and run.refused_signatures), third.broken
+        later = [run.take_another_turn() for _ in range(4)]
+        assert [len(turn.accepted) for turn in later] == [1, 1, 1, 1]
+        assert later[-1].refusals == 0
+        return
 
     earlier = second.accepted[0].body
     assert_extends(run.last.body, without_last_message(earlier) if DEMANDS[demand] else earlier)

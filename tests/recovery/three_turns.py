@@ -84,7 +84,7 @@ class Run:
         self._fields = FIELDS | DEMANDS[demand]
         self._history = list(HISTORY)
         self._words = list(WORDS)
-        self._refused_signatures = 0
+        self.refused_signatures = 0
         for _ in range(turns_before):
             self.take_another_turn()
         self._simulator.impose(*rules)
@@ -113,7 +113,7 @@ class Run:
         assert played.error is None, story
         assert played.response["status"] == "completed", story
         self._history += played.response["output"]
-        self._refused_signatures += "Corrupted thought signature" in str(simulator.refused)
+        self.refused_signatures += len(simulator.refused) > len(simulator.broken)
         accepted = [view_of(body, self._api) for body in simulator.accepted]
         return Taken(accepted, list(simulator.broken), len(simulator.refused), played.response["output"])
 
@@ -133,7 +133,7 @@ class Run:
         """What the last body has of each thing that a rule can be about, as sets."""
         view, text = self.last, json.dumps(self.last.body)
         # A signature covers its call, so it is refused if the call was made under an alias that no longer holds.
-        signatures = signatures_in(view.body, [self._simulator]) + ["refused"] * self._refused_signatures
+        signatures = signatures_in(view.body, [self._simulator]) + ["refused"] * self.refused_signatures
         return {
             "images": {image.size for image in view.images},
             "reasoning": {thought for thought in THOUGHTS if thought in text}

@@ -38,6 +38,8 @@ _COMPLAINS = _pattern(
     r"invalid|not support|unsupported|unknown|unexpected|unrecogni[sz]ed|\bmust\b|\brequires?\b|cannot use|not allowed",
     r"malformed|(fail\w*|unable|cannot|could not) (to )?(parse|decode|convert|load)|conversion failed",
 )
+# A redacted export keeps these words of an error, so that its replay searches as the request did.
+DECIDING_WORDS = tuple(pattern.pattern for pattern in (_CONTENT_FILTER, _NAMES_MEDIA, _NAMES_A_PART, _COMPLAINS))
 
 
 def refusal_of(error: GatewayError) -> Refusal | None:

@@ -69,3 +69,8 @@ def output_item_text(item: dict[str, Any]) -> str:
     if text := "".join(part_texts(parts)):
         return text
     return f"{item.get('name', '')} {call_input(item)}".strip()
+
+
+def join_present(*details: str | None) -> str:
+    """Join the details with commas, leaving out those that are None or empty."""
+    return ", ".join(detail for detail in details if detail)

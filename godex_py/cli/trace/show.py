@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 
 from godex_py.cli.terminal import print_decisions, print_json, print_table, printable, truncate
+from godex_py.cli.trace.attempts import print_attempts
 from godex_py.cli.trace.common import open_trace
-from godex_py.cli.trace.formatting import format_duration, format_local_time, output_item_text, timing_and_usage_rows
+from godex_py.cli.trace.formatting import format_local_time, join_present, output_item_text, timing_and_usage_rows
 from godex_py.protocol.decisions import Decision
 from godex_py.trace.query.reader import Row, parse_json_or_text
 from godex_py.trace.query.repeated_calls import repeated_calls
@@ -29,7 +30,7 @@ def show_request(arguments: Namespace) -> None:
     print()
     _print_route(report)
     print_decisions(Decision(**decision) for decision in report["decisions"])
-    _print_attempts(report["attempts"])
+    print_attempts(report["attempts"])
     print()
     print_table(timing_and_usage_rows(report))
     if report["output"]:
@@ -75,7 +76,7 @@ def _print_route(report: Row) -> None:
     """Print where the request went, when and from whom it came, and its thread."""
     target = f"{report['provider']}/{report['upstream_model']}" if report["provider"] else "nowhere"
     key = f"key {report['key_name']}" if report["key_name"] else None
-    sender = _join_present(report["client"], report["front"], key)
+    sender = join_present(report["client"], report["front"], key)
     print_table(
         [
             ("Route", f"{report['model'] or 'no model'} -> {target}"),
@@ -83,23 +84,6 @@ def _print_route(report: Row) -> None:
             ("Thread", report["thread"]),
         ]
     )
-
-
-def _print_attempts(attempts: list[Row]) -> None:
-    print("\nAttempts" if attempts else "\nAttempts: none")
-    for attempt in attempts:
-        start = f"{attempt['purpose']} at {format_duration(attempt['at_ms'])}"
-        status = f"HTTP {attempt['http_status']}" if attempt["http_status"] else "no reply"
-        finish = f"finish {attempt['finish_reason']}" if attempt["finish_reason"] else None
-        details = _join_present(start, attempt["upstream_model"], attempt["url"], status, finish)
-        print(printable(f"  {attempt['attempt']}. {details}"))
-        if attempt["error"]:
-            print(printable(f"     {attempt['error']}"))
-
-
-def _join_present(*details: str | None) -> str:
-    """Join the details with commas, leaving out those that are None or empty."""
-    return ", ".join(detail for detail in details if detail)
 
 
 def _print_output(output: list[dict[str, Any]]) -> None:

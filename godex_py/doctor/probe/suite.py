@@ -6,12 +6,12 @@ from typing import Any
 from msgspec import Struct
 
 from godex_py.doctor.findings import Finding, problem
+from godex_py.doctor.overrides import override_config
 from godex_py.doctor.probe.checks import answers, limits, reasoning, tools, usage
-from godex_py.doctor.probe.runner import PLAIN_REQUEST, Fields, ProbeRunner
+from godex_py.doctor.probe.runner import PLAIN_REQUEST, ProbeRunner
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.errors import GatewayError
 from godex_py.providers.registry.descriptor import PROGRAMS, Model
-from godex_py.providers.registry.target import Target
 from godex_py.responses.gateway import Gateway
 
 _ProbeCheck = Callable[[ProbeRunner], Awaitable[list[Finding]]]
@@ -44,7 +44,7 @@ async def run_probe(gateway: Gateway, model_name: str) -> ProbeReport:
             passed = [finding for finding in findings if finding.level == "ok"]
             stopped = problem("probe", f"stopped: {error.message}", "Fix that and probe again.")
             return ProbeReport(target.name, [*passed, stopped], runner.calls)
-    return ProbeReport(target.name, findings, runner.calls, _build_override_config(gateway, target, runner.overrides))
+    return ProbeReport(target.name, findings, runner.calls, override_config(gateway, [(target, runner.overrides)]))
 
 
 def _checks_for(model: Model) -> list[_ProbeCheck]:
@@ -76,15 +76,3 @@ async def _confirm_provider_still_answers(runner: ProbeRunner) -> None:
     outcome = await runner.send_uncached(PLAIN_REQUEST, runner.model())
     if outcome.error:
         raise outcome.error
-
-
-def _build_override_config(gateway: Gateway, target: Target, overrides: Fields) -> dict[str, Any] | None:
-    """Nest the overrides as they would stand in the config file. Return None if there are none."""
-    if not overrides:
-        return None
-    providers: dict[str, Any] = {}
-    if not gateway.config.providers:
-        # List them all: a config that listed just one would switch off the others, which only their keys switch on.
-        providers = {name: {} for name in gateway.providers}
-    providers[target.provider.name] = {"models": {target.model_id: overrides}}
-    return {"providers": providers}

@@ -66,12 +66,18 @@ class Target(Struct, frozen=True):
         if self.variant:
             return self.variant
         models = self.provider.models
-        if model := models.get(self.model_id) or models.get(_SNAPSHOT_SUFFIX.sub("", self.model_id)):
-            return model
+        return models.get(self.model_id) or models.get(self.listed_id or "", self.provider.unlisted)
+
+    @property
+    def listed_id(self) -> str | None:
+        """The id under which the provider's models describe this one, if any does."""
+        for model_id in (self.model_id, _SNAPSHOT_SUFFIX.sub("", self.model_id)):
+            if model_id in self.provider.models:
+                return model_id
         for pattern, listed_id in self.provider.families.items():
             if re.search(pattern, self.model_id):
-                return models[listed_id]
-        return self.provider.unlisted
+                return listed_id
+        return None
 
     @property
     def base_url(self) -> str:

@@ -19,6 +19,7 @@ from godex_py.util.files import write_atomically
 
 LESSONS_FILE = "lessons.json"
 _MAX_THREAD_LESSONS = 1000  # the oldest go first
+_UNKNOWN_VERSION = (0, 0)
 _log = logging.getLogger("godex")
 
 
@@ -57,6 +58,8 @@ class LessonStore:
             await anyio.to_thread.run_sync(self._update_file, self._path, lessons, superseded)
         except OSError as error:
             _log.warning("%s cannot be written, so its lessons will not outlast a restart: %s", self._path, error)
+        else:
+            self._version_read = _UNKNOWN_VERSION  # so that it is noticed if the file is deleted at once
 
     def _update_file(self, path: Path, lessons: list[Lesson], superseded: list[Lesson]) -> None:
         with self._writing:

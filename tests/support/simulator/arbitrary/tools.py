@@ -31,7 +31,7 @@ def no_namespaces(view):
     return "namespace" not in declared_types(view) and not has_field(view.history, "namespace")
 
 
-@rule()
+@rule("constraints")  # when tries are short, the flag shares one with the keywords of the schemas
 def no_strict_flag(view):
     """Known of Bedrock and of Gemini's Chat Completions route, even when it is false."""
     return not has_field(view.body.get("tools"), "strict")
