@@ -49,12 +49,19 @@ async def ask_about_announcement(
 
     # Only the messages of the new plan are used, so its decisions are not kept.
     earlier_decisions = context.decisions.copy()
-    messages = context.translate(request.with_items(items), translation.target).plan.messages
+    longer = context.translate(request.with_items(items), translation.target).plan
     context.decisions.roll_back(earlier_decisions)
 
     instructions = [*translation.plan.instructions, AFTER_ANNOUNCEMENT]
-    question = replace(translation, plan=replace(translation.plan, messages=messages, instructions=instructions))
-    return await call_model(context, question, "follow_up", ReplyMode.LIVE, joins_response=False)
+    question = replace(
+        translation.plan,
+        messages=longer.messages,
+        before_instructions=longer.before_instructions,
+        instructions=instructions,
+    )
+    return await call_model(
+        context, replace(translation, plan=question), "follow_up", ReplyMode.LIVE, joins_response=False
+    )
 
 
 def join_response(context: TurnContext, announcement: Reply, follow_up: Reply) -> None:

@@ -19,7 +19,7 @@ _MAX_QUOTED_LENGTH = 600  # of a schema that is quoted in a description
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _COMBINING_KEYWORDS = ("$ref", "allOf", "anyOf", "oneOf")
 # These hold subschemas for which a plain tree has no place.
-_REMOVED_KEYWORDS = (
+_REMOVED_KEYWORDS: tuple[str, ...] = (
     *("$defs", "definitions", "prefixItems", "patternProperties", "propertyNames", "dependentSchemas", "contains"),
     *("not", "if", "then", "else", "unevaluatedProperties", "unevaluatedItems", "additionalItems", "discriminator"),
 )
@@ -57,7 +57,12 @@ class _Writer:
                 items = {"anyOf": items}
             schema["items"] = self.write(items, (*path, None), enclosing | references)
         _keep_enum_of_strings(schema)
-        return {keyword: value for keyword, value in schema.items() if keyword not in _REMOVED_KEYWORDS}
+        removed = _REMOVED_KEYWORDS
+        if kind != "array":
+            removed += ("items",)
+        if kind != "object":
+            removed += ("properties", "required", "additionalProperties")
+        return {keyword: value for keyword, value in schema.items() if keyword not in removed}
 
     def _write_properties(self, schema: Schema, path: Path, enclosing: frozenset[str]) -> None:
         properties = _as_dict(schema.get("properties"))

@@ -4,10 +4,12 @@ A *step* is the calls of one reply, with their results. A loop is one step, or a
 nothing else between. So a test that fails the same way after each of twenty different edits is no loop.
 
 This runs for every request of a coding agent. It reads the history backwards and only as far as it must, which is five
-steps unless the last repeats one. It compares results, which may be large, only where the calls are the same.
+steps unless the last repeats one. It reads results, which may be large, only where the calls are the same.
 """
 
+import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from operator import attrgetter
 
@@ -75,16 +77,34 @@ class _Item(Struct, gc=False):
     output: Raw = NULL
 
 
-class _Call(Struct, gc=False):
-    """A call in the history, with its result as undecoded JSON."""
+class _Results:
+    """The output items of one step. They are decoded when the first is asked for."""
+
+    def __init__(self) -> None:
+        self.items: list[Raw] = []
+
+    @cached_property
+    def by_call_id(self) -> dict[str | None, Raw]:
+        return {item.call_id: item.output for item in map(_decode_item, reversed(self.items))}
+
+
+class _Call(Struct):
+    """A call in the history."""
 
     namespace: str
     tool: str
     arguments: str  # in comparable form
-    result: Raw
+    call_id: str | None
+    results: _Results
+
+    @property
+    def result(self) -> Raw:
+        return self.results.by_call_id.get(self.call_id, NULL)
 
 
 _Step = list[_Call]  # sorted, since the order of parallel calls means nothing
+_BEGINS_LIKE_OUTPUT = re.compile(rb'\{\s*"type":\s*"\w+_output"')
+_SOME_OUTPUT = _Item("function_call_output")
 _identity = attrgetter("namespace", "tool", "arguments")
 _decode_item = msgspec.json.Decoder(_Item).decode
 _decode_value = msgspec.json.Decoder(float_hook=float).decode
@@ -126,19 +146,19 @@ def _count_repeats(steps: list[_Step], cycle_length: int) -> int:
 
 def _steps_from_end(items: Sequence[Raw]) -> Iterator[_Step]:
     """The steps since the user last spoke, the latest first."""
-    results: dict[str | None, Raw] = {}  # by call id
+    results = _Results()
     step: _Step = []
     for raw in reversed(items):
-        item = _decode_item(raw)
+        item = _SOME_OUTPUT if _BEGINS_LIKE_OUTPUT.match(memoryview(raw)) else _decode_item(raw)
         item_type = item.type or "message"
         if item_type.endswith("_output"):
             if step:
                 yield sorted(step, key=_identity)
-                step, results = [], {}
-            results.setdefault(item.call_id, item.output)
-        elif item_type.endswith("_call") and item.call_id in results:
+                step, results = [], _Results()
+            results.items.append(raw)
+        elif item_type.endswith("_call") and item.call_id and results.items:
             tool = item.name or item_type.removesuffix("_call")
-            step.append(_Call(item.namespace or "", tool, _arguments_of(item), results[item.call_id]))
+            step.append(_Call(item.namespace or "", tool, _arguments_of(item), item.call_id, results))
         elif item.role == "user" or item_type in ("agent_message", "compaction"):
             break
     if step:

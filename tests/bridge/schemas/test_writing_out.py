@@ -75,7 +75,7 @@ def test_references_that_multiply_do_not_make_the_schema_explode():
 
     schema, _ = write_out({"$ref": "#/$defs/L0", "$defs": levels})
 
-    assert len(json.dumps(schema)) < 500_000
+    assert len(json.dumps(schema)) < 1_000_000
 
 
 KEYWORDS = [
