@@ -17,6 +17,8 @@ The reply comes back through:
 
 `schemas/` serves both directions: it adapts a JSON Schema to the provider, and checks the reply against the original.
 
+`recovery/` decides which capabilities to give up, and in which order, when a provider refuses a request.
+
 `stalls/` looks at a coding agent's history and replies, for a model that stops early or repeats itself.
 
 A tool is renamed in `ToolMap.assign_alias` (`tools/name_map.py`), and its name is restored in `CallRestorer.restore`

@@ -7,9 +7,11 @@ To the provider:
 
     declarations.py   parses each declaration into a `Tool` (`builtin.py` describes OpenAI's built-in ones)
     name_map.py       gives each tool its alias, in `ToolMap.assign_alias`
+    fitting.py        fits each tool's schema, argument names and descriptions to the model
     flatten.py        turns a past call in the history into a function call
 
 Back to the client:
 
     restore.py        gives the model's call its declared name and type again, in `CallRestorer.restore`
+    arguments.py      gives its arguments their declared names and form, where `fitting.py` has changed those
 """
