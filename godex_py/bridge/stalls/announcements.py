@@ -1,7 +1,8 @@
 """Tells whether a reply ends by announcing a step, as in "Now I will run the tests.", or is a real ending.
 
-Only the end of the text counts, since an answer may well begin with "I'll work it out". A wrong yes costs one call to
-the model, whose reply is then dropped. A wrong no leaves the turn as it would have been anyway.
+Only the end of the text counts, since an answer may well begin with "I'll work it out". A wrong yes costs a call to
+the model, and may prompt a step for which it was right to wait. A wrong no leaves the turn as it would have been
+anyway. So a doubtful text is an ending.
 """
 
 import re
@@ -19,6 +20,7 @@ _QUOTATION = re.compile(r'`[^`\n]*`|"[^"\n]*"|“[^“”\n]*”|「[^「」\n]*
 _LIST_ITEM = re.compile(r"(?:[-•+]\s|\d+(?:[.)]\s|、))")
 _SENTENCE_END = re.compile(r"(?<=[.!?…])\s+|(?<=[。！？])")
 _QUESTION = re.compile(r"\?(?!\w)|？")
+_YOU = re.compile(r"\b(?:your?|(?:should|shall|may|can) I)\b|[你您]", re.IGNORECASE)
 _WORD = re.compile(r"\w")
 _COLONS = (":", "：")
 
@@ -73,4 +75,12 @@ def _turns_to_user(lines: list[str], last_prose: int) -> bool:
     while first > 0 and _LIST_ITEM.match(lines[first]):
         first -= 1
     ending = "\n".join(lines[first:])
-    return bool(_QUESTION.search(ending)) or any(language.waits_on_user(ending) for language in _LANGUAGES)
+    return _asks_user(ending) or any(language.waits_on_user(ending) for language in _LANGUAGES)
+
+
+def _asks_user(text: str) -> bool:
+    """Whether the text has a question, other than one that its writer sets out to answer."""
+    before, *after_questions = _QUESTION.split(text)
+    if after_questions and _YOU.search(before):
+        return True
+    return not all(any(language.looks_up_answer(after) for language in _LANGUAGES) for after in after_questions)

@@ -1,4 +1,4 @@
-"""The English phrases by which `announcements.py` judges a sentence. `chinese.py` has the same four functions."""
+"""The English phrases by which `announcements.py` judges a sentence. `chinese.py` has the same five functions."""
 
 import re
 
@@ -21,9 +21,11 @@ _INTENTION = _pattern(r"""
 """)
 # What follows an intention and is no work: stopping, talking, an attitude, or a refusal.
 _NO_WORK = _pattern(r"""
-    (?: not | never | always | be(?!\ \w+ing\b) | have(?!\ (?:a|another|to)\b) | leave | pause | hold\ off
-      | stop(?!\ (?:the|all|that|this)) | wait(?=\W*$) | (?:wait|hold)\ here
-      | stand\ by | stay | skip | avoid | refrain | decline | pass | let\ you | call\ it | end | wrap\ up(?=\W*$)
+    (?: not | never | always | be(?!\ \w+ing\b) | have(?!\ (?:a|another|to)\b) | leave | pause | hold
+      | stop(?!\ (?:the|all|that|this)) | only | \w+\ (?:no|nothing) | stick | defer | ask | check\ (?:back|in\b(?!\ th))
+      | wait(?!.*\b(?:build|tests?|command|process|server|seconds?|finish\w*|complet\w+|start|load)\b)
+      | skip(?!.*\band\ (?:run|try|continue|go\ on|move\ on)\b)
+      | stand\ by | stay | avoid | refrain | decline | pass | let\ you | call\ it | end | wrap\ up(?=\W*$)
       | remember | bear | keep\ (?!going|working|looking|digging|polling|waiting) | do\ (?:my\ best|better)
       | know | say | admit | mention | note | point\ out | stress | emphasi[sz]e | flag | warn | apologi[sz]e
       | explain | clarify | summari[sz]e | recap | answer | respond | reply | assume | hope | guess | go\ with
@@ -34,12 +36,21 @@ _NO_WORK = _pattern(r"""
 _NOT_NOW = _pattern(r"""
     \b(?: from\ now\ on | going\ forward | in\ (?:the\ )?future | next\ time | tomorrow | any\ ?time | whenever
         | in\ a\ (?:follow-up|later|separate) | if\ (?:needed|necessary|desired|asked|so|not) | otherwise
+        | (?:for|in)\ (?:the\ rest\ of\ )?(?:this|the|our)\ (?:session|conversation) | until\ further | from\ here\ on
     )\b
     | \blater\W*$
-    | ^(?:if|should)\b | \b(?:once|when|as\ soon\ as)\ (?:that|this|it|those|these)\b
+    | ^(?:if|should)\b
 """)
+# The step waits for an event: "I'll push it once CI is green."
+_CONDITION = _pattern(r"""
+    \b(?: once(?=\ (?!more|again|to\b|and\b|with\b|per\b|for\b|so\b)) | as\ soon\ as | only\ (?:if|when|after)
+        | (?:when|after)(?=\ (?:that|this|it|those|these|they)\b|\ .*\b(?:ready|green|done|merged|over|back)\W*$)
+    )\b
+""")
+# After these, a condition belongs to what is examined or built: "I'll check what happens when it times out."
+_SUBORDINATE = _pattern(r"\b(?:what|why|how|whether|which|(?<=\w\ )so|to\ (?:return|raise|handle))\b")
 # The step is taken in the sentence itself: "I'll multiply: 15 * 3 = 45."
-_RESULT = _pattern(r":.*\s=\s+-?\d | \bthe\ (?:answer|result)\ is\b")
+_RESULT = _pattern(r":.*\s=\s+-?\d | (?:^|[,;:—–]\ ?|\b(?:so|and|but|say)\ )the\ (?:answer|result)\ is\b")
 
 # A step without a subject, as in a progress report: "Running the tests now."
 _STEP_IN_PROGRESS = _pattern(r"""
@@ -66,7 +77,7 @@ _MAIN_VERB = _pattern(r"""
 _PURPOSE = _pattern(r"\b(?:to|so|whether|if|that|what|why|how|where|which)\b")  # verbs after it are no main verbs
 _NOW = _pattern(r"\b(?:now|next|again|re-?running|retrying|checking|trying|fixing|investigating)\b")
 # A step without a verb: "Now for the tests."
-_TRANSITION = _pattern(r"^(?:now\ (?:for|on\ ?to|to(?!\ be\b))|on\ to|next\ up|step\ \d+:)(?!\w)")
+_TRANSITION = _pattern(r"^(?:now\ (?:for|on\ ?to|to(?!\ be\b))|on\ to|next\ up|step\ \d+:|now\ the\ \w+\W*$)(?!\w)")
 
 _ASIDE = _pattern(r"""
     ^(?: (?:this|that|it)(?:'ll|\ (?:will|should|may|might|could|way))
@@ -80,8 +91,9 @@ _STEPS_FOLLOW = _pattern(r"""
     (?:\ now)? (?:\ do | \ [\w\ ]*\b(?:following|these)\b[\w\ ]* | \ [\w\ ]*\ by)? :$
 """)
 _WAITS_ON_USER = _pattern(r"""
-    \b(?: (?:if|once|when|whenever|after|until|unless|as\ soon\ as|should|would|could|can|do|before)\ you
-        | let\ me\ know | (?:tell|send|show|ping)\ me | give\ me(?!\ a\ (?:moment|sec)) | say\ (?:the\ word|so|X)
+    \b(?! (?:(?<=check\ )|(?<=see\ )) if\ you(?:\ have|\ use|\ already|(?:'re|\ are)\ using)\b )
+      (?: (?:if|once|when|whenever|after|until|unless|as\ soon\ as|should|would|could|can|do|before)\ you
+        | let\ me\ know | (?:tell|send|show|ping)\ me | give\ me(?!\ a\ (?:moment|sec)) | say\ (?:the\ word|so|go|yes|X)
         | please(?!\ (?:wait|hold)) | feel\ free | up\ to\ you | want\ me\ to | from\ you
         | (?:wait(?:ing)?\ (?:for|on)|await(?:ing)?|pending|need|upon|after)\ your?
         | your\ (?:approval|confirmation|go-ahead|permission|ok|signal|word) | (?:it's|that's)\ your\ call
@@ -90,15 +102,41 @@ _WAITS_ON_USER = _pattern(r"""
     )\b
     # An imperative and a promise: "Paste the log and I'll take a look."
     | (?:^|[.!\n]\ ?)(?:just\ )?
-      (?:paste|share|send|provide|confirm|reply|pick|choose|approve|upload|attach|drop|run|restart|set|add|give|point)
-      \b[^\n]*\b(?:and|then)\ I(?:'ll|\ will)
+      (?: paste | share | send | provide | confirm | reply | pick | choose | approve | upload | attach | drop | run
+        | restart | set | add | give | point | say | type | answer | review | decide
+      )\b[^\n]*\b(?:and|then)\ I(?:'ll|\ will)
 """)
+# The step needs someone's consent, whether or not the text says whose. A question here could run what was held back.
+_CONSENT = r"""
+    (?: approvals? | permission | confirmation | go[-\ ]ahead | sign-?off | consent | authori[sz]ation | clearance
+      | green\ light | ok(?:ay)? | yes | decision | instructions | thumbs[-\ ]up
+    )"""
+_WAITS_FOR_CONSENT = _pattern(rf"""
+    \b(?: a?wait\w* | need\w* | requir\w+ | get | have | obtain | ask\w* | request\w* | seek | want | like | with
+        | without | pending | given | subject\ to | upon | on | after | once | until
+      )\ (?!to\ go\b)(?:[\w']+\ ){{0,3}} {_CONSENT}
+      (?= \W*(?:$|[.,;:!\n—–]) | \ (?:before|first|from|to|for|on|of|and|that|is|comes|arrives|here|I)\b )
+    | \b{_CONSENT}\ (?:is\ |are\ )?(?:still\ )?(?:needed|required|pending)\b
+    | \b(?:once|when|if|after|until|unless|needs?|must|get)\b [^.\n]{{0,40}}?
+      \b(?:approve[sd]?|authori[sz]e[sd]|confirm(?:s|ed)|sign(?:s|ed)?\ off|agree[sd]|told|instructed)\b
+    | \b(?:check|confirm|verify|clear\ \w+)\ (?:\w+\ )?with\ (?:you|the\ (?:user|team|owner|maintainer))
+""")
+_LOOKS_UP = _pattern(r"\s* (?:let\ me|let's|I'll)\ (?:look|check|see|read|find\ out|investigate)\b (?!.*\byou)")
 
 
 def states_step(sentence: str) -> bool:
     """Whether the sentence says that its writer is about to do some work."""
-    if _NOT_NOW.search(sentence) or _RESULT.search(sentence):
-        return False
+    return _names_step(sentence) and not _is_for_later(sentence) and not _RESULT.search(sentence)
+
+
+def _is_for_later(sentence: str) -> bool:
+    condition = _CONDITION.search(sentence)
+    if condition and not _SUBORDINATE.search(sentence, 0, condition.start()):
+        return True
+    return bool(_NOT_NOW.search(sentence))
+
+
+def _names_step(sentence: str) -> bool:
     for intention in _INTENTION.finditer(sentence):
         if not _NO_WORK.match(sentence, intention.end()):
             return True
@@ -123,9 +161,14 @@ def is_aside(sentence: str) -> bool:
 
 def introduces_steps(sentence: str) -> bool:
     """Whether the list after this sentence is of steps that its writer is about to take."""
-    return bool(_STEPS_FOLLOW.search(sentence)) and not _NOT_NOW.search(sentence)
+    return bool(_STEPS_FOLLOW.search(sentence)) and not _is_for_later(sentence)
 
 
 def waits_on_user(text: str) -> bool:
     """Whether the text asks something of the user, or sets a condition that is theirs to meet."""
-    return bool(_WAITS_ON_USER.search(text))
+    return bool(_WAITS_ON_USER.search(text) or _WAITS_FOR_CONSENT.search(text))
+
+
+def looks_up_answer(text: str) -> bool:
+    """Whether the text after a question says that its writer will find the answer, as "Let me look." does."""
+    return bool(_LOOKS_UP.match(text))

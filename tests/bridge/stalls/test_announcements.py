@@ -36,6 +36,26 @@ ANNOUNCEMENTS = [
     "I'll install the packages. Once that's done, I'll run the suite.",
     "You're right, sorry. I'll revert that change.",
     "I'll check that for you to make sure.",
+    "Let me verify the result is correct.",
+    "Let me check if you have pytest installed.",
+    "Why does this fail? Let me look at the traceback.",
+    "The test still fails. Is the fixture stale?\n\nLet me check the fixture.",
+    "Now I'll add a test that checks what happens when it times out.",
+    "I'll update the handler so it returns 404 when this key is missing.",
+    "I'll skip the flaky test and run the rest.",
+    "Let me run it once more.",
+    "Now the tests.",
+    "It failed with permission denied. Let me look at the file's mode.",
+    "Now I need to add the confirmation dialog.",
+    "I need to go ahead and fix the import.",
+    "我来确认后端的路由配置。",
+    "我先看一下你需要的那个接口。",
+    "为什么会失败？让我看看日志。",
+    "先看看目录，再读一下配置。",
+    "现在修改配置，然后运行测试。",
+    "我先读取配置，然后启动服务。",
+    "现在我们需要更新锁文件。",
+    "我需要确认端口是否被占用。",
     "现在我来运行测试。",
     "让我先看一下项目结构。",
     "我先检查一下配置文件。",
@@ -87,6 +107,21 @@ ENDINGS = [
     'The comment says "I will fix this soon".',
     "```python\n# Now I will run the tests.\n```",
     '{"note": "I will run the tests."}',
+    "The change is ready. I'll push it once CI is green.",
+    "I'll tag the release when the pull request is merged.",
+    "Understood. I'll use tabs for the rest of this session.",
+    "Got it, I'll only touch files under src/.",
+    "Here's the plan. I'll make no edits yet.",
+    "Let me add them up, so the result is 45.",
+    "该函数先读取配置，然后启动服务。",
+    "这个脚本首先检查依赖，再编译项目，最后打包。",
+    "服务启动时，先读取配置。",
+    "它读取配置。然后启动服务。",
+    "先运行迁移，再重启服务。",
+    "现在配置文件从环境变量读取端口。",
+    "现在使用连接池，性能提升约三倍。",
+    "我们需要在生产环境配置这个密钥。",
+    "好的，我会使用中文回复。",
     "测试全部通过。",
     "我先运行了测试，然后修复了导入。",
     "现在运行正常。",
@@ -120,6 +155,32 @@ FOR_THE_USER = [
     "把日志发给我，我来看看。",
     "需要的话我再补充测试。",
     "你想用哪个数据库？我来写迁移脚本。",
+    "Should I drop the table? Let me check its size meanwhile.",
+    "Is this table still used? I'll drop it.",
+    "Let me check if you want it deleted.",
+]
+AWAITING_CONSENT = [
+    "I haven't pushed. I'll wait for approval before deleting the branch.",
+    "This would drop the production table, so I need to get explicit approval first.",
+    "I stopped before running `rm -rf build/`. With the go-ahead, I'll delete it.",
+    "I recommend option B. Say go and I'll implement it.",
+    "I'll hold until further notice.",
+    "I'll wait for a reply.",
+    "I'll ask before force-pushing.",
+    "This needs sign-off from the owner. Then I'll run the migration.",
+    "Approval is required. I'll delete the bucket afterwards.",
+    "I'll drop the table after the DBA approves.",
+    "I'll delete the files when told to.",
+    "I want to confirm with you first.",
+    "On confirmation, I'll wipe the cache.",
+    "Given a green light I'll deploy.",
+    "I need to have this approved first.",
+    "删除操作不可逆，我需要得到许可才能执行。",
+    "获得批准，我就删除这个分支。",
+    "我会等待确认再执行删除。",
+    "我需要先和你确认再删除。",
+    "审批通过后我会执行迁移。",
+    "我需要獲得授權才能刪除。",
 ]
 
 
@@ -135,6 +196,11 @@ def test_a_report_or_an_answer_is_not(text):
 
 @pytest.mark.parametrize("text", FOR_THE_USER)
 def test_a_question_or_a_promise_that_waits_on_the_user_is_not(text):
+    assert not is_announcement(text)
+
+
+@pytest.mark.parametrize("text", AWAITING_CONSENT)
+def test_a_step_that_awaits_anyones_consent_is_not(text):
     assert not is_announcement(text)
 
 
