@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from godex_py.codex.waiting import is_waiting
 from godex_py.protocol.client import AgentProfile
 from godex_py.protocol.items import as_object, item_header, part_texts
 from godex_py.protocol.json_text import JSON_ERRORS
@@ -17,10 +18,6 @@ _SIDE_THREAD = re.compile("guardian|review|memory|title|system")
 _MODE_TAG = "<collaboration_mode>"
 _MODE_MENTION = re.compile(b"collaboration_mode")
 _PLAN_HEADING = re.compile(r"\W*(?:Collaboration Mode: )?Plan\b")
-
-_STILL_RUNNING = re.compile(r"^(?:Process running with session ID|Script running with cell ID)", re.MULTILINE)
-_TYPES_TEXT = re.compile(r'"chars": "(?!(?:\\[nr]| )*")')  # more than Enter, which some models press to poll
-_SLEEP_COMMAND = re.compile(r"(?:\b|\\n)(?:sleep|Start-Sleep(?: -\w+)?) +[1-9]")
 
 
 def _is_side_request(request: Request) -> bool:
@@ -53,15 +50,4 @@ def _is_planning(request: Request) -> bool:
     return False
 
 
-def _is_waiting(tool: str, arguments: str, result: str) -> bool:
-    """Whether a call waits for a command or a sub-agent. A poll of a command that has gone is not waiting."""
-    if tool in ("wait_agent", "sleep"):
-        return True
-    if tool in ("write_stdin", "wait"):
-        return bool(_STILL_RUNNING.search(result)) and not _TYPES_TEXT.search(arguments)
-    if tool == "exec" and "tools.write_stdin" in arguments:  # code mode, where the script chooses what is printed
-        return not result.startswith("Script failed")
-    return tool in ("exec", "exec_command", "shell", "shell_command") and bool(_SLEEP_COMMAND.search(arguments))
-
-
-CODEX_AGENT = AgentProfile(is_side_request=_is_side_request, is_planning=_is_planning, is_waiting=_is_waiting)
+CODEX_AGENT = AgentProfile(is_side_request=_is_side_request, is_planning=_is_planning, is_waiting=is_waiting)

@@ -14,14 +14,14 @@ NUMBERS = count(1)
 RUNNING = "Process running with session ID 7"
 
 
-def step(*commands, output="no such file", state="Process exited with code 1", tool="exec_command"):
+def step(*commands, output="no such file", state="Process exited with code 1", tool="exec_command", seconds=0):
     """One reply's calls and their results, which have Codex's header. A command that is a dict is the arguments."""
     calls, results = [], []
     for command in commands:
         number = next(NUMBERS)
         arguments = command if isinstance(command, dict) else {"cmd": command}
         calls.append(call(f"c{number}", tool, json.dumps(arguments)))
-        header = f"Chunk ID: {number:06x}\nWall time: 0.{number} seconds\n{state}\nOutput:\n"
+        header = f"Chunk ID: {number:06x}\nWall time: {seconds}.0{number} seconds\n{state}\nOutput:\n"
         results.append(out(f"c{number}", header + output))
     return [*calls, *results]
 
@@ -31,10 +31,10 @@ def times(repeats, *commands, **options):
     return [item for _ in range(repeats) for command in commands for item in step(command, **options)]
 
 
-def script(source, printed, state="Script completed"):
+def script(source, printed, state="Script completed", seconds=0):
     """A call in Codex's code mode, with its result."""
     number = next(NUMBERS)
-    texts = [f"{state}\nWall time 0.{number} seconds\nOutput:\n", printed.replace("NUMBER", str(number))]
+    texts = [f"{state}\nWall time {seconds}.0{number} seconds\nOutput:\n", printed.replace("NUMBER", str(number))]
     output = [{"type": "input_text", "text": text} for text in texts]
     return [
         {"type": "custom_tool_call", "call_id": f"c{number}", "name": "exec", "input": source},
@@ -103,11 +103,59 @@ def test_the_users_next_message_starts_afresh():
         ("write_stdin", {"session_id": 7, "chars": "\n"}, RUNNING),
         ("wait", {"cell_id": "2"}, "Script running with cell ID 2"),
         ("wait_agent", {"targets": ["a"]}, ""),
-        ("exec_command", {"cmd": "sleep 5; cat build.log"}, "Process exited with code 0"),
     ],
 )
 def test_waiting_is_no_loop(tool, arguments, state):
     assert loop_in(times(25, arguments, tool=tool, state=state)) is None
+
+
+WAITS = [
+    ("exec_command", "sleep 5; cat build.log"),
+    ("exec_command", "until grep -q 'a; b' log; do sleep 2; done"),
+    ("exec_command", "kubectl wait --for=condition=ready pod/x --timeout=30s"),
+    ("exec_command", "timeout 60 gh run watch 5"),
+    ("exec_command", "gh pr checks --watch"),
+    ("exec_command", "timeout 30 docker logs -f web"),
+    ("exec_command", "timeout /t 30 && type log"),
+    ("exec_command", "Start-Sleep -Seconds 30"),
+    ("exec_command", "python -c 'import time; time.sleep(30)'"),
+    ("shell", {"command": ["bash", "-lc", "cat log\nsleep 30"]}),
+    ("browser_wait_for", {"time": 30}),
+    ("mcp__ci__pollJob", {"id": 5}),
+    ("wait", {"seconds": 30}),
+]
+
+
+@pytest.mark.parametrize(("tool", "command"), WAITS)
+def test_a_call_that_says_it_waits_is_a_loop_only_if_it_returns_at_once(tool, command):
+    assert loop_in(times(25, command, tool=tool, seconds=30)) is None
+    assert loop_in(times(25, command, tool=tool, seconds=0)).repeats == 20
+
+
+def test_a_waiting_tool_is_believed_if_its_result_gives_no_time():
+    assert loop_in(*([call(f"w{n}", "browser_wait_for"), out(f"w{n}", "Waited")] for n in range(25))) is None
+
+
+@pytest.mark.parametrize(
+    "source", ["await new Promise(r => setTimeout(r, 30000))", "await tools.mcp__web__browser_wait_for({time: 30})"]
+)
+def test_a_script_that_waits_is_no_loop(source):
+    assert loop_in(*(script(source, "pending", seconds=30) for _ in range(25))) is None
+
+
+@pytest.mark.parametrize(
+    ("tool", "command"),
+    [
+        ("exec_command", "rg 'sleep 5' src"),
+        ("exec_command", 'grep -rn "x; sleep 5" .'),
+        ("exec_command", "timeout 60 pytest --timeout=30 -k wait"),
+        ("exec_command", "python tests/wait/test_watch.py"),
+        ("exec_command", {"cmd": "make test", "justification": "I must wait for the tests"}),
+        ("mcp__aws__cloudwatch_query", {"text": "wait"}),
+    ],
+)
+def test_a_slow_call_that_does_not_wait_is_a_loop(tool, command):
+    assert loop_in(times(25, command, tool=tool, seconds=30)).repeats == 20
 
 
 def test_looking_at_a_log_between_polls_is_no_loop():
