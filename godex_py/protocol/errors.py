@@ -52,7 +52,7 @@ class GatewayError(Exception):
         self.param = param  # the request field that caused it
         self.status = status  # an HTTP status, where there is a more exact one than the kind's own
         self.retry_after = retry_after  # seconds to wait before trying again
-        self.quoted = ""  # the part of the message that quotes the provider, and so may echo the prompt
+        self.quoted = ""  # the part of the message that quotes the provider or the request, and so may hold content
         self.upstream_status: int | None = None  # the HTTP status of the reply, if the provider reported this error
 
 

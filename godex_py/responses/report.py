@@ -5,6 +5,7 @@ import logging
 from godex_py.bridge.stream.writer import Status
 from godex_py.protocol.errors import GatewayError
 from godex_py.responses.gateway import Gateway
+from godex_py.trace.privacy.own_text import WITHHELD
 from godex_py.trace.record import TraceRecord
 
 _log = logging.getLogger("godex")
@@ -49,8 +50,15 @@ def _log_line(record: TraceRecord, error: GatewayError | None) -> str:
     if decisions := len(record.decisions):
         fields.append("1 decision" if decisions == 1 else f"{decisions} decisions")
     if error:
-        fields.append(f"{error.stage}: {error.message}")
+        fields.append(f"{error.stage}: {_logged_message(error)}")
     return "  ".join(field for field in fields if field)
+
+
+def _logged_message(error: GatewayError) -> str:
+    """The error's message without what it quotes of the request, which is for the client alone."""
+    if error.stage == "request" and error.quoted:
+        return error.message.replace(error.quoted, f": {WITHHELD}")
+    return error.message
 
 
 def _route(record: TraceRecord) -> str:

@@ -309,6 +309,13 @@ def test_a_loop_is_stopped_at_twenty_without_a_call_and_the_next_message_starts_
     assert "times running" not in json.dumps(host.requests)
 
 
+def test_the_log_names_the_tool_of_a_loop_and_not_its_arguments(caplog):
+    played = play(client=CODEX_PROFILE, input=looping(20))
+    assert "ls x" in played.error.message
+    assert "it called shell 20 times" in caplog.text
+    assert "ls x" not in caplog.text
+
+
 def test_an_sdks_loop_is_its_own_affair(send, host):
     assert send(looping(30), headers={})["status"] == "completed"
     assert "times running" not in json.dumps(host.requests)
