@@ -12,6 +12,7 @@ import anyio.lowlevel
 import httpx
 from msgspec.structs import replace
 
+from godex_py.bridge.stalls.loops import STOP_AFTER, WARN_AFTER, LoopFinder, assume_loop
 from godex_py.config import Config
 from godex_py.protocol.client import ClientProfile
 from godex_py.protocol.errors import GatewayError
@@ -65,9 +66,20 @@ def _gateway_for(export: TraceExport) -> Gateway:
         lessons=RecordedLessons(export.calls),
         searches=RecordedSearches(export.calls),
         sessions=_session_store_for(export),
+        find_loop=_recorded_loop(export) if export.content == "filler" else usual.find_loop,
         recorder=_ReplayRecorder(export),
         sleep=lambda seconds: anyio.lowlevel.checkpoint(),
     )
+
+
+def _recorded_loop(export: TraceExport) -> LoopFinder:
+    """A finder that gives the recorded loop, or none.
+
+    Filler cannot be searched for one: it makes different calls equal, and hides which parts of a result are timings.
+    """
+    actions = {decision["action"] for decision in export.outcome.decisions if decision["subject"] == "stalls.loops"}
+    repeats = STOP_AFTER if "rejected" in actions else WARN_AFTER
+    return lambda items, agent: assume_loop(items, repeats) if actions else None
 
 
 def _restore_signature_origins(gateway: Gateway, export: TraceExport) -> None:

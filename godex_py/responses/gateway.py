@@ -14,6 +14,7 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
+from godex_py.bridge.stalls.loops import LoopFinder, find_loop
 from godex_py.config import Config, Logging, Session, is_loopback
 from godex_py.providers.http.transport import program_transport_factory, proxies_of
 from godex_py.providers.registry.loader import load_providers, validate_url
@@ -65,6 +66,7 @@ class Gateway:
     searcher: Target | None  # where web searches go; None leaves them to the vendor of the routed model
     schemas: SchemaChecker
     sessions: Store
+    find_loop: LoopFinder
     sleep: Callable[[float], Awaitable[None]]  # waits between retries
 
     caches: Caches
@@ -154,6 +156,7 @@ def build_gateway(
         searcher=searcher,
         schemas=SchemaChecker(caches.usable_schemas),
         sessions=sessions,
+        find_loop=find_loop,
         sleep=anyio.sleep,
         caches=caches,
         memory=memory,

@@ -8,7 +8,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from godex_py.bridge.stalls.follow_up import AFTER_ANNOUNCEMENT
-from godex_py.bridge.stalls.loops import STOP_AFTER, Loop, find_loop
+from godex_py.bridge.stalls.loops import STOP_AFTER, WARN_AFTER, Loop
 from godex_py.bridge.stream.machine import Reply
 from godex_py.bridge.stream.signatures import continue_envelope
 from godex_py.protocol.envelope import decode_envelope
@@ -23,7 +23,7 @@ def check_for_loop(context: TurnContext, request: Request) -> Loop | None:
     agent = context.client.agent
     if agent is None or not context.config.stalls.loops:
         return None
-    loop = find_loop(request.items, agent)
+    loop = context.gateway.find_loop(request.items, agent)
     if loop and loop.repeats >= STOP_AFTER:
         reason = f"a call had the same result {loop.repeats} times running, so the turn was stopped"
         context.decisions.rejected("stalls.loops", reason)
@@ -33,7 +33,7 @@ def check_for_loop(context: TurnContext, request: Request) -> Loop | None:
 
 def warn_of_loop(context: TurnContext, translation: Translation, loop: Loop) -> None:
     translation.plan = replace(translation.plan, instructions=[*translation.plan.instructions, loop.warning()])
-    reason = f"a call had the same result {loop.repeats} times running, so the model was told"
+    reason = f"a call had the same result at least {WARN_AFTER} times running, so the model was told"
     context.decisions.repaired("stalls.loops", reason)
 
 

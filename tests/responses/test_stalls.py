@@ -344,6 +344,48 @@ STALLS = {
 }
 
 
+def godex_trace(apis, *arguments):
+    command = [sys.executable, "-m", "godex_py", "trace", *arguments]
+    return subprocess.run(command, env={"GODEX_HOME": str(apis.home)}, capture_output=True, text=True).stdout
+
+
+def history(commands, result=lambda n: "no such file"):
+    rounds = [
+        (call(f"c{n}", arguments=json.dumps({"cmd": command})), out(f"c{n}", result(n)))
+        for n, command in enumerate(commands)
+    ]
+    return [*ASKED, *(item for items in rounds for item in items)]
+
+
+def with_chunk_id(number):
+    return f"Chunk ID: {number:b}\nno such file"
+
+
+DIFFERENT_CALLS = [f"cat f{n:02}" for n in range(22)]
+REDACTED = {
+    "calls that filler makes equal": (history(DIFFERENT_CALLS), []),
+    "a warning after such calls": (history([*DIFFERENT_CALLS, *["cat f99"] * 5]), ["repaired"]),
+    "a warning that filler hides": (history(["cat a"] * 5, with_chunk_id), ["repaired"]),
+    "a stop that filler hides": (history(["cat a"] * 33, with_chunk_id), ["rejected"]),
+}
+
+
+@pytest.mark.parametrize("case", REDACTED)
+def test_a_redacted_export_has_a_loop_exactly_if_the_request_had(apis, send, tmp_path, case):
+    items, actions = REDACTED[case]
+    send(items)
+    ((request_id,),) = apis.traced(send.reply, "SELECT ?")
+    file = tmp_path / "export.json"
+    godex_trace(apis, "export", request_id, "--output", str(file))
+
+    export = json.loads(file.read_text())
+    decisions = export["outcome"]["decisions"]
+    assert [decision["action"] for decision in decisions if decision["subject"] == "stalls.loops"] == actions
+    assert export["original_outcome"] is None
+    assert "cat " not in file.read_text()
+    assert json.loads(godex_trace(apis, "replay", "--json", str(file)))["differences"] == []
+
+
 @on([OPUS])
 @pytest.mark.parametrize("stall", STALLS)
 def test_the_trace_shows_the_stall_and_replays_it(apis, send, host, stall):
@@ -351,10 +393,5 @@ def test_the_trace_shows_the_stall_and_replays_it(apis, send, host, stall):
     host.script(*steps)
     send(items)
     ((request_id,),) = apis.traced(send.reply, "SELECT ?")
-
-    def godex_trace(*arguments):
-        command = [sys.executable, "-m", "godex_py", "trace", *arguments, request_id]
-        return subprocess.run(command, env={"GODEX_HOME": str(apis.home)}, capture_output=True, text=True).stdout
-
-    assert shown in " ".join(godex_trace("show").split())
-    assert json.loads(godex_trace("replay", "--json"))["differences"] == []
+    assert shown in " ".join(godex_trace(apis, "show", request_id).split())
+    assert json.loads(godex_trace(apis, "replay", "--json", request_id))["differences"] == []

@@ -8,7 +8,7 @@ steps unless the last repeats one. It reads results, which may be large, only wh
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from operator import attrgetter
@@ -59,6 +59,9 @@ class Loop(Struct, frozen=True):
         error = refusal("request", "tool_call_loop", message)
         error.quoted = quoted
         return error
+
+
+LoopFinder = Callable[[Sequence[Raw], AgentProfile], Loop | None]
 
 
 class _Item(Struct, gc=False):
@@ -116,6 +119,15 @@ def find_loop(items: Sequence[Raw], agent: AgentProfile) -> Loop | None:
         return _find_loop(_steps_from_end(items), agent)
     except JSON_ERRORS:
         return None  # history repair deals with malformed items
+
+
+def assume_loop(items: Sequence[Raw], repeats: int) -> Loop | None:
+    """The history's latest call as a loop of so many repeats, whatever came before it."""
+    try:
+        step = next(_steps_from_end(items), None)
+    except JSON_ERRORS:
+        return None
+    return Loop(step[0].tool, step[0].arguments, repeats) if step else None
 
 
 def _find_loop(steps_from_end: Iterator[_Step], agent: AgentProfile) -> Loop | None:
