@@ -6,6 +6,8 @@ anyway. So a doubtful text is an ending.
 """
 
 import re
+from collections.abc import Iterator
+from itertools import islice
 
 from godex_py.bridge.stalls import chinese, english
 
@@ -18,7 +20,7 @@ _CODE_BLOCK_MARK = "[code block]"
 # Code and quotations are not the model's own words to the user, and their punctuation ends no sentence.
 _QUOTATION = re.compile(r'`[^`\n]*`|"[^"\n]*"|“[^“”\n]*”|「[^「」\n]*」')
 _LIST_ITEM = re.compile(r"(?:[-•+]\s|\d+(?:[.)]\s|、))")
-_SENTENCE_END = re.compile(r"(?<=[.!?…])\s+|(?<=[。！？])")
+_SENTENCE_END = re.compile(r"[.!?…。！？](?:\s+|(?<=[。！？]))")
 _QUESTION = re.compile(r"\?(?!\w)|？")
 _YOU = re.compile(r"\b(?:your?|(?:should|shall|may|can) I)\b|[你您]", re.IGNORECASE)
 _WORD = re.compile(r"\w")
@@ -27,32 +29,39 @@ _COLONS = (":", "：")
 
 def is_announcement(text: str) -> bool:
     """Whether the text ends by saying what its writer does next, and needs nothing from the user for that."""
-    lines = _last_lines(text)
-    if not lines:
-        return False
+    lines = _lines_from_end(text)
     # A list or a code block belongs to the line that introduces it.
-    last_prose = len(lines) - 1
-    while last_prose > 0 and (lines[last_prose] == _CODE_BLOCK_MARK or _LIST_ITEM.match(lines[last_prose])):
-        last_prose -= 1
-    pieces = _SENTENCE_END.split(lines[last_prose])
-    sentences = [piece[:_LONGEST_SENTENCE] for piece in pieces if _WORD.search(piece)]
+    ending: list[str] = []
+    for line in lines:
+        ending.insert(0, line)
+        if line != _CODE_BLOCK_MARK and not _LIST_ITEM.match(line):
+            break
+    sentences = _last_two_sentences(ending[0]) if ending else []
     if not sentences:
         return False
 
-    if last_prose == len(lines) - 1:
+    if len(ending) == 1:
         announces = _ends_in_step(sentences)
-    elif lines[last_prose + 1] == _CODE_BLOCK_MARK:
+    elif ending[1] == _CODE_BLOCK_MARK:
         announces = _states_step(sentences[-1])
     else:
         announces = any(language.introduces_steps(sentences[-1]) for language in _LANGUAGES)
-    return announces and not _turns_to_user(lines, last_prose)
+    return announces and not _turns_to_user(ending, lines)
 
 
-def _last_lines(text: str) -> list[str]:
-    """The last lines that say something, without emphasis, and with a placeholder for each piece of code or quote."""
-    text = _CODE_BLOCK.sub(f"\n{_CODE_BLOCK_MARK}\n", text)[-_TAIL_LENGTH:]
-    text = _QUOTATION.sub("X", text).replace("\n* ", "\n- ").replace("*", "").replace("’", "'")
-    return [line.strip() for line in text.splitlines() if _WORD.search(line)]
+def _lines_from_end(text: str) -> Iterator[str]:
+    """The lines that say something, the last first, without emphasis, and with placeholders for code and quotations."""
+    if "```" in text:
+        text = _CODE_BLOCK.sub(f"\n{_CODE_BLOCK_MARK}\n", text)
+    for line in reversed(text[-_TAIL_LENGTH:].replace("\n* ", "\n- ").splitlines()):
+        plain = _QUOTATION.sub("X", line).replace("*", "").replace("’", "'").strip()
+        if _WORD.search(plain):
+            yield plain
+
+
+def _last_two_sentences(line: str) -> list[str]:
+    sentences = filter(_WORD.search, reversed(_SENTENCE_END.split(line)))
+    return [sentence[:_LONGEST_SENTENCE] for sentence in islice(sentences, 2)][::-1]
 
 
 def _ends_in_step(sentences: list[str]) -> bool:
@@ -68,14 +77,15 @@ def _states_step(sentence: str) -> bool:
     return any(language.states_step(sentence) for language in _LANGUAGES)
 
 
-def _turns_to_user(lines: list[str], last_prose: int) -> bool:
+def _turns_to_user(ending: list[str], earlier_lines: Iterator[str]) -> bool:
     """Whether the end of the text asks the user something, or makes the step depend on them."""
     # What is asked of the user may stand before the promise: in the line above it, or in a list and its first line.
-    first = max(last_prose - 1, 0)
-    while first > 0 and _LIST_ITEM.match(lines[first]):
-        first -= 1
-    ending = "\n".join(lines[first:])
-    return _asks_user(ending) or any(language.waits_on_user(ending) for language in _LANGUAGES)
+    text = "\n".join(ending)
+    for line in earlier_lines:
+        text = f"{line}\n{text}"
+        if not _LIST_ITEM.match(line):
+            break
+    return _asks_user(text) or any(language.waits_on_user(text) for language in _LANGUAGES)
 
 
 def _asks_user(text: str) -> bool:

@@ -22,7 +22,8 @@ _INTENTION = _pattern(r"""
 # What follows an intention and is no work: stopping, talking, an attitude, or a refusal.
 _NO_WORK = _pattern(r"""
     (?: not | never | always | be(?!\ \w+ing\b) | have(?!\ (?:a|another|to)\b) | leave | pause | hold
-      | stop(?!\ (?:the|all|that|this)) | only | \w+\ (?:no|nothing) | stick | defer | ask | check\ (?:back|in\b(?!\ th))
+      | stop(?!\ (?:the|all|that|this)) | only | \w+\ (?:no|nothing) | stick | defer | ask
+      | check\ (?:back|in\b(?!\ th))
       | wait(?!.*\b(?:build|tests?|command|process|server|seconds?|finish\w*|complet\w+|start|load)\b)
       | skip(?!.*\band\ (?:run|try|continue|go\ on|move\ on)\b)
       | stand\ by | stay | avoid | refrain | decline | pass | let\ you | call\ it | end | wrap\ up(?=\W*$)

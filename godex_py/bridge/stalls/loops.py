@@ -9,9 +9,9 @@ steps unless the last repeats one. It reads results, which may be large, only wh
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from itertools import islice
-from operator import attrgetter
+from operator import itemgetter
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -80,35 +80,30 @@ class _Item(Struct, gc=False):
     output: Raw = NULL
 
 
-class _Results:
-    """The output items of one step. They are decoded when the first is asked for."""
-
-    def __init__(self) -> None:
-        self.items: list[Raw] = []
-
-    @cached_property
-    def by_call_id(self) -> dict[str | None, Raw]:
-        return {item.call_id: item.output for item in map(_decode_item, reversed(self.items))}
-
-
-class _Call(Struct):
-    """A call in the history."""
+class _Call(Struct, order=True, gc=False):
+    """What makes two calls the same."""
 
     namespace: str
     tool: str
     arguments: str  # in comparable form
-    call_id: str | None
-    results: _Results
-
-    @property
-    def result(self) -> Raw:
-        return self.results.by_call_id.get(self.call_id, NULL)
 
 
-_Step = list[_Call]  # sorted, since the order of parallel calls means nothing
+class _Step(Struct, gc=False):
+    """The calls of one reply, and their output items, which are decoded only if the calls repeat."""
+
+    calls: list[_Call]
+    call_ids: list[str]  # one for each call
+    outputs: list[Raw]
+
+    def results(self) -> list[tuple[_Call, Any]]:
+        """Each call with its result, in the order of the calls' names and arguments."""
+        by_id = {item.call_id: item.output for item in map(_decode_item, reversed(self.outputs))}
+        pairs = sorted(zip(self.calls, self.call_ids, strict=True), key=itemgetter(0))
+        return [(call, _decode_value(by_id.get(call_id, NULL))) for call, call_id in pairs]
+
+
 _BEGINS_LIKE_OUTPUT = re.compile(rb'\{\s*"type":\s*"\w+_output"')
 _SOME_OUTPUT = _Item("function_call_output")
-_identity = attrgetter("namespace", "tool", "arguments")
 _decode_item = msgspec.json.Decoder(_Item).decode
 _decode_value = msgspec.json.Decoder(float_hook=float).decode
 
@@ -127,22 +122,20 @@ def assume_loop(items: Sequence[Raw], repeats: int) -> Loop | None:
         step = next(_steps_from_end(items), None)
     except JSON_ERRORS:
         return None
-    return Loop(step[0].tool, step[0].arguments, repeats) if step else None
+    return _loop_of(step, repeats) if step else None
 
 
 def _find_loop(steps_from_end: Iterator[_Step], agent: AgentProfile) -> Loop | None:
     steps = list(islice(steps_from_end, _LONGEST_CYCLE + 1))
     if not any(_is_same_step(steps[0], earlier) for earlier in steps[1:]):
         return None
-    steps += islice(steps_from_end, STOP_AFTER * _LONGEST_CYCLE)
-    for cycle_length in range(1, _LONGEST_CYCLE + 1):
-        repeats = _count_repeats(steps, cycle_length)
-        if repeats < WARN_AFTER:
-            continue
-        calls = [call for step in steps[:cycle_length] for call in step]
-        if any(_is_waiting(call, agent) for call in calls):
+    for cycle_length, oldest_step in enumerate(steps[:_LONGEST_CYCLE], 1):
+        if _is_waiting(oldest_step, agent):  # every longer cycle includes this step too
             return None
-        return Loop(calls[0].tool, calls[0].arguments, repeats)
+        steps += islice(steps_from_end, STOP_AFTER)
+        repeats = _count_repeats(steps, cycle_length)
+        if repeats >= WARN_AFTER:
+            return _loop_of(steps[0], repeats)
     return None
 
 
@@ -158,23 +151,23 @@ def _count_repeats(steps: list[_Step], cycle_length: int) -> int:
 
 def _steps_from_end(items: Sequence[Raw]) -> Iterator[_Step]:
     """The steps since the user last spoke, the latest first."""
-    results = _Results()
-    step: _Step = []
+    step = _Step([], [], [])
     for raw in reversed(items):
         item = _SOME_OUTPUT if _BEGINS_LIKE_OUTPUT.match(memoryview(raw)) else _decode_item(raw)
         item_type = item.type or "message"
         if item_type.endswith("_output"):
-            if step:
-                yield sorted(step, key=_identity)
-                step, results = [], _Results()
-            results.items.append(raw)
-        elif item_type.endswith("_call") and item.call_id and results.items:
+            if step.calls:
+                yield step
+                step = _Step([], [], [])
+            step.outputs.append(raw)
+        elif item.call_id and step.outputs and item_type.endswith("_call"):
             tool = item.name or item_type.removesuffix("_call")
-            step.append(_Call(item.namespace or "", tool, _arguments_of(item), item.call_id, results))
+            step.calls.append(_Call(item.namespace or "", tool, _arguments_of(item)))
+            step.call_ids.append(item.call_id)
         elif item.role == "user" or item_type in ("agent_message", "compaction"):
             break
-    if step:
-        yield sorted(step, key=_identity)
+    if step.calls:
+        yield step
 
 
 def _arguments_of(call: _Item) -> str:
@@ -185,16 +178,18 @@ def _arguments_of(call: _Item) -> str:
 
 
 def _is_same_step(step: _Step, other: _Step) -> bool:
-    """Whether two steps have the same calls and the same results."""
-    if list(map(_identity, step)) != list(map(_identity, other)):
+    """Whether two steps have the same calls, in any order, and the same results."""
+    if step.calls[0] not in other.calls or sorted(step.calls) != sorted(other.calls):
         return False
-    return all(_result_of(call) == _result_of(other_call) for call, other_call in zip(step, other, strict=True))
+    pairs = zip(step.results(), other.results(), strict=True)
+    return all(comparable_result(result) == comparable_result(other_result) for (_, result), (_, other_result) in pairs)
 
 
-def _result_of(call: _Call) -> str:
-    return comparable_result(_decode_value(call.result))
+def _is_waiting(step: _Step, agent: AgentProfile) -> bool:
+    results = step.results()
+    return any(agent.is_waiting(call.tool, call.arguments, "\n".join(part_texts(result))) for call, result in results)
 
 
-def _is_waiting(call: _Call, agent: AgentProfile) -> bool:
-    result = _decode_value(call.result)
-    return agent.is_waiting(call.tool, call.arguments, "\n".join(part_texts(result)))
+def _loop_of(step: _Step, repeats: int) -> Loop:
+    call = min(step.calls)
+    return Loop(call.tool, call.arguments, repeats)

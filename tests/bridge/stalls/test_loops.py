@@ -58,6 +58,11 @@ def test_a_short_cycle_is_a_loop(cycle):
     assert loop_in(times(6, *cycle)).repeats == 6
 
 
+@pytest.mark.parametrize("cycle", ["a", "ab", "abc", "abcd"])
+def test_every_cycle_is_counted_as_far_as_the_stop(cycle):
+    assert loop_in(times(25, *cycle)).repeats == 20
+
+
 def test_parallel_calls_count_as_one_step_in_any_order():
     assert loop_in(step(*["cat a"] * 25)) is None
     assert loop_in(step("a", "b"), step("b", "a"), step("a", "b"), step("b", "a")).repeats == 4
@@ -174,7 +179,8 @@ def test_polling_a_command_that_has_gone_or_typing_the_same_answer_is_a_loop():
     assert loop_in(times(4, {"session_id": 7, "chars": "y\n"}, tool="write_stdin", state=RUNNING)).repeats == 4
 
 
-def test_a_history_without_a_loop_is_read_only_at_its_end():
+@pytest.mark.parametrize("command", ["cat {}", "sleep 5"])
+def test_a_history_without_a_loop_is_read_only_at_its_end(command):
     read = []
 
     class Watched(list):
@@ -183,7 +189,7 @@ def test_a_history_without_a_loop_is_read_only_at_its_end():
                 read.append(item)
                 yield item
 
-    items = Watched(Raw(json.dumps(item).encode()) for n in range(500) for item in step(f"cat {n}"))
+    items = Watched(Raw(json.dumps(item).encode()) for n in range(500) for item in step(command.format(n), seconds=5))
     assert find_loop(items, CODEX_AGENT) is None
     assert len(read) == 11
 
