@@ -23,7 +23,7 @@ _INTENTION = _pattern(r"""
 _NO_WORK = _pattern(r"""
     (?: not | never | always | be(?!\ \w+ing\b) | have(?!\ (?:a|another|to)\b) | leave | pause | hold
       | stop(?!\ (?:the|all|that|this)) | only | \w+\ (?:no|nothing) | stick | defer | ask
-      | check\ (?:back|in\b(?!\ th))
+      | check\ (?:back|in(?=\W*$|\ (?:with|before|first))) | confirm(?=\ before|\ first|\W*$) | escalate
       | wait(?!.*\b(?:build|tests?|command|process|server|seconds?|finish\w*|complet\w+|start|load)\b)
       | skip(?!.*\band\ (?:run|try|continue|go\ on|move\ on)\b)
       | stand\ by | stay | avoid | refrain | decline | pass | let\ you | call\ it | end | wrap\ up(?=\W*$)
@@ -120,6 +120,8 @@ _WAITS_FOR_CONSENT = _pattern(rf"""
     | \b{_CONSENT}\ (?:is\ |are\ )?(?:still\ )?(?:needed|required|pending)\b
     | \b(?:once|when|if|after|until|unless|needs?|must|get)\b [^.\n]{{0,40}}?
       \b(?:approve[sd]?|authori[sz]e[sd]|confirm(?:s|ed)|sign(?:s|ed)?\ off|agree[sd]|told|instructed)\b
+    | \b(?:pending|after|upon)\ (?:a\ |code\ )?review\b | \bobjections?\b | \bnot\ (?:authori[sz]ed|allowed\ to)\b
+    | \b(?:if|assuming|provided)\ (?:that|this|it)(?:'s|\ is|\ sounds|\ looks)\ (?:ok|okay|fine|al+\ ?right|good)\b
     | \b(?:check|confirm|verify|clear\ \w+)\ (?:\w+\ )?with\ (?:you|the\ (?:user|team|owner|maintainer))
 """)
 _LOOKS_UP = _pattern(r"\s* (?:let\ me|let's|I'll)\ (?:look|check|see|read|find\ out|investigate)\b (?!.*\byou)")
