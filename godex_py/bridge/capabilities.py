@@ -55,7 +55,8 @@ class Capabilities(Struct, kw_only=True):
     # Messages
     refuses_blank_text: bool = False  # it refuses a text part or stop sequence that is only whitespace
     refuses_prefill: bool = False  # it refuses a history that ends in an assistant message
-    refuses_control_characters: bool = False  # and special tokens, such as `<|endoftext|>`
+    refuses_control_characters: bool = False  # other than tabs and line ends
+    refuses_special_tokens: bool = False  # such as `<|endoftext|>`
     alternating_roles: bool = False  # the user and the assistant must take turns, and a tool result is the user's turn
     takes_system_role: bool = True  # if not, the instructions begin the first user message
 
@@ -94,7 +95,7 @@ class Capabilities(Struct, kw_only=True):
     efforts: dict[Effort, dict[str, Any]] = {}  # each level that it has, with the body fields that select the level
     effort_folds: dict[Effort, Effort] = {}  # the vendor's substitute for a missing level, if not the nearest level
     default_effort: Effort | None = None  # the level to send when the request has none
-    reasoning_replay: Literal["field", "text", "drop"] = "text"  # how earlier reasoning without a signature is sent
+    reasoning_replay: Literal["field", "text", "filler", "drop"] = "text"  # how unsigned earlier reasoning is sent
     reasoning_filler: str | None = None  # sent for an assistant turn without reasoning, if the provider requires some
     takes_signatures: bool = True  # it accepts its own signatures and encrypted reasoning back
     omit_signatures: tuple[str, ...] = ()  # the keys of single ones, and of item ids, that it does not accept

@@ -22,6 +22,12 @@ _OVERFLOW_PATTERN = (
     r"|exceeds the context window|input token count.{0,40} exceeds the maximum"
     r"|prompt has \d+ tokens, but the model takes at most"
 )
+# Only phrases and whole codes, since an error may quote the name of any tool.
+_FILTER_PATTERN = (
+    r"(content|usage) (policy|policies|management policy|exists risk)|our safety system|for safety reasons"
+    r"|considered high risk|inappropriate content|(image|text|input|content) is sensitive"
+    r"|\b(prohibited_content|censorship_blocked|new_sensitive)\b"
+)
 # The first rule that matches decides, so the order matters.
 _COMMON_RULES = [
     ErrorRule(ErrorKind.OVERFLOW, status=[413]),
@@ -36,6 +42,7 @@ _COMMON_RULES = [
     ErrorRule(ErrorKind.THROTTLED, status=[429]),
     ErrorRule(ErrorKind.THROTTLED, code=["rate_limit_exceeded", "rate_limit_error"]),
     ErrorRule(ErrorKind.FILTERED, code=["content_filter", "content_policy_violation", "data_inspection_failed"]),
+    ErrorRule(ErrorKind.FILTERED, text=_FILTER_PATTERN),
     ErrorRule(
         ErrorKind.REFUSED, code=["model_not_found"], fix="Check the model's name; `godex models` lists the known ones."
     ),

@@ -64,7 +64,7 @@ def _gateway_for(export: TraceExport) -> Gateway:
         transports=SingleTransport(_RecordedReplies(export.calls)),
         health=_RecordedOrder(export.calls),
         lessons=RecordedLessons(export.calls),
-        searches=RecordedSearches(export.calls),
+        failed_searches=RecordedSearches(export.calls),
         sessions=_session_store_for(export),
         find_loop=_recorded_loop(export) if export.content == "filler" else usual.find_loop,
         recorder=_ReplayRecorder(export),

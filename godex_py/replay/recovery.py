@@ -6,12 +6,12 @@ The order of a search depends on the clock and on what the gateway had learnt, a
 from itertools import groupby
 
 from godex_py.bridge.recovery.lessons import Lesson
+from godex_py.bridge.recovery.order import Trial
 from godex_py.bridge.recovery.refusals import Refusal
-from godex_py.bridge.recovery.search import Trial
-from godex_py.bridge.recovery.steps import Step, parse_steps
-from godex_py.bridge.recovery.tries import BodyDigest, TrySource
+from godex_py.bridge.recovery.search import BodyDigest, Search
+from godex_py.bridge.recovery.steps import OMIT_SIGNATURES, Step, parse_steps
+from godex_py.responses.state.failed_searches import FailedSearches
 from godex_py.responses.state.lesson_store import LessonStore
-from godex_py.responses.state.searches import Searches
 from godex_py.trace.export.format import RecordedCall
 
 
@@ -36,21 +36,21 @@ class RecordedLessons(LessonStore):
         pass
 
 
-class RecordedSearches(Searches):
+class RecordedSearches(FailedSearches):
     """Has for each refusal the tries that followed it."""
 
     def __init__(self, calls: list[RecordedCall]) -> None:
         super().__init__()
         self._calls = calls
 
-    def take(self, owner: str, target_name: str, body: bytes) -> TrySource | None:
+    def take(self, owner: str, target_name: str, body: bytes) -> Search | None:
         sent = [parse_steps(steps) for steps in _steps_sent_to(target_name, self._calls)]
         if len(sent) < 2 and any(call.error_code == "invalid_signature" for call in self._calls):
             return None  # an earlier release sent the request again without its signatures, and recorded no steps
-        return _RecordedTries([steps[len(sent[0]) :] for steps in sent[1:]])
+        return _RecordedSearch([steps[len(sent[0]) :] for steps in sent[1:]])
 
 
-class _RecordedTries:
+class _RecordedSearch:
     def __init__(self, tries: list[list[Step]]) -> None:
         self._tries = iter(tries)
 
@@ -58,7 +58,8 @@ class _RecordedTries:
         steps = next(self._tries, None)
         if steps is None:
             return None
-        return Trial([steps[:-1]], steps[-1:])
+        for_signatures = [step for step in steps if step.name == OMIT_SIGNATURES]
+        return Trial([steps[:-1]], steps[-1:], for_signatures=for_signatures)
 
     def note_refusal(self, refusal: Refusal, words: str) -> None:
         pass

@@ -41,8 +41,9 @@ class TurnContext:
         self.writer = EventWriter(self.id_suffix, self.created_at)
         self.sink = EventSink(self.writer, record.converted_events)
         self.has_called_upstream = False
-        self.whole_replies = 0  # how many upstream calls have ended without an error
-        self.is_searching = False  # recovery is trying simpler requests
+        self.billed_calls = 0  # the upstream calls in which a model has produced something
+        self.is_recovering = False  # simpler requests are being tried after a refusal
+        self.latest_translation: tuple[Request, Translation] | None = None  # of a request that the turn answers
         self.error: GatewayError | None = None  # why the turn failed
         self._usage_of_all_calls: list[Usage] = []
         self._usage_of_latest_reply: Usage | None = None
@@ -81,7 +82,7 @@ class TurnContext:
         decisions = Decisions()
         try:
             return self.gateway.translator.translate(
-                request, target, self.client, decisions, self.owner, use_cache=not self.is_searching
+                request, target, self.client, decisions, self.owner, use_cache=not self.is_recovering
             )
         finally:
             self.decisions.merge(decisions)
@@ -91,6 +92,7 @@ class TurnContext:
         self.record.provider, self.record.upstream_model = target.provider.name, target.model_id
         self.set_response_model(request.parameters.model, target)
         translation = self.translate(request, target)
+        self.latest_translation = request, translation
         self.writer.echoed_prompt = self.record.echo = translation.echoed_prompt
         return translation
 
@@ -111,7 +113,6 @@ class TurnContext:
         except GatewayError as error:
             attempt.error = error
             raise
-        self.whole_replies += 1
 
     def note_issued_signatures(self, target: Target, contents: Iterable[str]) -> None:
         self.gateway.memory.signature_origins.note_issued(self.owner, target.origin, contents)

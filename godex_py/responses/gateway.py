@@ -25,9 +25,9 @@ from godex_py.responses.routing import Router
 from godex_py.responses.schema_checker import SchemaChecker
 from godex_py.responses.state.caches import Caches, Memory
 from godex_py.responses.state.counters import LOST_ROWS, Counters
+from godex_py.responses.state.failed_searches import FailedSearches
 from godex_py.responses.state.lesson_store import LESSONS_FILE, LessonStore
 from godex_py.responses.state.running_turns import RunningTurns
-from godex_py.responses.state.searches import Searches
 from godex_py.responses.state.target_health import TargetHealth
 from godex_py.responses.state.transports import Transports
 from godex_py.responses.translation import Translator
@@ -73,7 +73,7 @@ class Gateway:
     memory: Memory
     health: TargetHealth
     lessons: LessonStore
-    searches: Searches
+    failed_searches: FailedSearches
     running_turns: RunningTurns
 
     recorder: RecordSource
@@ -162,7 +162,7 @@ def build_gateway(
         memory=memory,
         health=TargetHealth(config.upstream.rest_seconds),
         lessons=LessonStore(home / LESSONS_FILE if config.recovers else None, config.recovery.lesson_days),
-        searches=Searches(),
+        failed_searches=FailedSearches(),
         running_turns=RunningTurns(),
         recorder=Recorder(home / _TRACE_FILE, config.trace, secrets, settings, partial(counters.add, LOST_ROWS)),
         metrics=Metrics(providers, counters),

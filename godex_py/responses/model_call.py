@@ -60,7 +60,7 @@ async def _call_model(
             sink.writer, context.decisions, _stream_options(context, translation, mode, attempt.number)
         )
         call = HttpCall(target, context.config.upstream, context.decisions, attempt)
-        awaits_first_token = joins_response
+        awaits_first_token, is_whole = joins_response, False
         try:
             async with aclosing(call.deltas(context.gateway.transports.for_provider(target.provider), body)) as reads:
                 async for deltas in reads:
@@ -69,8 +69,11 @@ async def _call_model(
                         awaits_first_token = False
                         context.record.note_first_token()
                     await sink.flush()  # waiting here for a slow client also slows the reads from the provider
+            is_whole = True
             return machine.end()
         finally:
+            if is_whole or machine.has_content or (machine.usage and machine.usage.output_tokens):
+                context.billed_calls += 1
             if target.model.native:
                 context.note_issued_signatures(target, native_ciphertexts(sink.writer))
             context.add_usage(machine.usage, joins_response=joins_response)

@@ -11,23 +11,23 @@ import anyio
 from godex_py.bridge.recovery.lessons import (
     Conversation,
     Lesson,
+    guesses_from,
     lessons_that_hold,
     make_lessons,
     steps_of,
     superseded,
-    suspects_from,
 )
+from godex_py.bridge.recovery.order import Guesses, StepOrder, Trial
 from godex_py.bridge.recovery.refusals import Refusal, refusal_of
-from godex_py.bridge.recovery.search import Search, Suspects, Trial
+from godex_py.bridge.recovery.search import LiveSearch, Search
 from godex_py.bridge.recovery.steps import Step, summarize
-from godex_py.bridge.recovery.tries import Tries, TrySource
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.errors import GatewayError
 from godex_py.protocol.request import Request
 from godex_py.providers.registry.target import Target
 from godex_py.responses.context import TurnContext
+from godex_py.responses.dry_run import DryRun, with_steps
 from godex_py.responses.job import Job, JobResult
-from godex_py.responses.survey import Survey, with_steps
 from godex_py.util.clock import clock
 
 _log = logging.getLogger("godex")
@@ -44,7 +44,7 @@ async def run_with_recovery(job: Job, context: TurnContext, request: Request, ta
         if run.was_accepted or not starts_search(context, error):
             raise
         refused = error
-    return await run.search(refused)
+    return await run.recover(refused)
 
 
 def with_lessons(target: Target, lessons: list[Lesson], decisions: Decisions) -> Target:
@@ -75,7 +75,7 @@ class _Run:
         self._request = request
         self._target = target
         self._earlier_decisions = context.decisions.copy()
-        self._earlier_replies = context.whole_replies
+        self._earlier_billed_calls = context.billed_calls
         self._refusals = 0  # of tries, so without the first call
         self._call_started_at = clock.now()
         self._seconds_in_calls = 0.0
@@ -83,51 +83,55 @@ class _Run:
     @property
     def was_accepted(self) -> bool:
         """Whether the provider has begun a reply, for which it charges."""
-        return self._context.writer.has_output or self._context.whole_replies > self._earlier_replies
+        return self._context.writer.has_output or self._context.billed_calls > self._earlier_billed_calls
 
-    async def search(self, refused: GatewayError) -> JobResult:
+    async def recover(self, refused: GatewayError) -> JobResult:
         """Try simpler requests until one is accepted. If none is, raise the first refusal."""
-        context, searches, name = self._context, self._context.gateway.searches, self._target.name
+        context, failed_searches, name = self._context, self._context.gateway.failed_searches, self._target.name
         self._seconds_in_calls = clock.now() - self._call_started_at
-        deadline = clock.now() + context.config.recovery.max_seconds
-        survey = Survey(context, self._request, self._target)
-        first_body = survey.body_digest([]) or b""
-        tries = searches.take(context.owner, name, first_body) or await self._plan_tries(survey, first_body, refused)
+        dry_run = DryRun.of_refused_call(context)
+        first_body = dry_run.body_digest([]) or b""
+        search = failed_searches.take(context.owner, name, first_body)
+        search = search or await self._begin_search(dry_run, first_body, refused)
         first_decisions = context.decisions.copy()
-        context.is_searching = True
+        context.is_recovering = True
         try:
-            if result := await self._try_each(tries, survey, deadline):
+            if result := await self._try_each(search, dry_run):
                 return result
         finally:
-            context.is_searching = False
+            context.is_recovering = False
             if not self.was_accepted:
-                searches.keep(context.owner, name, first_body, tries)
+                failed_searches.keep(context.owner, name, first_body, search)
         context.decisions.roll_back(first_decisions)
         if self._refusals:
             refused.message += f" Simpler requests were refused too ({self._refusals} of them)."
         raise refused
 
-    async def _plan_tries(self, survey: Survey, first_body: bytes, refused: GatewayError) -> Tries:
-        context, refusal = self._context, refusal_of(refused) or Refusal.ANYTHING
-        search = Search([], Suspects())
-        if context.config.recovers and (refusal is not Refusal.MEDIA or survey.media()):
-            suspects = suspects_from(*self._lessons(), self._request)
-            steps, suspects.new_in_turn = await survey.useful_steps(
+    async def _begin_search(self, dry_run: DryRun, first_body: bytes, refused: GatewayError) -> Search:
+        config, refusal = self._context.config, refusal_of(refused) or Refusal.ANYTHING
+        order = StepOrder([], Guesses())
+        if config.recovers and (refusal is not Refusal.MEDIA or dry_run.media()):
+            guesses = guesses_from(*self._lessons(), self._request)
+            steps, guesses.new_in_turn = await dry_run.useful_steps(
                 refused.quoted, may_generalize=refusal is Refusal.ANYTHING
             )
-            search = Search(steps, suspects)
-        tries = Tries(search, first_body, context.config.recovery.max_refusals, survey.signatures_step())
-        tries.note_refusal(refusal, refused.quoted)
-        return tries
+            order = StepOrder(steps, guesses)
+        remedies = dry_run.signature_remedies()
+        search = LiveSearch(
+            order, first_body, config.recovery.max_refusals, remedies if config.recovers else remedies[:1]
+        )
+        search.note_refusal(refusal, refused.quoted)
+        return search
 
     def _lessons(self) -> tuple[list[Lesson], list[Lesson]]:
         """All lessons for the target, and those that hold for this request."""
         lessons = self._context.gateway.lessons.for_target(self._context.owner, self._target.name)
         return lessons, lessons_that_hold(lessons, self._request, self._context.thread_id)
 
-    async def _try_each(self, tries: TrySource, survey: Survey, deadline: float) -> JobResult | None:
+    async def _try_each(self, search: Search, dry_run: DryRun) -> JobResult | None:
         """Run the job with each try in turn. Return None if all are refused."""
-        while trial := tries.next_trial(survey.body_digest, self._tries_until(deadline)):
+        deadline = clock.now() + self._context.config.recovery.max_seconds
+        while trial := search.next_trial(dry_run.body_digest, self._tries_until(deadline)):
             self._context.decisions.roll_back(self._earlier_decisions)  # each try has a plan of its own
             self._call_started_at = clock.now()
             try:
@@ -138,7 +142,7 @@ class _Run:
                     raise
                 self._refusals += 1
                 self._seconds_in_calls += clock.now() - self._call_started_at
-                tries.note_refusal(refusal, error.quoted)
+                search.note_refusal(refusal, error.quoted)
             finally:
                 if self.was_accepted:
                     with anyio.CancelScope(shield=True):  # the lesson is right even if the reply was not finished
@@ -155,13 +159,16 @@ class _Run:
         context, name = self._context, self._target.name
         steps = trial.lesson
         conversation = Conversation.of(self._request, context.thread_id, is_named_by_client=context.client_names_thread)
-        lessons = make_lessons(context.owner, name, conversation, steps, trial.companions, time.time())
+        lessons = make_lessons(context.owner, name, conversation, steps, trial.other_steps, time.time())
         await context.gateway.lessons.add(lessons, superseded(self._lessons()[1], steps))
         if others := [step for step in trial.steps if step not in steps]:
             context.decisions.degraded("recovery", f"after a refusal, only this request has {summarize(others)}")
+        if trial.for_signatures:
+            reason = "the provider refused the encrypted reasoning, so the request was sent again without it"
+            context.decisions.dropped("input.reasoning.encrypted_content", reason)
         if not steps:
             return
-        holds_for = "model" if all(step.simplification.is_lossless for step in steps) else "thread"
+        holds_for = "model" if all(step.simplification.holds_for_target for step in steps) else "thread"
         _note_steps(context.decisions, steps, f"the provider refused the request, so from now on this {holds_for} gets")
         _log.warning(
             "%s: %s refused the request, and accepted try %d, with %s. That is remembered for this %s; "

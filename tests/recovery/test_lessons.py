@@ -4,7 +4,9 @@ import json
 import time
 
 import pytest
+from msgspec.structs import replace
 
+from godex_py.codex.profile import CODEX
 from godex_py.config import Recovery
 from tests.recovery.providers import DEEPSEEK, GLM, GPT, Connected, refusing
 from tests.recovery.rich_thread import FIELDS, HISTORY
@@ -91,6 +93,35 @@ def test_a_lesson_that_loses_something_holds_for_its_thread_and_is_the_first_gue
     assert len(provider.send(HELLO, asst("Hi."), user("Go on."), temperature=0.5).bodies) == 1
     assert "temperature" in provider.send(user("Good day."), thread="two", temperature=0.5).accepted
     assert len(provider.send(HELLO, thread="three", temperature=0.5).bodies) == 2
+
+
+def test_a_passing_error_teaches_other_threads_nothing_that_their_model_could_notice(provider):
+    errors = [(400, "Provider returned error")]
+    provider.objection = lambda body: errors.pop() if errors else None
+    provider.send(*HISTORY, **RICH)
+
+    body = provider.send(*HISTORY, thread="two", **RICH).accepted
+
+    assert [text for text in ("<|endoftext|>", "$top", "set-notification-rule") if text not in body] == []
+
+
+def test_a_summary_gets_past_a_rule_about_the_tools_that_the_gateway_adds_to_it(provider):
+    provider.send(*HISTORY, **RICH)
+    provider.objection = refusing("anyOf")
+    summarising = replace(CODEX, asks_for_summary=lambda request: True)
+
+    sent = provider.send(*HISTORY, user("Summarise."), client=summarising, **RICH | {"tools": []})
+
+    assert len(json.loads(sent.accepted)["tools"]) == 7
+
+
+def test_the_file_of_lessons_holds_nothing_that_a_client_wrote(provider, tmp_path):
+    provider.objection = refusing("temperature")
+
+    provider.send(user("ZEBRA"), thread="ZEBRA", temperature=0.5)
+
+    assert "no_sampling" in (tmp_path / "lessons.json").read_text()
+    assert "ZEBRA" not in (tmp_path / "lessons.json").read_text()
 
 
 def test_a_thread_without_an_id_is_known_by_its_beginning(provider):

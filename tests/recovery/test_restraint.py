@@ -8,11 +8,11 @@ from godex_py.config import Models, Recovery, Upstream
 from godex_py.protocol.client import SDK
 from godex_py.protocol.errors import ErrorKind
 from godex_py.util.clock import clock
-from tests.recovery.providers import DEEPSEEK, GLM, Connected, refusing
+from tests.recovery.providers import DEEPSEEK, GLM, GPT, Connected, refusing
 from tests.recovery.rich_thread import FIELDS, HISTORY, WORDS
-from tests.support.items import asst, user
+from tests.support.items import asst, chunk, data, user
 from tests.support.pictures import image_part, png
-from tests.support.simulator import Reply
+from tests.support.simulator import Reply, Wire
 
 PICTURES = [image_part(png(size, size)) for size in range(20, 32)]
 RICH = {name: value for name, value in FIELDS.items() if name != "prompt_cache_key"}
@@ -80,6 +80,20 @@ def test_an_error_whose_cause_lies_elsewhere_starts_no_search(provider, status, 
     assert words in sent.error.message
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Invalid schema for function 'get_balance': array schema missing items.",
+        "tools.3.input_schema.properties.api_key: not valid",
+        "The value of 'unsafe' is case-sensitive.",
+    ],
+)
+def test_a_name_that_an_error_quotes_is_not_taken_for_its_cause(provider, words):
+    provider.objection = refusing("stream_options", words=words)
+
+    assert provider.send(user("Hello.")).accepted
+
+
 def test_a_server_error_that_names_a_part_of_the_request_is_searched_and_not_retried(tmp_path):
     provider = Connected(DEEPSEEK, tmp_path, upstream=Upstream(retries=2))
     provider.objection = refusing("data:image", status=500, words="image input is not supported")
@@ -111,25 +125,52 @@ def test_a_reply_that_was_billed_is_not_asked_for_again_when_its_correction_is_r
     assert (len(sent.bodies), len(provider.simulator.accepted), sent.error.kind) == (2, 1, ErrorKind.REFUSED)
 
 
+def test_an_error_after_the_model_has_begun_a_call_starts_no_search(provider):
+    begun = chunk(tool_calls=[{"index": 0, "id": "a", "function": {"name": "shell", "arguments": "{"}}])
+    provider.simulator.script(Wire([begun, data({"error": {"code": 400, "message": "No."}})]))
+
+    sent = provider.send(user("Hello."))
+
+    assert (len(sent.bodies), sent.error.kind) == (1, ErrorKind.REFUSED)
+
+
+def test_store_stays_false_unless_the_provider_names_that_field(tmp_path):
+    provider = Connected(GPT, tmp_path)
+    provider.objection = refusing()
+
+    assert all('"store":false' in body for body in provider.send(user("Hello.")).bodies)
+
+
 def test_a_users_own_policy_in_extra_body_is_never_left_out(tmp_path):
     provider = Connected(DEEPSEEK, tmp_path)
-    provider.configure(extra_body={"provider": {"data_collection": "deny"}, "no_log": True})
+    provider.configure(extra_body={"provider": {"data_collection": "deny"}, "top_k": 5})
     provider.objection = refusing("data:image")
 
     sent = provider.send(*showing(0))
 
     assert all('"data_collection":"deny"' in body for body in sent.bodies)
-    assert '"no_log":true' in sent.accepted
+    assert '"top_k":5' in sent.accepted
 
 
 # Content filters
 
 
-@pytest.mark.parametrize("words", ["Content Exists Risk", "Your prompt was flagged by our moderation."])
-def test_filtered_text_is_sent_once(provider, words):
-    provider.objection = refusing("forbidden", words=words)
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [
+        (400, "Content Exists Risk"),
+        (400, "Your prompt was flagged by our moderation."),
+        (400, "Your request was rejected as a result of our safety system."),
+        (400, "The request was rejected because it was considered high risk"),
+        (451, "The content you provided or machine outputted is blocked."),
+        (500, "input new_sensitive (1026)"),
+    ],
+)
+def test_filtered_text_is_sent_once(tmp_path, status, words):
+    provider = Connected(DEEPSEEK, tmp_path, upstream=Upstream(retries=2))
+    provider.objection = refusing("forbidden", status=status, words=words)
 
-    sent = provider.send(user("A forbidden word.", PICTURES[0]))
+    sent = provider.send(user("A forbidden word.", PICTURES[0]), client=SDK)
 
     assert len(sent.bodies) == 1
     assert words in sent.error.message
@@ -174,6 +215,12 @@ def test_after_one_bad_image_the_thread_sees_the_next(provider):
     provider.send(*showing(0))
 
     assert [pictures_in(body) for body in provider.send(*showing(0, 1)).bodies] == [[1]]
+
+
+def test_bad_images_in_requests_that_only_share_a_cache_key_do_not_add_up(provider):
+    provider.objection = lambda body: (400, "No.") if set(pictures_in(body)) & {0, 1} else None
+
+    assert [pictures_in(provider.send(*showing(number)).accepted) for number in range(3)] == [[], [], [2]]
 
 
 def test_a_damaged_image_goes_before_any_sound_one(provider):

@@ -227,7 +227,12 @@ def _unsigned_reasoning_block(reasoning: str, model: Capabilities, decisions: De
             "input.reasoning", "this model has no field for earlier reasoning, so the reasoning is sent in <think> tags"
         )
         return TextBlock("text", f"<think>\n{reasoning}\n</think>")
+    if model.reasoning_replay == "filler" and model.reasoning_filler is not None:
+        decisions.dropped(
+            "input.reasoning", "this model accepts no earlier reasoning, so a filler is sent in its place"
+        )
+        return TextBlock("thought", model.reasoning_filler)
     decisions.dropped(
         "input.reasoning", "earlier reasoning was dropped because this model's reasoning_replay setting is drop"
     )
-    return _unsigned_reasoning_block("", model, decisions)
+    return None

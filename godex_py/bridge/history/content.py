@@ -22,11 +22,12 @@ _IMAGE_DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,[\w+/=]+", re.ASCII)
 
 
 class KeyedMedia(Struct, frozen=True):
-    """An image or a video that is sent, with the key by which `omit_media` can name it."""
+    """An image or a video, with the key by which `omit_media` can name it."""
 
     key: str  # the digest of its URL, and how often that URL has occurred before
     url_start: str
     url_length: int
+    is_omitted: bool
 
 
 class ContentReader:
@@ -149,10 +150,9 @@ class ContentReader:
         url_digest = short_digest(url)
         key = f"{url_digest}-{self._occurrences[url_digest]}"
         self._occurrences[url_digest] += 1
-        if key in self._model.omit_media:
-            return True
-        self.keyed_media.append(KeyedMedia(key, url[:200], len(url)))
-        return False
+        is_omitted = key in self._model.omit_media
+        self.keyed_media.append(KeyedMedia(key, url[:200], len(url), is_omitted))
+        return is_omitted
 
     def _read_file(self, part: Part) -> TextOrMedia:
         """An inline image is sent as an image, and an inline text file as text. No other file can be sent."""

@@ -91,7 +91,7 @@ class History:
 
     @property
     def keyed_media(self) -> list[KeyedMedia]:
-        """The images and videos that are sent, oldest first. Empty unless the model's `omit_media` is set."""
+        """The images and videos, oldest first. Empty unless the model's `omit_media` is set."""
         return self._content.keyed_media
 
     @property

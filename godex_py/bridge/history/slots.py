@@ -24,7 +24,8 @@ class SlotEncoder:
     def __init__(self, model: Capabilities, encode: MessageEncoder) -> None:
         self._model = model
         self._encode = encode
-        self._needs_last_pass = needs_reshaping(model) or model.refuses_control_characters
+        self._needs_escaping = model.refuses_control_characters or model.refuses_special_tokens
+        self._needs_last_pass = needs_reshaping(model) or self._needs_escaping
         self.fill: Callable[[list[Message]], Slot] = list if self._needs_last_pass else encode
 
     def finish(self, system: Slot | None, slots: list[Slot], decisions: Decisions) -> tuple[Raw | None, list[Raw]]:
@@ -36,8 +37,8 @@ class SlotEncoder:
             messages = reshape(messages, self._model, decisions)
         system_messages = [messages.pop(0)] if isinstance(messages[0], SystemMessage) else []
         encoded = [self._encode(stretch) for stretch in [system_messages, *split_before_assistant(messages)] if stretch]
-        if self._model.refuses_control_characters:
-            encoded = [escape_control_characters(stretch, decisions) for stretch in encoded]
+        if self._needs_escaping:
+            encoded = [escape_control_characters(stretch, self._model, decisions) for stretch in encoded]
         return (encoded[0], encoded[1:]) if system_messages else (None, encoded)
 
 

@@ -3,6 +3,6 @@
 - `refusals.py` tells which errors a simpler request could avoid.
 - `simplifications.py` lists the changes of capabilities that make a request simpler, in the order of their harm.
 - `steps.py` applies them to a model, and `media.py` chooses among a request's images.
-- `search.py` decides what to try next, and `tries.py` holds it to its budget.
+- `search.py` gives the next try after each refusal: `order.py` picks its steps, and `budget.py` how many of them.
 - `lessons.py` decides for whom the result holds.
 """

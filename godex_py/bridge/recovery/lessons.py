@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Raw, Struct
 
-from godex_py.bridge.recovery.search import Batch, Suspects
+from godex_py.bridge.recovery.order import Batch, Guesses
 from godex_py.bridge.recovery.steps import OMIT_SIGNATURES, Step, format_steps, is_about_media, parse_steps
 from godex_py.protocol.items import item_header
 from godex_py.protocol.request import Request
@@ -20,15 +20,18 @@ class Conversation(Struct, frozen=True, omit_defaults=True):
     recognised by their beginning.
     """
 
-    thread: str | None
+    thread: str | None  # the digest of its id, which a client chooses
     item_count: int  # of the refused request
     beginning: str | None = None  # a digest of its instructions, tools and items, unless the client named the thread
 
     @classmethod
     def of(cls, request: Request, thread: str | None, *, is_named_by_client: bool) -> "Conversation":
-        if is_named_by_client:
-            return cls(thread, len(request.items))
-        return cls(thread, len(request.items), _beginning_of(request, len(request.items)))
+        item_count = len(request.items)
+        return cls(_digest_of(thread), item_count, None if is_named_by_client else _beginning_of(request, item_count))
+
+
+def _digest_of(thread: str | None) -> str | None:
+    return digest(thread.encode()).hex() if thread else None
 
 
 def _beginning_of(request: Request, item_count: int) -> str:
@@ -43,30 +46,31 @@ class Lesson(Struct, frozen=True, omit_defaults=True):
     target: str  # provider/model
     steps: str  # as `format_steps` writes them
     learnt_at: float  # in seconds since the epoch
-    conversation: Conversation | None = None  # None if the lesson loses nothing, and so holds for the whole target
-    companions: tuple[str, ...] = ()  # the other steps of the accepted request, try by try, for the next turn's search
+    conversation: Conversation | None = None  # None if the lesson holds for the whole target
+    other_steps: tuple[str, ...] = ()  # the rest of the accepted request, try by try, for the next turn's search
 
 
 def make_lessons(
-    owner: str, target: str, conversation: Conversation, steps: Batch, companions: list[Batch], now: float
+    owner: str, target: str, conversation: Conversation, steps: Batch, other_steps: list[Batch], now: float
 ) -> list[Lesson]:
-    """The lessons of a search: for the target the steps that lose nothing, and for the thread the others."""
-    lossless = [step for step in steps if step.simplification.is_lossless]
+    """The lessons of a search: one for the whole target, and the others for the thread."""
+    for_target = [step for step in steps if step.simplification.holds_for_target]
     signatures = [step for step in steps if step.name == OMIT_SIGNATURES]
-    lossy = [step for step in steps if step not in lossless + signatures]
+    for_thread = [step for step in steps if step not in for_target + signatures]
     if signatures:
-        companions = [*companions, [Step("no_reasoning")]]  # the provider may refuse the new signatures as well
+        other_steps = [*other_steps, [Step("no_reasoning")]]  # the provider may refuse the new signatures as well
     lessons = [
-        Lesson(owner, target, format_steps(lossless), now),
+        Lesson(owner, target, format_steps(for_target), now),
         Lesson(owner, target, format_steps(signatures), now, conversation),
-        Lesson(owner, target, format_steps(lossy), now, conversation, tuple(map(format_steps, companions))),
+        Lesson(owner, target, format_steps(for_thread), now, conversation, tuple(map(format_steps, other_steps))),
     ]
-    return [lesson for lesson in lessons if lesson.steps or lesson.companions]
+    return [lesson for lesson in lessons if lesson.steps or lesson.other_steps]
 
 
 def lessons_that_hold(lessons: Iterable[Lesson], request: Request, thread: str | None) -> list[Lesson]:
     """Those of one owner's lessons for one target that hold for this request."""
     beginnings: dict[int, str] = {}  # by the number of items, since many lessons share one
+    thread = _digest_of(thread)
     holding = []
     for lesson in lessons:
         conversation = lesson.conversation
@@ -94,21 +98,21 @@ def steps_of(lessons: Iterable[Lesson]) -> list[Step]:
     return list(dict.fromkeys(step for lesson in lessons for step in parse_steps(lesson.steps)))
 
 
-def suspects_from(lessons: list[Lesson], holding: list[Lesson], request: Request) -> Suspects:
+def guesses_from(lessons: list[Lesson], holding: list[Lesson], request: Request) -> Guesses:
     """What earlier searches on a target suggest for a new one. Both lists are in the order of learning."""
-    suspects = Suspects()
+    guesses = Guesses()
     previous_item_count = start_of_last_reply(request.items)
     for lesson in holding:
         if lesson.conversation and previous_item_count <= lesson.conversation.item_count <= len(request.items):
-            suspects.companions = [steps for text in lesson.companions if (steps := parse_steps(text))]
+            guesses.previous_steps = [steps for text in lesson.other_steps if (steps := parse_steps(text))]
     known = {lesson.steps for lesson in holding}
     for text in dict.fromkeys(lesson.steps for lesson in reversed(lessons) if lesson.steps not in known):
         # What was wrong with one thread's images or signatures says nothing of another's.
         steps = parse_steps(text)
         if steps and not any(is_about_media(step.group) or step.name == OMIT_SIGNATURES for step in steps):
-            suspects.from_other_threads.append(steps)
-    del suspects.from_other_threads[_MAX_FROM_OTHER_THREADS:]
-    return suspects
+            guesses.from_other_threads.append(steps)
+    del guesses.from_other_threads[_MAX_FROM_OTHER_THREADS:]
+    return guesses
 
 
 def start_of_last_reply(items: list[Raw]) -> int:

@@ -3,7 +3,6 @@
 import base64
 import math
 
-from godex_py.bridge.capabilities import Capabilities
 from godex_py.bridge.history.content import KeyedMedia
 from godex_py.bridge.recovery.steps import Step
 
@@ -14,16 +13,17 @@ _SIGNATURES = {"png": b"\x89PNG", "jpeg": b"\xff\xd8\xff", "jpg": b"\xff\xd8\xff
 _LEAST_BASE64_LENGTH = 48  # no whole image is shorter
 
 
-def media_steps(media: list[KeyedMedia], model: Capabilities, *, may_generalize: bool) -> list[Step]:
+def media_steps(all_media: list[KeyedMedia], *, may_generalize: bool) -> list[Step]:
     """The steps for the media that a request sends, oldest first. The last step leaves them all out.
 
     With `may_generalize` that last step also covers the thread's later images, if several have been refused.
     """
+    media = [medium for medium in all_media if not medium.is_omitted]
     if not media:
         return []
     older = media[:-1]
     # After an earlier refusal of images, leaving out just one would only put off the next.
-    is_first_refusal = not model.omit_media
+    is_first_refusal = len(media) == len(all_media)
     singly = older if len(media) <= _MAX_TRIED_SINGLY and is_first_refusal else []
     choices = [
         ("damaged_media", [medium for medium in media if _is_damaged(medium.url_start)]),
@@ -32,7 +32,7 @@ def media_steps(media: list[KeyedMedia], model: Capabilities, *, may_generalize:
         ("older_media", older),
         ("newest_medium", media[-1:]),
     ]
-    last = _last_step(media, model) if may_generalize else Step("media_so_far", _keys(media))
+    last = _last_step(media, all_media) if may_generalize else Step("media_so_far", _keys(media))
     # Of several steps that leave out the same images the last stays, since it is the surest to get a try.
     steps = {_keys(chosen): Step(name, _keys(chosen)) for name, chosen in choices if 0 < len(chosen) < len(media)}
     return [*steps.values(), last]
@@ -46,11 +46,10 @@ def likeliest_for_new_media(steps: list[Step]) -> list[Step]:
     return [step for step in likeliest if step]
 
 
-def _last_step(media: list[KeyedMedia], model: Capabilities) -> Step:
-    sound = [medium for medium in media if not _is_damaged(medium.url_start)]
-    keys = [*(model.omit_media or ()), *(medium.key for medium in sound)]
-    different_images = {key.partition("-")[0] for key in keys}
-    if len(different_images) < 2 or not sound:
+def _last_step(media: list[KeyedMedia], all_media: list[KeyedMedia]) -> Step:
+    sound = [medium for medium in all_media if not _is_damaged(medium.url_start)]
+    different_images = {medium.key.partition("-")[0] for medium in sound}
+    if len(different_images) < 2 or all(medium.is_omitted for medium in sound):
         return Step("media_so_far", _keys(media))
     smallest_mb = min(medium.url_length for medium in media) * 3 / 4 / 1e6
     if smallest_mb > _LARGE_IMAGE_MB and all(medium.url_start.startswith("data:image") for medium in media):

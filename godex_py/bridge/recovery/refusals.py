@@ -24,12 +24,16 @@ _CAUSE_LIES_ELSEWHERE = _pattern(
     r"\bmodel\b( \S+)? (is not found|not found|does not exist|is deprecated|has been decommissioned)|模型不存在",
     r"api[ _-]?key|balance|billing|quota|rate.?limit|too many requests|not available in your (country|region)",
     r"too.many.(\w+.)?tokens|length of all messages|context.(length|window|size)|location is not supported",
-    r"tool call validation failed|failed to call a function",  # the model's own output, which the next call may mend
 )
+_MODELS_OWN_OUTPUT = _pattern("tool call validation failed|failed to call a function")  # the next call may be right
+# The surest signs of a filter have given the error its kind already. These are weaker, but enough not to send it again.
 _CONTENT_FILTER = _pattern(
-    r"\bsensitive|inappropriate|moderation|content.(filter|policy|management|exists)|usage polic|flagged|unsafe",
-    r"敏感|违规|不安全",
+    r"(?<!case.)(?<!in)sensitive|inappropriate|moderation|flagged|unsafe|\bsafety\b(?!.settings)|\brisk|prohibited",
+    r"censor|blocked|敏感|违规|不安全|风险",
 )
+# An error about a tool quotes its names, such as `get_balance` or `properties.api_key`, which are no sign of anything.
+_ABOUT_A_TOOL = _pattern(r"schema for|\btools?[.\[]\d|function_?declarations|input_schema|\bproperties\b")
+_QUOTED_NAME = re.compile(r"""(['"`])[\w.$\[\]-]+\1""")
 _NAMES_MEDIA = _pattern("image|picture|photo|video|图片|图像|视频")
 _NAMES_TOKENS = _pattern("token|context")
 # A server's error counts only with both of these, since "the tool server is down" is not about the request.
@@ -55,10 +59,11 @@ def refusal_of(error: GatewayError) -> Refusal | None:
     is_server_error = error.kind is ErrorKind.UNAVAILABLE and status >= 500
     if error.kind not in (ErrorKind.REFUSED, ErrorKind.FILTERED) and not is_server_error:
         return None
-    if error.kind is ErrorKind.FILTERED or _CONTENT_FILTER.search(words):
+    own_words = "" if _ABOUT_A_TOOL.search(words) else _QUOTED_NAME.sub("X", words)
+    if error.kind is ErrorKind.FILTERED or _CONTENT_FILTER.search(own_words):
         # Unless the filter blames an image, it may be the text that it refuses, and that is never sent again.
         return Refusal.MEDIA if _NAMES_MEDIA.search(words) else None
-    if _CAUSE_LIES_ELSEWHERE.search(words):
+    if _CAUSE_LIES_ELSEWHERE.search(own_words) or _MODELS_OWN_OUTPUT.search(words):
         return None
     if is_server_error and not (_NAMES_A_PART.search(words) and _COMPLAINS.search(words)):
         return None

@@ -19,11 +19,11 @@ class Group(Enum):
     """Simplifications that cost much the same. When few tries are left, those of a group are tried together."""
 
     # These lose nothing that the model reads.
-    SPELLING = auto()
-    RARE_SPELLING = auto()
-    EXTRAS = auto()
-    OTHER_SPELLING = auto()
-    FIXED_FIELD = auto()
+    SPELLING = auto()  # a plainer way to say the same
+    RARE_SPELLING = auto()  # likewise, but the model can tell, and may imitate it
+    EXTRAS = auto()  # requests for usage, caching or streaming
+    OTHER_SPELLING = auto()  # a way that some providers need and others refuse
+    FIXED_FIELD = auto()  # from `extra_body`
     # Tool schemas
     KEYWORDS = auto()
     SHAPES = auto()
@@ -48,6 +48,9 @@ class Group(Enum):
     LAST_RESORT = auto()
 
 
+_COSTLY_EXTRAS = ("no_cache_marks", "no_cache_key")  # without them the provider bills the whole prompt
+
+
 class Simplification(Struct, frozen=True):
     """One way to make a request simpler. Some take an argument, such as the name of a field."""
 
@@ -64,6 +67,11 @@ class Simplification(Struct, frozen=True):
     @property
     def is_lossless(self) -> bool:
         return self.group.value < Group.KEYWORDS.value
+
+    @property
+    def holds_for_target(self) -> bool:
+        """Whether its lesson holds for all threads. It must be one that does no harm if a passing error taught it."""
+        return self.is_lossless and self.group is not Group.RARE_SPELLING and self.name not in _COSTLY_EXTRAS
 
 
 # The types of tool that OpenAI runs itself. They keep passing through when the client's own tools no longer do.
@@ -138,6 +146,10 @@ def _no_output_limit(model: Capabilities, argument: str) -> Changes:
     return {} if model.output_limit == "required" else {"output_limit": "refused"}
 
 
+def _no_or_tiny_limit(model: Capabilities, argument: str) -> Changes:
+    return _no_output_limit(model, argument) or _lower_output_limit(model, "2048")
+
+
 def _emulated_choice(model: Capabilities, argument: str) -> Changes:
     return translation(model) | {"tool_choices": ("auto",), "tool_choices_while_thinking": None}
 
@@ -150,6 +162,15 @@ def _no_effort(model: Capabilities, argument: str) -> Changes:
         "takes_sampling": model.takes_sampling and model.sampling_while_thinking,
         "tool_choices": model.tool_choices_while_thinking or model.tool_choices,
     }
+
+
+def _no_reasoning(model: Capabilities, argument: str) -> Changes:
+    return {"reasoning_replay": "drop" if model.reasoning_filler is None else "filler", "takes_signatures": False}
+
+
+def _no_include(model: Capabilities, argument: str) -> Changes:
+    """Without the encrypted reasoning, the provider would miss it beside the ids of the items that followed it."""
+    return _omit_field(model, "include") | {"takes_signatures": False}
 
 
 def _no_reasoning_requests(model: Capabilities, argument: str) -> Changes:
@@ -172,7 +193,8 @@ def _media(name: str, group: Group, summary: str) -> Simplification:
     return Simplification(name, group, summary, _omit_media, _MEDIA_WORDS, is_kept=group is Group.ALL_MEDIA)
 
 
-_NO_REASONING: Changes = {"reasoning_replay": "drop", "takes_signatures": False}
+# Some providers refuse an empty list, so writing out a schema undoes this, and the plainest request has it again.
+_REQUIRED_LISTS: Changes = {"tool_schemas": {"needs_required": True}}
 
 SIMPLIFICATIONS = {
     simplification.name: simplification
@@ -201,7 +223,7 @@ SIMPLIFICATIONS = {
             Group.SPELLING,
             "control characters spelt out",
             {"refuses_control_characters": True},
-            r"control char|invalid char|special token|\\u00[01]|\bnul\b|null byte",
+            r"control char|invalid char|\\u00[01]|\bnul\b|null byte",
         ),
         Simplification(
             "alternating_roles",
@@ -210,6 +232,13 @@ SIMPLIFICATIONS = {
             {"alternating_roles": True, "refuses_prefill": True, "refuses_blank_text": True},
             r"alternat|consecutive|successive|after role|last (message|role)|prefill|interleave|whitespace",
             needs_translation=True,
+        ),
+        Simplification(
+            "special_tokens",
+            Group.RARE_SPELLING,
+            "blanks in special tokens",
+            {"refuses_special_tokens": True},
+            "special token",
         ),
         Simplification(
             "image_fields",
@@ -264,6 +293,7 @@ SIMPLIFICATIONS = {
         Simplification(
             "no_function_ids", Group.EXTRAS, "calls without ids", {"options": {"function_ids": False}}, r"name \"id\""
         ),
+        Simplification("no_cache_key", Group.EXTRAS, "no cache key", _omitting("prompt_cache_key"), "prompt_cache_key"),
         Simplification("omit_extra_field", Group.EXTRAS, "no field {}", _omit_field, r"\b{}\b"),
         # Other spellings
         Simplification(
@@ -291,7 +321,16 @@ SIMPLIFICATIONS = {
             r"reasoning_content.{0,60}(missing|passed back)|missing.{0,20}reasoning",
             is_kept=False,
         ),
-        # Such a field may keep data private, so it goes only if that alone ends the refusals.
+        Simplification(
+            "omit_privacy_field",
+            Group.FIXED_FIELD,
+            "no field {}",
+            _omit_field,
+            r"\b{}\b",
+            is_kept=False,
+            is_only_tried_if_named=True,
+        ),
+        # The user may depend on such a field, so it goes only if that alone ends the refusals.
         Simplification("omit_fixed_field", Group.FIXED_FIELD, "no field {}", _omit_field, r"\b{}\b", is_kept=False),
         # Tool schemas
         Simplification(
@@ -309,6 +348,14 @@ SIMPLIFICATIONS = {
             "tools without the strict field",
             _omitting("tools.strict"),
             r"\bstrict\b",
+            needs_translation=True,
+        ),
+        Simplification(
+            "required_lists",
+            Group.KEYWORDS,
+            "a list of required properties in every object",
+            _REQUIRED_LISTS,
+            r"\brequired\W.{0,80}(array|list)|null is not of type",
             needs_translation=True,
         ),
         Simplification(
@@ -331,7 +378,7 @@ SIMPLIFICATIONS = {
             "plain_schemas",
             Group.SHAPES,
             "schemas written out",
-            {"plain_tool_schemas": True, "strict_tools": False},
+            {"plain_tool_schemas": True, "strict_tools": False, "tool_schemas": {"needs_required": False}},
             _SCHEMA_WORDS + r"|(any|one|all)_?Of|\$ref|\$defs",
             needs_translation=True,
         ),
@@ -363,7 +410,12 @@ SIMPLIFICATIONS = {
             is_kept=False,
         ),
         Simplification(
-            "no_limit_field", Group.LIMIT_FIELD, "no output limit", _no_output_limit, _LIMIT_WORDS, is_kept=False
+            "no_or_tiny_limit",
+            Group.LIMIT_FIELD,
+            "no output limit or a tiny one",
+            _no_or_tiny_limit,
+            _LIMIT_WORDS,
+            is_kept=False,
         ),
         Simplification("emulated_choice", Group.DEMANDS, "an emulated tool choice", _emulated_choice, "tool_?choice"),
         Simplification(
@@ -400,14 +452,14 @@ SIMPLIFICATIONS = {
             "no_reasoning",
             Group.REASONING,
             "no earlier reasoning",
-            _NO_REASONING,
+            _no_reasoning,
             r"reasoning(?![._ ](effort|summar))|thought|thinking block",
         ),
         Simplification(
             "no_reasoning_field",
             Group.REASONING_FIELD,
             "no field for earlier reasoning",
-            _NO_REASONING | {"reasoning_filler": None},
+            {"reasoning_replay": "drop", "takes_signatures": False, "reasoning_filler": None},
             "reasoning_content|reasoning_details",
             is_kept=False,
         ),
@@ -423,7 +475,7 @@ SIMPLIFICATIONS = {
             "no_include",
             Group.REASONING_FIELD,
             "no request for encrypted reasoning",
-            _omitting("include"),
+            _no_include,
             r"\binclude\b|encrypted.content",
             is_kept=False,
         ),
@@ -438,6 +490,13 @@ SIMPLIFICATIONS = {
         Simplification("no_media", Group.ALL_MEDIA, "notes for all images", {"inputs": ("text",)}, _MEDIA_WORDS),
         # The plainest request
         Simplification("no_output_limit", Group.LAST_RESORT, "no output limit", _no_output_limit),
+        Simplification(
+            "required_lists_again",
+            Group.LAST_RESORT,
+            "a list of required properties in every object",
+            _REQUIRED_LISTS,
+            needs_translation=True,
+        ),
         Simplification("no_reasoning_requests", Group.LAST_RESORT, "no request for reasoning", _no_reasoning_requests),
         Simplification(
             "calls_as_text",

@@ -27,9 +27,10 @@ _LEAST_NAMED_OUTPUT_LIMIT = 1000
 _MAX_FIELDS = 12  # of each kind: a client may send any number
 _FIELD_PATH = re.compile(r"[\w.]{1,64}", re.ASCII)
 _ARGUMENT_PATTERNS = {"output_limit": r"[1-9]\d*", "image_size": r"\d+(\.\d+)?"}
-# Of the fields that pass through, these are more than bookkeeping. All but the cache key have steps of their own.
-_CACHE_KEY = "prompt_cache_key"
-_WEIGHTY_FIELDS = (_CACHE_KEY, "tool_choice", "max_tool_calls", "include", "reasoning.summary")
+# A field with such a name may keep data private, so it goes only if the provider names it.
+_PRIVACY_FIELD = re.compile("stor|log|zdr|retention|priva|train", re.IGNORECASE)
+# Of the fields that pass through, these are more than bookkeeping, and have steps of their own or none.
+_WEIGHTY_FIELDS = ("prompt_cache_key", "tool_choice", "max_tool_calls", "include", "reasoning.summary")
 
 
 class Step(Struct, frozen=True):
@@ -89,10 +90,12 @@ def summarize(steps: Iterable[Step]) -> str:
 
 def all_steps(fields: BodyFields, media_steps: list[Step], words: str) -> list[Step]:
     """Every step for a request with these fields and media, in the order of harm. Many will not change its body."""
+    private = _usable_paths([path for path in fields.fixed + fields.passthrough if _PRIVACY_FIELD.search(path)])
     arguments = {
-        "omit_field": _usable_paths([path for path in fields.passthrough if path not in _WEIGHTY_FIELDS]),
-        "omit_extra_field": _usable_paths([_CACHE_KEY, *fields.extra]),
-        "omit_fixed_field": _usable_paths(fields.fixed),
+        "omit_field": _usable_paths([path for path in fields.passthrough if path not in (*_WEIGHTY_FIELDS, *private)]),
+        "omit_extra_field": _usable_paths(fields.extra),
+        "omit_fixed_field": _usable_paths([path for path in fields.fixed if path not in private]),
+        "omit_privacy_field": private,
         "omit_effort_field": _usable_paths(fields.effort),
         "omit_keyword": list(NAMEABLE_KEYWORDS),
         "output_limit": _output_limits(words),

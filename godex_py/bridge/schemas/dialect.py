@@ -30,6 +30,7 @@ class SchemaDialect(Struct, frozen=True):
     const: bool = True  # if not, `const` becomes an `enum` of one value
     ref_siblings: bool = True  # if not, only keywords that start with `$` stay beside a `$ref`
     root_combinators: bool = True  # if not, `anyOf`, `oneOf` and `allOf` at the root are merged into one object
+    needs_required: bool = False  # every object must have `required`, even if it is empty
     open_objects: bool = True  # if not, every object must have `additionalProperties: false`
     most_optional: int | None = None  # without open objects: how many properties may be optional or have several types
 
@@ -89,6 +90,8 @@ def _fit_subschema(original: Any, dialect: SchemaDialect, optional_properties: l
             schema[keyword] = [_fit_subschema(inner, dialect, optional_properties) for inner in value]
         elif keyword in _SINGLE_SCHEMA_KEYWORDS:
             schema[keyword] = _fit_subschema(value, dialect, optional_properties)
+    if dialect.needs_required and _describes_object(schema):
+        schema.setdefault("required", [])
     if not dialect.open_objects and _describes_object(schema):
         _close_object(schema, original)
         optional_properties += _optional_or_union_properties(schema)

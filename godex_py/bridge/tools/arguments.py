@@ -1,12 +1,14 @@
 """Converts a call's arguments between the client's form and the form that a fitted schema gives them upstream."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
-from godex_py.bridge.schemas.writing_out import Path
+from godex_py.bridge.schemas.dialect import resolve_reference
+from godex_py.bridge.schemas.writing_out import Path, Schema, json_type_of
 from godex_py.protocol.json_text import JSON_ERRORS
 
 _decode = msgspec.json.Decoder(float_hook=lambda text: Raw(text.encode())).decode  # numbers keep their digits
@@ -15,42 +17,71 @@ _decode = msgspec.json.Decoder(float_hook=lambda text: Raw(text.encode())).decod
 class ArgumentMap(Struct, frozen=True):
     """How one tool's arguments differ upstream. Arguments that are not valid JSON are left as they are."""
 
-    aliases: dict[str, str]  # by the name of a property, at any depth
-    json_text_paths: list[Path]  # the values that the model writes as JSON inside a string
+    schema: Schema  # as it is sent
+    aliases: dict[str, str]  # by the name of a property
+    json_texts: dict[Path, frozenset[str]]  # the values that the model writes as JSON in a string, with their types
+    has_placeholder: bool = False  # the tool takes no arguments, and is declared with one that means nothing
 
     def for_provider(self, arguments: str) -> str:
         """The arguments of a past call, as the fitted schema describes them."""
         try:
             original = converted = _decode(arguments)
-            for path in self.json_text_paths:
+            for path in self.json_texts:
                 converted = _convert_at(converted, path, _to_text)
-            return _encode_if_changed(_rename(converted, self.aliases), original, arguments)
+            return _encode_if_changed(self._rename(converted, [self.schema], self.aliases), original, arguments)
         except JSON_ERRORS:
             return arguments
 
     def for_client(self, arguments: str) -> str:
         """The arguments of the model's call, as the client's schema describes them."""
+        if self.has_placeholder:
+            return "{}"
         names = {alias: name for name, alias in self.aliases.items()}
         try:
             original = _decode(arguments)
-            converted = _rename(original, names)
-            for path in self.json_text_paths:
-                converted = _convert_at(converted, path, _from_text)
+            converted = self._rename(original, [self.schema], names)
+            for path, types in self.json_texts.items():
+                converted = _convert_at(converted, path, partial(_from_text, types))
             return _encode_if_changed(converted, original, arguments)
         except JSON_ERRORS:
             return arguments
 
+    def _rename(self, value: Any, schemas: list[Any], new_names: dict[str, str]) -> Any:
+        """A copy of a value that one of these schemas describes. Only the properties that they declare are renamed."""
+        if not (new_names and isinstance(value, dict | list)):
+            return value
+        parts = self._parts_of(schemas)
+        if isinstance(value, list):
+            item_schemas = [part.get(keyword) for part in parts for keyword in ("items", "prefixItems")]
+            return [self._rename(inner, item_schemas, new_names) for inner in value]
+        declarations = [part["properties"] for part in parts if isinstance(part.get("properties"), dict)]
+        renamed = {}
+        for name, inner in value.items():
+            sent_name = self.aliases.get(name, name)
+            if declared := [properties[sent_name] for properties in declarations if sent_name in properties]:
+                renamed[new_names.get(name, name)] = self._rename(inner, declared, new_names)
+            else:
+                renamed[name] = self._rename(inner, [part.get("additionalProperties") for part in parts], new_names)
+        return renamed
+
+    def _parts_of(self, schemas: list[Any]) -> list[Schema]:
+        """The schemas, and all to which their references and combinators lead, each once."""
+        parts: dict[int, Schema] = {}
+        waiting = schemas.copy()
+        while waiting:
+            schema = waiting.pop()
+            if isinstance(schema, list):
+                waiting += schema
+            elif isinstance(schema, dict) and id(schema) not in parts:
+                parts[id(schema)] = schema
+                waiting += [schema.get(keyword) for keyword in ("anyOf", "oneOf", "allOf", "then", "else")]
+                if isinstance(schema.get("$ref"), str):
+                    waiting.append(resolve_reference(self.schema, schema["$ref"]))
+        return list(parts.values())
+
 
 def _encode_if_changed(converted: Any, original: Any, original_text: str) -> str:
     return original_text if converted == original else msgspec.json.encode(converted).decode()
-
-
-def _rename(value: Any, new_names: dict[str, str]) -> Any:
-    if isinstance(value, dict):
-        return {new_names.get(name, name): _rename(inner, new_names) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_rename(inner, new_names) for inner in value]
-    return value
 
 
 def _convert_at(value: Any, path: Path, convert: Callable[[Any], Any]) -> Any:
@@ -69,8 +100,14 @@ def _to_text(value: Any) -> Any:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def _from_text(value: Any) -> Any:
+def _from_text(types: frozenset[str], value: Any) -> Any:
+    """The JSON in a string if it has one of these types, or any type if none is given. Otherwise the value itself."""
     try:
-        return _decode(value) if isinstance(value, str) else value
+        decoded = _decode(value) if isinstance(value, str) else value
     except JSON_ERRORS:
-        return value  # where any value is allowed, this is a plain string
+        return value
+    kind = "number" if isinstance(decoded, Raw) else json_type_of(decoded)
+    if "string" in types and kind not in ("object", "array"):
+        return value  # "5" or "true" is valid as it is, and may well be meant
+    is_allowed = not types or kind in types or (kind == "integer" and "number" in types)
+    return decoded if is_allowed else value

@@ -15,6 +15,9 @@ _MAX_ALIAS_STEM_LENGTH = 48
 _NOT_IN_PLAIN_NAME = re.compile(r"[^A-Za-z0-9]+")
 _PLAIN_ARGUMENT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _CUT_MARK = "..."
+# Some providers refuse an object without properties, so a tool without arguments gets this one.
+_PLACEHOLDER = {"unused": {"type": "string", "description": "Leave this out."}}
+_KEYWORDS_FOR_MORE_ARGUMENTS = {"$ref", "anyOf", "oneOf", "allOf", "patternProperties"}
 
 
 class FittedSchema(Struct, frozen=True):
@@ -31,9 +34,13 @@ def fit_parameters(parameters: Raw, model: Capabilities) -> FittedSchema | None:
     if model.tool_schemas == SchemaDialect() and not (model.plain_tool_schemas or changes_text):
         return None
     schema = msgspec.json.decode(parameters)
-    json_text_paths: list[Path] = []
+    takes_nothing = schema.get("properties") == {} and not schema.keys() & _KEYWORDS_FOR_MORE_ARGUMENTS
+    has_placeholder = model.plain_tool_schemas and takes_nothing and not schema.get("additionalProperties")
+    json_texts: dict[Path, frozenset[str]] = {}
     if model.plain_tool_schemas:
-        schema, json_text_paths = write_out(schema)
+        schema, json_texts = write_out(schema)
+    if has_placeholder:
+        schema["properties"] = _PLACEHOLDER
     try:
         schema = fit_schema(schema, model.tool_schemas)
     except SchemaDoesNotFit:
@@ -44,7 +51,9 @@ def fit_parameters(parameters: Raw, model: Capabilities) -> FittedSchema | None:
     cut_descriptions = _shorten_descriptions(schema, model.max_description_length)
     if schema == msgspec.json.decode(parameters):
         return None
-    argument_map = ArgumentMap(aliases, json_text_paths) if aliases or json_text_paths else None
+    argument_map = None
+    if aliases or json_texts or has_placeholder:
+        argument_map = ArgumentMap(schema, aliases, json_texts, has_placeholder)
     return FittedSchema(Raw(msgspec.json.encode(schema)), argument_map, cut_descriptions)
 
 

@@ -1,6 +1,5 @@
 """Reports what recovery has learnt, and the config that would make it permanent."""
 
-from collections import Counter
 from typing import Any
 
 from godex_py.bridge.recovery.lessons import Lesson, steps_of
@@ -33,10 +32,6 @@ def check_lessons(gateway: Gateway) -> tuple[list[Finding], dict[str, Any] | Non
 
 
 def _describe(lessons: list[Lesson]) -> str:
-    """Each step once, with the number of threads for which it holds, unless it holds for all."""
-    threads: Counter[str] = Counter()
-    for lesson in lessons:
-        for step in steps_of([lesson]):
-            threads[step.summary] += lesson.conversation is not None
-    remarks = {0: "", 1: " (in 1 thread)"}
-    return "; ".join(summary + remarks.get(count, f" (in {count} threads)") for summary, count in threads.items())
+    for_target = steps_of(lesson for lesson in lessons if lesson.conversation is None)
+    summaries = [step.summary + ("" if step in for_target else " (in single threads)") for step in steps_of(lessons)]
+    return "; ".join(dict.fromkeys(summaries))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from godex_py import __version__
@@ -21,7 +21,7 @@ class RecordedCall(Struct, kw_only=True):
 
     purpose: str
     target: str  # provider/model
-    simplifications: str | None = None  # the steps of recovery that the body was made with
+    simplifications: str | UnsetType = UNSET  # the steps of recovery that the body was made with, if any
     http_status: int | None = None
     error_code: str | None = None
     retry_after: float | None = None
@@ -143,7 +143,7 @@ def _read_call(reader: TraceReader, attempt: Row, events: list[Row]) -> Recorded
     return RecordedCall(
         purpose=attempt["purpose"],
         target=_format_target(attempt["provider"], attempt["upstream_model"]),
-        simplifications=attempt["simplifications"],
+        simplifications=attempt["simplifications"] or UNSET,
         http_status=attempt["http_status"],
         error_code=attempt["error_code"],
         retry_after=attempt["retry_after"],

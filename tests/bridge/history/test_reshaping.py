@@ -80,7 +80,9 @@ def test_calls_as_text_keep_their_arguments_and_results():
     ],
 )
 def test_control_characters_are_spelt_out(text, sent):
-    assert sent_to([user(text)], refuses_control_characters=True).messages[-1]["content"] == sent
+    translated = sent_to([user(text)], refuses_control_characters=True, refuses_special_tokens=True)
+
+    assert translated.messages[-1]["content"] == sent
 
 
 def test_long_descriptions_move_to_the_instructions():

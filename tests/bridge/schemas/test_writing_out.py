@@ -38,6 +38,8 @@ def object_of(**properties):
             object_of(a=STRING, b=INTEGER),
         ),
         ({"type": "array", "prefixItems": [INTEGER, INTEGER]}, {"type": "array", "items": INTEGER}),
+        ({"enum": ["", "on"]}, STRING | {"description": 'One of ["","on"].'}),
+        ({"type": ["integer", "boolean"]}, STRING | {"description": "A JSON integer or boolean, written as text."}),
         ({"type": "object"}, STRING | {"description": "A JSON object, written as text."}),
     ],
 )
@@ -60,6 +62,38 @@ def test_what_the_model_writes_as_text_reaches_the_client_as_json():
     assert arguments.for_client('{"fields": "{') == '{"fields": "{'
 
 
+@pytest.mark.parametrize(
+    ("declared", "written", "received"),
+    [
+        ({"anyOf": [{"type": "object"}, STRING]}, "true", "true"),
+        ({"anyOf": [{"type": "object"}, STRING]}, '{"a": 1}', {"a": 1}),
+        ({"type": ["integer", "boolean"]}, "5", 5),
+        ({"type": "object"}, "[1]", "[1]"),
+    ],
+)
+def test_text_is_decoded_only_to_a_type_that_the_client_allows(declared, written, received):
+    arguments = fit_parameters(Raw(json.dumps(object_of(value=declared))), PLAINEST).argument_map
+
+    assert json.loads(arguments.for_client(json.dumps({"value": written}))) == {"value": received}
+
+
+def test_only_declared_properties_get_their_names_back():
+    query = object_of(**{"$filter": STRING, "body": {"type": "object"}, "inner": {"$ref": "#"}})
+    arguments = fit_parameters(Raw(json.dumps(query)), Capabilities(plain_argument_names=True)).argument_map
+    from_model = '{"filter":"a","body":{"filter":"keep","$filter":"too"},"inner":{"filter":"b"}}'
+    for_client = '{"$filter":"a","body":{"filter":"keep","$filter":"too"},"inner":{"$filter":"b"}}'
+
+    assert arguments.for_client(from_model) == for_client
+    assert arguments.for_provider(for_client) == from_model
+
+
+def test_a_tool_without_arguments_gets_one_that_the_client_never_sees():
+    fitted = fit_parameters(Raw(json.dumps(object_of())), PLAINEST)
+
+    assert list(json.loads(bytes(fitted.parameters))["properties"]) == ["unused"]
+    assert fitted.argument_map.for_client('{"unused": "x"}') == "{}"
+
+
 def test_an_alias_never_takes_the_name_of_another_argument():
     schema = object_of(**{"$top": INTEGER, "top": STRING, "@top": STRING}) | {"required": ["$top"]}
 
@@ -75,7 +109,7 @@ def test_references_that_multiply_do_not_make_the_schema_explode():
 
     schema, _ = write_out({"$ref": "#/$defs/L0", "$defs": levels})
 
-    assert len(json.dumps(schema)) < 1_000_000
+    assert len(json.dumps(schema)) < 20 * len(json.dumps(levels))
 
 
 KEYWORDS = [

@@ -181,6 +181,18 @@ def objects_have_properties(view):
 
 
 @schema_rule
+def properties_are_not_empty(view):
+    """Known of Gemini's older `parameters`."""
+    return all(schema.get("properties") for schema in of_type(view, "object"))
+
+
+@schema_rule
+def objects_list_what_they_require(view):
+    """Known of relays that make null of a missing list."""
+    return all("required" in schema for schema in of_type(view, "object"))
+
+
+@schema_rule
 def required_arguments_are_declared(view):
     """Known of Gemini."""
     return all(set(schema.get("required", [])) <= set(schema.get("properties", {})) for schema in view.schemas)

@@ -5,23 +5,23 @@ One that was exhausted is not repeated. One that was interrupted, as by a rate l
 
 import time
 
-from godex_py.bridge.recovery.tries import TrySource
+from godex_py.bridge.recovery.search import Search
 from godex_py.util.cache import BoundedCache
 
 _KEPT_SECONDS = 3600  # after this the provider's rules may have changed again
 _MAX_SEARCHES = 200
 
 
-class Searches:
+class FailedSearches:
     """Unsuccessful searches, by their target and the digest of the body that began them."""
 
     def __init__(self) -> None:
-        self._searches: BoundedCache[tuple[str, bytes], tuple[TrySource, float]] = BoundedCache(_MAX_SEARCHES)
+        self._searches: BoundedCache[tuple[str, bytes], tuple[Search, float]] = BoundedCache(_MAX_SEARCHES)
 
-    def take(self, owner: str, target_name: str, body: bytes) -> TrySource | None:
+    def take(self, owner: str, target_name: str, body: bytes) -> Search | None:
         """Remove and return the search for this body, so that two requests never advance the same one."""
-        tries, kept_at = self._searches.pop(owner, (target_name, body)) or (None, 0)
-        return tries if time.monotonic() - kept_at < _KEPT_SECONDS else None
+        search, kept_at = self._searches.pop(owner, (target_name, body)) or (None, 0)
+        return search if time.monotonic() - kept_at < _KEPT_SECONDS else None
 
-    def keep(self, owner: str, target_name: str, body: bytes, tries: TrySource) -> None:
-        self._searches.put(owner, (target_name, body), (tries, time.monotonic()), 1)
+    def keep(self, owner: str, target_name: str, body: bytes, search: Search) -> None:
+        self._searches.put(owner, (target_name, body), (search, time.monotonic()), 1)

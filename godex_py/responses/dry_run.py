@@ -42,13 +42,22 @@ def with_steps(target: Target, steps: list[Step]) -> Target:
     return replace(target, variant=simplify(target.model, steps), simplifications=simplifications)
 
 
-class Survey:
-    """Looks at one request as it was sent to one target."""
+class DryRun:
+    """Translates one request for one target. `added_instructions` are those that the job added to its plan."""
 
-    def __init__(self, context: TurnContext, request: Request, target: Target) -> None:
+    def __init__(self, context: TurnContext, request: Request, target: Target, added_instructions: list[str]) -> None:
         self._context = context
         self._request = request
         self._target = target
+        self._added_instructions = added_instructions
+
+    @classmethod
+    def of_refused_call(cls, context: TurnContext) -> "DryRun":
+        """For what the job has just sent, which may differ from the client's request: a summary gets its tools back."""
+        assert context.latest_translation, "a call was made"
+        request, sent = context.latest_translation
+        planned = cls(context, request, sent.target, [])._translate(sent.target).plan.instructions
+        return cls(context, request, sent.target, [text for text in sent.plan.instructions if text not in planned])
 
     def body_digest(self, steps: list[Step]) -> bytes | None:
         """The digest of the upstream body with these steps, or None if the request cannot be planned with them."""
@@ -63,28 +72,33 @@ class Survey:
         target = replace(self._target, variant=replace(model, omit_media=model.omit_media or ()))
         return self._translate(target).plan.keyed_media
 
-    def signatures_step(self) -> Step | None:
-        """The step that leaves out all encrypted reasoning so far, and the item ids that a provider pairs with it."""
+    def signature_remedies(self) -> list[Step]:
+        """What to try when the encrypted reasoning is refused.
+
+        First all of it so far is left out, with the item ids that a provider pairs with it. If the provider then misses
+        it, it must have known the turn by the ids of its calls.
+        """
         keys = []
         for raw in self._request.items:
             item = decode_item(raw, Decisions(), self._context.config.server.max_depth)
             keys += [short_digest(value) for name in ("encrypted_content", "id") if (value := getattr(item, name, ""))]
-        return Step(OMIT_SIGNATURES, ",".join(keys)) if keys else None
+        return [Step(OMIT_SIGNATURES, ",".join(keys)), Step("call_ids")] if keys else []
 
     async def useful_steps(self, words: str, *, may_generalize: bool) -> tuple[list[Step], list[Step]]:
         """The steps that change the body, and those of them that would not have changed the thread's previous one."""
         media = self.media()
-        for_media = media_steps(media, self._target.model, may_generalize=may_generalize)
+        for_media = media_steps(media, may_generalize=may_generalize)
         # Whole images would make each translation slow, and no other step depends on their data.
         items = [Raw(_LONG_BASE64.sub(rb"\1", bytes(item))) for item in self._request.items]
         steps = await self._with_items(items)._changing(all_steps(self._body_fields(), for_media, words))
 
+        await anyio.lowlevel.checkpoint()
         previous_length = start_of_last_reply(items)
         if not previous_length:
             return steps, []
         useful_before = await self._with_items(items[:previous_length])._changing(steps)
         new_in_turn = [step for step in steps if step not in useful_before]
-        if len(self._with_items(self._request.items[:previous_length]).media()) < len(media):
+        if len(self._with_items(self._request.items[:previous_length]).media()) < len(media) and for_media:
             new_in_turn += likeliest_for_new_media(for_media)
         return steps, sorted(new_in_turn, key=lambda step: step.group.value)
 
@@ -120,14 +134,16 @@ class Survey:
             effort=[path.removesuffix(".type") for path in effort_paths],  # without its type, an object is invalid
         )
 
-    def _with_items(self, items: list[Raw]) -> "Survey":
-        return Survey(self._context, self._request.with_items(ItemList(items)), self._target)
+    def _with_items(self, items: list[Raw]) -> "DryRun":
+        return DryRun(self._context, self._request.with_items(ItemList(items)), self._target, self._added_instructions)
 
     def _translate(self, target: Target) -> Translation:
         context = self._context
-        return context.gateway.translator.translate(
+        translation = context.gateway.translator.translate(
             self._request, target, context.client, Decisions(), context.owner, use_cache=False
         )
+        translation.plan.instructions += self._added_instructions
+        return translation
 
 
 def _leaf_paths(fields: dict[str, Any]) -> Iterator[str]:
