@@ -19,6 +19,7 @@ from godex_py.bridge.recovery.steps import (
     all_steps,
     format_steps,
     is_about_media,
+    parse_steps,
     simplify,
 )
 from godex_py.protocol.decisions import Decisions
@@ -35,11 +36,12 @@ _LONG_BASE64 = re.compile(rb"(;base64,[A-Za-z0-9+/]{64})[A-Za-z0-9+/=]+")
 
 
 def with_steps(target: Target, steps: list[Step]) -> Target:
-    """The target with these steps applied to its model, after any that it has already."""
+    """The target with these steps applied to its model, beside any that it has already."""
     if not steps:
         return target
     simplifications = f"{target.simplifications} {format_steps(steps)}".lstrip()
-    return replace(target, variant=simplify(target.model, steps), simplifications=simplifications)
+    variant = simplify(replace(target, variant=None).model, parse_steps(simplifications))
+    return replace(target, variant=variant, simplifications=simplifications)
 
 
 class DryRun:
@@ -90,7 +92,10 @@ class DryRun:
         for_media = media_steps(media, may_generalize=may_generalize)
         # Whole images would make each translation slow, and no other step depends on their data.
         items = [Raw(_LONG_BASE64.sub(rb"\1", bytes(item))) for item in self._request.items]
-        steps = await self._with_items(items)._changing(all_steps(self._body_fields(), for_media, words))
+        abridged = self._with_items(items)
+        translation = abridged._translate(self._target)
+        steps = all_steps(_body_fields(translation), for_media, translation.plan.output_limit, words)
+        steps = await abridged._changing(steps)
 
         await anyio.lowlevel.checkpoint()
         previous_length = start_of_last_reply(items)
@@ -121,19 +126,6 @@ class DryRun:
                 body = new_body
         return changing
 
-    def _body_fields(self) -> BodyFields:
-        translation = self._translate(self._target)
-        plan, model = translation.plan, self._target.model
-        body_paths = set(_leaf_paths(translation.body()))
-        effort_paths = _leaf_paths(model.efforts.get(plan.effort, {}) if plan.effort else {})
-        return BodyFields(
-            passthrough=list(_leaf_paths(plan.passthrough_fields)),
-            extra=list(_leaf_paths(model.extra_body_with_tools)),
-            # An object among the user's fields may be a policy, such as which hosts may see the data, so it stays.
-            fixed=[name for name in (*model.extra_body, "store") if name in body_paths],
-            effort=[path.removesuffix(".type") for path in effort_paths],  # without its type, an object is invalid
-        )
-
     def _with_items(self, items: list[Raw]) -> "DryRun":
         return DryRun(self._context, self._request.with_items(ItemList(items)), self._target, self._added_instructions)
 
@@ -144,6 +136,19 @@ class DryRun:
         )
         translation.plan.instructions += self._added_instructions
         return translation
+
+
+def _body_fields(translation: Translation) -> BodyFields:
+    plan, model = translation.plan, translation.target.model
+    body_paths = set(_leaf_paths(translation.body()))
+    effort_paths = _leaf_paths(model.efforts.get(plan.effort, {}) if plan.effort else {})
+    return BodyFields(
+        passthrough=list(_leaf_paths(plan.passthrough_fields)),
+        extra=list(_leaf_paths(model.extra_body_with_tools)),
+        # An object among the user's fields may be a policy, such as which hosts may see the data, so it stays.
+        fixed=[name for name in (*model.extra_body, "store") if name in body_paths],
+        effort=[path.removesuffix(".type") for path in effort_paths],  # without its type, an object is invalid
+    )
 
 
 def _leaf_paths(fields: dict[str, Any]) -> Iterator[str]:

@@ -29,6 +29,7 @@ from godex_py.responses.context import TurnContext
 from godex_py.responses.dry_run import DryRun, with_steps
 from godex_py.responses.job import Job, JobResult
 from godex_py.util.clock import clock
+from godex_py.util.digests import digest
 
 _log = logging.getLogger("godex")
 
@@ -91,7 +92,9 @@ class _Run:
         self._seconds_in_calls = clock.now() - self._call_started_at
         dry_run = DryRun.of_refused_call(context)
         first_body = dry_run.body_digest([]) or b""
-        search = failed_searches.take(context.owner, name, first_body)
+        # A new thread is searched afresh, since starting one is what a user does when the provider has had a bad day.
+        key = first_body + digest((context.thread_id or "").encode()) if context.client_names_thread else first_body
+        search = failed_searches.take(context.owner, name, key)
         search = search or await self._begin_search(dry_run, first_body, refused)
         first_decisions = context.decisions.copy()
         context.is_recovering = True
@@ -101,7 +104,7 @@ class _Run:
         finally:
             context.is_recovering = False
             if not self.was_accepted:
-                failed_searches.keep(context.owner, name, first_body, search)
+                failed_searches.keep(context.owner, name, key, search)
         context.decisions.roll_back(first_decisions)
         if self._refusals:
             refused.message += f" Simpler requests were refused too ({self._refusals} of them)."

@@ -12,10 +12,12 @@ from tests.apis.hosts import assert_extends, history_of
 from tests.recovery.providers import DEEPSEEK, GLM, TARGETS, Connected, name_of
 from tests.recovery.rich_thread import DEMANDS, FIELDS, HISTORY, PATCH, TRACKER
 from tests.recovery.three_turns import ISSUE_QUERY, Run
-from tests.support.simulator.arbitrary import RULES, images, messages, parameters
+from tests.support.simulator.arbitrary import RULES, images, messages, parameters, schemas
 
 MAIN_TARGETS = [target for target in TARGETS if target is not GLM]
 PAIRS_FOR_EACH_TARGET = 25
+# The rules that no single try satisfies, with the most tries that they take.
+STEPS_NEEDED = {parameters.only_core_fields: 4, images.images_are_in_one_message: 2, schemas.only_basic_keywords: 2}
 
 LIST_ISSUES = (TRACKER, "list_issues", ISSUE_QUERY)
 SET_RULE = (TRACKER, "set-notification-rule-for-project-members", {})
@@ -69,7 +71,8 @@ def assert_recovers(target, home, rules, demand="nothing"):
     assert max(first.refusals, second.refusals) <= 16
     if third.refusals:
         # Each turn's search finds one cause. Only with three or more may the thread take longer to settle.
-        assert parameters.only_core_fields in rules or (len(rules) == 2 and run.refused_signatures), third.broken
+        causes = sum(STEPS_NEEDED.get(rule, 1) for rule in rules) + bool(run.refused_signatures)
+        assert causes >= 3, third.broken
         later = [run.take_another_turn() for _ in range(4)]
         assert [len(turn.accepted) for turn in later] == [1, 1, 1, 1]
         assert later[-1].refusals == 0
@@ -85,6 +88,8 @@ def assert_recovers(target, home, rules, demand="nothing"):
     assert run.missing_words() == []
     assert len(run.last.tools) == len(usual.last.tools)
     at_fault, kept = {subject for rule in rules for subject in rule.about}, run.features()
+    if len(rules) == 2 and schemas.objects_list_what_they_require in rules:
+        at_fault.add("reasoning")  # beside a later step, only the plainest request satisfies this rule
     lost = {subject: had - kept[subject] for subject, had in usual.features().items() if subject not in at_fault}
     assert not any(lost.values()), {subject: things for subject, things in lost.items() if things}
 

@@ -88,6 +88,7 @@ NAMEABLE_KEYWORDS = (
     *("additionalProperties", "patternProperties", "propertyNames", "exclusiveMinimum", "exclusiveMaximum"),
     "uniqueItems",
 )
+LEAST_USUAL_OUTPUT_LIMIT = 4096
 _SCHEMA_WORDS = r"schema|keyword|tools?[.\[]\d|function_?declarations|function\.parameters|grammar"
 _LIMIT_WORDS = r"max_?(completion_|output_?|new_)?tokens|output (token|limit)"
 _MEDIA_WORDS = r"image|picture|video|vision|multi.?modal|inline_?data|图片|图像"
@@ -128,7 +129,7 @@ def _lower_output_limit(model: Capabilities, tokens: str) -> Changes:
 
 def _least_output_limit(model: Capabilities, argument: str) -> Changes:
     """A provider's own default is likely to be higher than any limit that is safe to send."""
-    changes = _lower_output_limit(model, "4096")
+    changes = _lower_output_limit(model, str(LEAST_USUAL_OUTPUT_LIMIT))
     return changes if model.output_limit == "required" else changes | {"default_output_tokens": None}
 
 
@@ -146,8 +147,8 @@ def _no_output_limit(model: Capabilities, argument: str) -> Changes:
     return {} if model.output_limit == "required" else {"output_limit": "refused"}
 
 
-def _no_or_tiny_limit(model: Capabilities, argument: str) -> Changes:
-    return _no_output_limit(model, argument) or _lower_output_limit(model, "2048")
+def _tiny_output_limit(model: Capabilities, argument: str) -> Changes:
+    return _lower_output_limit(model, "2048") if model.output_limit == "required" else {}
 
 
 def _emulated_choice(model: Capabilities, argument: str) -> Changes:
@@ -174,7 +175,7 @@ def _no_include(model: Capabilities, argument: str) -> Changes:
 
 
 def _no_reasoning_requests(model: Capabilities, argument: str) -> Changes:
-    return {"omit_fields": (*model.omit_fields, "reasoning", "include")}
+    return {"omit_fields": (*model.omit_fields, "reasoning.summary", "include")}
 
 
 def _omit_signatures(model: Capabilities, keys: str) -> Changes:
@@ -410,13 +411,15 @@ SIMPLIFICATIONS = {
             is_kept=False,
         ),
         Simplification(
-            "no_or_tiny_limit",
+            "tiny_output_limit",
             Group.LIMIT_FIELD,
-            "no output limit or a tiny one",
-            _no_or_tiny_limit,
+            "a very low output limit",
+            _tiny_output_limit,
             _LIMIT_WORDS,
             is_kept=False,
         ),
+        # A high limit is only a ceiling. One that the client has set low matters, and stays until the last resort.
+        Simplification("no_high_output_limit", Group.LIMIT_FIELD, "no output limit", _no_output_limit, _LIMIT_WORDS),
         Simplification("emulated_choice", Group.DEMANDS, "an emulated tool choice", _emulated_choice, "tool_?choice"),
         Simplification(
             "emulated_format",

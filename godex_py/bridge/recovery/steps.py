@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from godex_py.bridge.capabilities import Capabilities
 from godex_py.bridge.recovery.simplifications import (
+    LEAST_USUAL_OUTPUT_LIMIT,
     NAMEABLE_KEYWORDS,
     SIMPLIFICATIONS,
     Changes,
@@ -88,8 +89,8 @@ def summarize(steps: Iterable[Step]) -> str:
     return ", ".join(step.summary for step in steps)
 
 
-def all_steps(fields: BodyFields, media_steps: list[Step], words: str) -> list[Step]:
-    """Every step for a request with these fields and media, in the order of harm. Many will not change its body."""
+def all_steps(fields: BodyFields, media_steps: list[Step], output_limit: int | None, words: str) -> list[Step]:
+    """Every step for a request with these fields, media and limit, in the order of harm. Many change nothing."""
     private = _usable_paths([path for path in fields.fixed + fields.passthrough if _PRIVACY_FIELD.search(path)])
     arguments = {
         "omit_field": _usable_paths([path for path in fields.passthrough if path not in (*_WEIGHTY_FIELDS, *private)]),
@@ -99,6 +100,7 @@ def all_steps(fields: BodyFields, media_steps: list[Step], words: str) -> list[S
         "omit_effort_field": _usable_paths(fields.effort),
         "omit_keyword": list(NAMEABLE_KEYWORDS),
         "output_limit": _output_limits(words),
+        "no_high_output_limit": [""] if (output_limit or 0) >= LEAST_USUAL_OUTPUT_LIMIT else [],
         OMIT_SIGNATURES: [],  # the search adds this one when a provider asks for it
     }
     steps = list(media_steps)
@@ -125,8 +127,8 @@ def _output_limits(words: str) -> list[str]:
 
 
 def simplify(model: AnyModel, steps: Iterable[Step]) -> AnyModel:
-    """A copy of the model with the changes of these steps."""
-    for step in steps:
+    """A copy of the model with the changes of these steps, which does not depend on when each of them was learnt."""
+    for step in sorted(steps, key=lambda step: step.group.value):
         simplification = step.simplification
         changes = simplification.changes
         if callable(changes):

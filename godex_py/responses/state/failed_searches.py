@@ -13,7 +13,7 @@ _MAX_SEARCHES = 200
 
 
 class FailedSearches:
-    """Unsuccessful searches, by their target and the digest of the body that began them."""
+    """Unsuccessful searches, by their target and the digests of the body that began them and of its thread."""
 
     def __init__(self) -> None:
         self._searches: BoundedCache[tuple[str, bytes], tuple[Search, float]] = BoundedCache(_MAX_SEARCHES)
