@@ -57,6 +57,7 @@ class Capabilities(Struct, kw_only=True):
     refuses_prefill: bool = False  # it refuses a history that ends in an assistant message
     refuses_control_characters: bool = False  # other than tabs and line ends
     refuses_special_tokens: bool = False  # such as `<|endoftext|>`
+    refuses_emoji: bool = False  # and all else that takes four bytes in UTF-8
     alternating_roles: bool = False  # the user and the assistant must take turns, and a tool result is the user's turn
     takes_system_role: bool = True  # if not, the instructions begin the first user message
 

@@ -24,7 +24,7 @@ class SlotEncoder:
     def __init__(self, model: Capabilities, encode: MessageEncoder) -> None:
         self._model = model
         self._encode = encode
-        self._needs_escaping = model.refuses_control_characters or model.refuses_special_tokens
+        self._needs_escaping = model.refuses_control_characters or model.refuses_special_tokens or model.refuses_emoji
         self._needs_last_pass = needs_reshaping(model) or self._needs_escaping
         self.fill: Callable[[list[Message]], Slot] = list if self._needs_last_pass else encode
 

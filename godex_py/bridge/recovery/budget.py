@@ -19,10 +19,10 @@ _MINOR_GROUPS = (
     Group.LAST_RESORT,
     Group.LIMIT_FIELD,
     Group.OLDER_HALF_OF_MEDIA,
+    Group.ONE_OLDER_MEDIUM,
     Group.OTHER_SPELLING,
     Group.SPELLING,
     Group.FIXED_FIELD,
-    Group.ONE_OLDER_MEDIUM,
 )
 _RANK_OF_ALL_MEDIA = -2
 _RANK_OF_MAJOR_GROUP = -1  # the minor groups follow, from 0

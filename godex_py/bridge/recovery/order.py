@@ -59,6 +59,8 @@ class StepOrder:
         self._have_previous_steps_failed = False  # all together, and so with most of the tries spent
         self._likely = [*_with_combinations(guesses.previous_steps), *guesses.from_other_threads]
         self._new_in_turn = [[step] for step in guesses.new_in_turn if step.group not in NEVER_TOGETHER]
+        if guesses.previous_steps:  # they may use up the tries, and know nothing of what has come since
+            self._likely[:0] = [batch for batch in self._new_in_turn if batch[0].simplification.is_lossless]
 
     def next_trial(self, words: str, tries_left: int, *, only_media: bool) -> Trial | None:
         """The next try, after a refusal in these words. None if there is nothing left to try."""
@@ -110,7 +112,7 @@ class StepOrder:
         return None
 
     def _spare_tries(self, tries_left: int) -> int:
-        return max(tries_left - tries_needed(self._pending, up_to=Group.OTHER_SPELLING), 0)
+        return max(tries_left - tries_needed(self._pending, up_to=Group.OLDER_HALF_OF_MEDIA), 0)
 
     def _ordered_trial(self, steps: list[Step], tries: int) -> Trial | None:
         if not steps:
@@ -127,10 +129,9 @@ def _is_spelling(step: Step) -> bool:
 
 
 def _with_combinations(batches: list[Batch]) -> list[Batch]:
-    """Each batch, and before those that cost a feature, the others together: one rule may take several steps."""
-    mild = [batch for batch in batches if batch[-1].group.value < Group.OUTPUT_LIMIT.value]
-    schemas = [step for batch in mild for step in batch if step.group in (Group.KEYWORDS, Group.SHAPES)]
-    spellings = [step for batch in mild for step in batch if _is_spelling(step)]
-    lossless = [step for batch in mild for step in batch if step.simplification.is_lossless]
-    combinations = [batch for batch in (spellings, schemas, spellings + schemas, lossless) if batch]
-    return [*mild, *combinations, *(batch for batch in batches if batch not in mild)]
+    """Each batch, and then those that cost no feature together, since one rule may take several steps."""
+    steps = [step for batch in batches for step in batch]
+    schemas = [step for step in steps if step.group in (Group.KEYWORDS, Group.SHAPES)]
+    spellings = [step for step in steps if _is_spelling(step)]
+    lossless = [step for step in steps if step.simplification.is_lossless]
+    return [batch for batch in (*batches, schemas, spellings, lossless, spellings + schemas) if batch]

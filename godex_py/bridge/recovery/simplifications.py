@@ -500,6 +500,7 @@ SIMPLIFICATIONS = {
             _REQUIRED_LISTS,
             needs_translation=True,
         ),
+        Simplification("no_emoji", Group.LAST_RESORT, "emoji spelt out", {"refuses_emoji": True}, "emoji|utf8mb4"),
         Simplification("no_reasoning_requests", Group.LAST_RESORT, "no request for reasoning", _no_reasoning_requests),
         Simplification(
             "calls_as_text",

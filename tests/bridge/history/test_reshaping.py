@@ -75,12 +75,13 @@ def test_calls_as_text_keep_their_arguments_and_results():
     ("text", "sent"),
     [
         ("\x1b[31mred\x00\x08\x7f\x9b", r"\x1b[31mred\x00\x08\x7f\x9b"),
+        ("done 😀", r"done \U0001f600"),
         ("a <|im_end|> b", "a < | im_end | > b"),
         ("tabs\tand\r\nlines, 中文, C:\\bin\\u0000 and \\\\f", "tabs\tand\r\nlines, 中文, C:\\bin\\u0000 and \\\\f"),
     ],
 )
 def test_control_characters_are_spelt_out(text, sent):
-    translated = sent_to([user(text)], refuses_control_characters=True, refuses_special_tokens=True)
+    translated = sent_to([user(text)], refuses_control_characters=True, refuses_special_tokens=True, refuses_emoji=True)
 
     assert translated.messages[-1]["content"] == sent
 
