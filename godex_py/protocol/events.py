@@ -74,9 +74,8 @@ class DeltaEventFactory:
         self._template = Template(unclosed_object + b',"sequence_number":', b"}")
 
     def make(self, first_sequence_number: int, texts: list[str]) -> DeltaEvents:
-        values = []
-        for number, text in enumerate(texts, first_sequence_number):
-            values.append(b'%d,"delta":%b' % (number, _encode(text)))
+        numbered_texts = enumerate(map(_encode, texts), first_sequence_number)  # this runs for every token
+        values = [b'%d,"delta":%b' % number_and_text for number_and_text in numbered_texts]
         return DeltaEvents(self._type, texts, EncodedEvents(values, self._template))
 
 

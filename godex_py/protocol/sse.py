@@ -68,8 +68,7 @@ class EventParser:
     def feed(self, read: bytes) -> list[bytes]:
         """Take the next bytes of the body, and return the data of the events that they complete."""
         # This runs for each token, so the usual read (whole events, one line of data each) calls no other method.
-        if self._body is not None:
-            self._body += read
+        as_it_came = read
         if self._after_carriage_return or _CARRIAGE_RETURN in read:
             read = self._normalize_line_ends(read)
         if self._unfinished or not read.endswith(b"\n\n"):
@@ -83,6 +82,8 @@ class EventParser:
         if read.startswith(b"data: ") and all(events) and _LINE_FEED not in b"".join(lines):
             self._body = None
             return events
+        if self._body is not None:
+            self._body += as_it_came
         return self._parse_frames(read)
 
     def remainder(self) -> bytes:
