@@ -210,6 +210,12 @@ def test_one_threads_bad_image_costs_another_thread_nothing(provider, bad):
     assert [pictures_in(body) for body in other.bodies] == [[0, 1, 2]]
 
 
+def test_a_bad_image_that_was_shown_twice_goes_both_times(provider):
+    provider.objection = refusing(PICTURES[0]["image_url"])
+
+    assert pictures_in(provider.send(*showing(0, 1, 0)).accepted) == [1]
+
+
 def test_after_one_bad_image_the_thread_sees_the_next(provider):
     provider.objection = refusing(PICTURES[0]["image_url"])
     provider.send(*showing(0))

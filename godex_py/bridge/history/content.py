@@ -24,7 +24,8 @@ _IMAGE_DATA_URL = re.compile(r"data:image/[\w.+-]+;base64,[\w+/=]+", re.ASCII)
 class KeyedMedia(Struct, frozen=True):
     """An image or a video, with the key by which `omit_media` can name it."""
 
-    key: str  # the digest of its URL, and how often that URL has occurred before
+    digest: str  # of its URL
+    key: str  # that digest, and how often the URL has occurred before
     url_start: str
     url_length: int
     is_omitted: bool
@@ -151,7 +152,7 @@ class ContentReader:
         key = f"{url_digest}-{self._occurrences[url_digest]}"
         self._occurrences[url_digest] += 1
         is_omitted = key in self._model.omit_media
-        self.keyed_media.append(KeyedMedia(key, url[:200], len(url), is_omitted))
+        self.keyed_media.append(KeyedMedia(url_digest, key, url[:200], len(url), is_omitted))
         return is_omitted
 
     def _read_file(self, part: Part) -> TextOrMedia:

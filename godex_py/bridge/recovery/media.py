@@ -9,7 +9,7 @@ from godex_py.bridge.recovery.steps import Step
 _MAX_TRIED_SINGLY = 8  # with more images than this, the likelier cause is their number or their total size
 _LARGE_IMAGE_MB = 1
 # What the first bytes of each type of image hold.
-_SIGNATURES = {"png": b"\x89PNG", "jpeg": b"\xff\xd8\xff", "jpg": b"\xff\xd8\xff", "gif": b"GIF8", "webp": b"WEBP"}
+_MAGIC_BYTES = {"png": b"\x89PNG", "jpeg": b"\xff\xd8\xff", "jpg": b"\xff\xd8\xff", "gif": b"GIF8", "webp": b"WEBP"}
 _LEAST_BASE64_LENGTH = 48  # no whole image is shorter
 
 
@@ -27,10 +27,10 @@ def media_steps(all_media: list[KeyedMedia], *, may_generalize: bool) -> list[St
     singly = older if len(media) <= _MAX_TRIED_SINGLY and is_first_refusal else []
     choices = [
         ("damaged_media", [medium for medium in media if _is_damaged(medium.url_start)]),
-        *(("one_older_medium", [medium]) for medium in singly),
+        *(("one_older_medium", _copies_of(medium, media)) for medium in singly),
         ("older_half_of_media", media[: len(media) // 2]),
         ("older_media", older),
-        ("newest_medium", media[-1:]),
+        ("newest_medium", _copies_of(media[-1], media)),
     ]
     last = _last_step(media, all_media) if may_generalize else Step("media_so_far", _keys(media))
     # Of several steps that leave out the same images the last stays, since it is the surest to get a try.
@@ -48,13 +48,17 @@ def likeliest_for_new_media(steps: list[Step]) -> list[Step]:
 
 def _last_step(media: list[KeyedMedia], all_media: list[KeyedMedia]) -> Step:
     sound = [medium for medium in all_media if not _is_damaged(medium.url_start)]
-    different_images = {medium.key.partition("-")[0] for medium in sound}
+    different_images = {medium.digest for medium in sound}
     if len(different_images) < 2 or all(medium.is_omitted for medium in sound):
         return Step("media_so_far", _keys(media))
     smallest_mb = min(medium.url_length for medium in media) * 3 / 4 / 1e6
     if smallest_mb > _LARGE_IMAGE_MB and all(medium.url_start.startswith("data:image") for medium in media):
         return Step("image_size", f"{math.ceil(smallest_mb * 10 - 1) / 10:g}")
     return Step("no_media")
+
+
+def _copies_of(medium: KeyedMedia, media: list[KeyedMedia]) -> list[KeyedMedia]:
+    return [other for other in media if other.digest == medium.digest]
 
 
 def _keys(media: list[KeyedMedia]) -> str:
@@ -66,9 +70,9 @@ def _is_damaged(url: str) -> bool:
     if not url.startswith("data:image/"):
         return False
     header, _, start = url.partition(",")
-    signature = _SIGNATURES.get(header.removeprefix("data:image/").partition(";")[0].lower(), b"")
+    magic_bytes = _MAGIC_BYTES.get(header.removeprefix("data:image/").partition(";")[0].lower(), b"")
     try:
         first_bytes = base64.b64decode(start[:16], validate=True)
     except ValueError:
         return True
-    return len(start) < _LEAST_BASE64_LENGTH or signature not in first_bytes
+    return len(start) < _LEAST_BASE64_LENGTH or magic_bytes not in first_bytes
