@@ -174,6 +174,7 @@ def test_a_file_of_lessons_that_makes_no_sense_costs_only_a_search(provider, tmp
 
 
 def test_a_lesson_that_cannot_be_written_holds_until_the_gateway_stops(tmp_path, caplog):
+    caplog.set_level("WARNING", "godex")
     (tmp_path / "file").touch()
     provider = Connected(GLM, tmp_path / "file" / "home")
     provider.objection = refusing("tool_stream")

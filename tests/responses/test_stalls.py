@@ -310,6 +310,7 @@ def test_a_loop_is_stopped_at_twenty_without_a_call_and_the_next_message_starts_
 
 
 def test_the_log_names_the_tool_of_a_loop_and_not_its_arguments(caplog):
+    caplog.set_level("WARNING", "godex")
     played = play(client=CODEX_PROFILE, input=looping(20))
     assert "ls x" in played.error.message
     assert "it called shell 20 times" in caplog.text
