@@ -17,6 +17,12 @@ class Media(Struct, gc=False):
 TextOrMedia = str | Media
 
 
+def split_off_media(pieces: list[TextOrMedia]) -> tuple[list[str], list[Media]]:
+    """The texts, with a mark in the place of each image or video, and those by themselves."""
+    texts = [piece if isinstance(piece, str) else f"[{piece.kind} attached below]" for piece in pieces]
+    return texts, [piece for piece in pieces if isinstance(piece, Media)]
+
+
 class SystemMessage(Struct, gc=False):
     """The instructions that precede the conversation."""
 

@@ -51,7 +51,7 @@ class Decisions:
     def note_refusal(self, error: GatewayError) -> None:
         """Record the error as a decision if it is a `rejection`."""
         if error.stage == "plan":
-            self._counts[error.param or "request", "rejected", error.message] += 1
+            self.rejected(error.param or "request", error.message)
 
     def merge(self, other: "Decisions") -> None:
         """Add the other's decisions. Where both have one, the higher count stands, so planning twice counts once."""

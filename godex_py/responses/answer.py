@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw
-from msgspec.structs import replace
 
 from godex_py.bridge.messages import ToolCall
 from godex_py.bridge.planning.constraints import OutputConstraints, Violation
@@ -129,7 +128,7 @@ async def _follow_up_silence(context: TurnContext, translation: Translation, res
     """Ask the model whether there is more to do. Its reply takes the place of the empty one."""
     context.decisions.repaired("stalls.silence", "the reply to a tool result was empty, so the model was asked again")
     context.writer.close()
-    translation.plan = replace(translation.plan, instructions=[*translation.plan.instructions, AFTER_SILENCE])
+    translation.plan = translation.plan.with_instruction(AFTER_SILENCE)
     return await _get_valid_reply(context, translation, restorer, "follow_up")
 
 

@@ -118,5 +118,5 @@ class TurnContext:
         self.gateway.memory.signature_origins.note_issued(self.owner, target.origin, contents)
 
     def withhold_signatures(self, target: Target, contents: Iterable[str]) -> None:
-        """Keep this encrypted reasoning, or these item ids, out of all later requests to the target."""
+        """Keep this encrypted reasoning out of all later requests to the target."""
         self.gateway.memory.signature_origins.note_refused(self.owner, target.origin, contents)

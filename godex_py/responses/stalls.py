@@ -32,7 +32,7 @@ def check_for_loop(context: TurnContext, request: Request) -> Loop | None:
 
 
 def warn_of_loop(context: TurnContext, translation: Translation, loop: Loop) -> None:
-    translation.plan = replace(translation.plan, instructions=[*translation.plan.instructions, loop.warning()])
+    translation.plan = translation.plan.with_instruction(loop.warning())
     reason = f"a call had the same result at least {WARN_AFTER} times running, so the model was told"
     context.decisions.repaired("stalls.loops", reason)
 
@@ -52,13 +52,8 @@ async def ask_about_announcement(
     longer = context.translate(request.with_items(items), translation.target).plan
     context.decisions.roll_back(earlier_decisions)
 
-    instructions = [*translation.plan.instructions, AFTER_ANNOUNCEMENT]
-    question = replace(
-        translation.plan,
-        messages=longer.messages,
-        before_instructions=longer.before_instructions,
-        instructions=instructions,
-    )
+    plan = replace(translation.plan, messages=longer.messages, before_instructions=longer.before_instructions)
+    question = plan.with_instruction(AFTER_ANNOUNCEMENT)
     return await call_model(
         context, replace(translation, plan=question), "follow_up", ReplyMode.LIVE, joins_response=False
     )

@@ -15,7 +15,6 @@ from godex_py.bridge.history.passthrough import with_fields
 from godex_py.bridge.history.signed_turn import rebuild_signed_turn
 from godex_py.bridge.messages import (
     AssistantMessage,
-    Media,
     Message,
     TextBlock,
     TextOrMedia,
@@ -23,6 +22,7 @@ from godex_py.bridge.messages import (
     ToolResult,
     UserMessage,
     Verbatim,
+    split_off_media,
 )
 from godex_py.protocol.decisions import Decisions
 from godex_py.protocol.envelope import Envelope, StoredSignature, text_digest
@@ -206,8 +206,7 @@ def _join_result(call: ToolCall, pieces: list[TextOrMedia], decisions: Decisions
     if not pieces:
         decisions.repaired("input.output", "the tool result was empty, so a placeholder text is sent")
         return ToolResult(call, "(no output)")
-    texts = [piece if isinstance(piece, str) else f"[{piece.kind} attached below]" for piece in pieces]
-    media = [piece for piece in pieces if isinstance(piece, Media)]
+    texts, media = split_off_media(pieces)
     return ToolResult(call, "\n".join(texts), media)
 
 

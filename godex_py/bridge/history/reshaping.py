@@ -13,10 +13,10 @@ from godex_py.bridge.messages import (
     Message,
     SystemMessage,
     TextBlock,
-    TextOrMedia,
     ToolCall,
     ToolResult,
     UserMessage,
+    split_off_media,
 )
 from godex_py.protocol.decisions import Decisions
 
@@ -122,7 +122,8 @@ def _with_alternating_roles(messages: list[Message], model: Capabilities, decisi
         if isinstance(message, UserMessage):
             if alternating and isinstance(alternating[-1], ToolResult):
                 alternating.append(acknowledgement(model))
-            message.pieces = _join_texts(message.pieces)
+            texts, media = split_off_media(message.pieces)
+            message.pieces = ["\n\n".join(texts), *media]
         elif isinstance(message, AssistantMessage):
             message.blocks = _join_text_blocks(message.blocks)
         alternating.append(message)
@@ -131,13 +132,6 @@ def _with_alternating_roles(messages: list[Message], model: Capabilities, decisi
             "input", "this model requires the roles to alternate, so messages are joined or a neutral one is added"
         )
     return alternating
-
-
-def _join_texts(pieces: list[TextOrMedia]) -> list[TextOrMedia]:
-    """One text, in which a mark stands for each image or video, followed by those."""
-    media = [piece for piece in pieces if not isinstance(piece, str)]
-    texts = [piece if isinstance(piece, str) else f"[{piece.kind} attached below]" for piece in pieces]
-    return ["\n\n".join(texts), *media]
 
 
 def _join_text_blocks(blocks: list[TextBlock | ToolCall]) -> list[TextBlock | ToolCall]:

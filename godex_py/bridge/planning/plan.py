@@ -95,15 +95,16 @@ class Plan(Struct, kw_only=True):
     def without_search(self) -> "Plan":
         """A copy that withdraws the web search, and tells the model so."""
         functions = [function for function in self.functions if function.name != self.search_alias]
-        return replace(
-            self,
-            functions=functions,
-            instructions=[*self.instructions, "No more web searches are possible. Go on with what you have found."],
-        )
+        instruction = "No more web searches are possible. Go on with what you have found."
+        return replace(self, functions=functions).with_instruction(instruction)
 
     def with_correction(self, violation: Violation, text: str, calls: list[ToolCall]) -> "Plan":
         """A copy for a retry, whose last instruction names the violation and quotes the reply's text and calls."""
-        return replace(self, instructions=[*self.instructions, correction_instruction(violation, text, calls)])
+        return self.with_instruction(correction_instruction(violation, text, calls))
+
+    def with_instruction(self, instruction: str) -> "Plan":
+        """A copy with this instruction after the others."""
+        return replace(self, instructions=[*self.instructions, instruction])
 
 
 def make_plan(

@@ -9,6 +9,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from godex_py.bridge.schemas.keywords import list_value, properties_of, required_names
+
 # The keywords that hold subschemas, by the shape of their value.
 _SCHEMA_MAP_KEYWORDS = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
 _SCHEMA_LIST_KEYWORDS = ("anyOf", "oneOf", "allOf", "prefixItems")
@@ -129,15 +131,15 @@ def _close_object(schema: dict[str, Any], original: dict[str, Any]) -> None:
     if "additionalProperties" in original:
         needs_other_properties = original["additionalProperties"] is not False
     else:
-        needs_other_properties = not _properties(schema)
+        needs_other_properties = not properties_of(schema)
     if needs_other_properties or "patternProperties" in original:
         raise SchemaDoesNotFit
     schema["additionalProperties"] = False
 
 
 def _optional_or_union_properties(schema: dict[str, Any]) -> list[str]:
-    required = _required_names(schema)
-    return [name for name, inner in _properties(schema).items() if name not in required or _is_union(inner)]
+    required = set(required_names(schema))
+    return [name for name, inner in properties_of(schema).items() if name not in required or _is_union(inner)]
 
 
 def _is_union(schema: Any) -> bool:
@@ -156,7 +158,7 @@ class _MergedProperties:
         return list(self._variants)
 
     def add(self, schema: dict[str, Any]) -> None:
-        for name, inner in _properties(schema).items():
+        for name, inner in properties_of(schema).items():
             text = msgspec.json.encode(inner, order="sorted")
             self._bytes_left -= len(text)
             if self._bytes_left < 0:
@@ -177,7 +179,7 @@ def _flatten_root(schema: dict[str, Any]) -> dict[str, Any]:
     if not any(keyword in schema for keyword in _COMBINATORS):
         return schema
     flat = {keyword: value for keyword, value in schema.items() if keyword not in _COMBINATORS}
-    required = [str(name) for name in _list_value(flat, "required")]
+    required = [str(name) for name in list_value(flat, "required")]
     properties = _MergedProperties(max_bytes=_MAX_GROWTH * len(msgspec.json.encode(schema)))
     properties.add(flat)
     for combinator in _COMBINATORS:
@@ -195,7 +197,7 @@ def _flatten_root(schema: dict[str, Any]) -> dict[str, Any]:
 def _distinct_branches(root: dict[str, Any], combinator: str) -> list[dict[str, Any]]:
     """The branches of a combinator with references resolved. A definition that several refer to is listed once."""
     branches = {}
-    for branch in _list_value(root, combinator):
+    for branch in list_value(root, combinator):
         if isinstance(branch, dict) and isinstance(branch.get("$ref"), str):
             branch = resolve_reference(root, branch["$ref"])
         if not isinstance(branch, dict):
@@ -208,24 +210,7 @@ def _always_required(branches: list[dict[str, Any]], combinator: str) -> set[str
     """The properties that a value must have, whichever branches it matches."""
     if not branches:
         return set()
-    required_by_branch = [_required_names(branch) for branch in branches]
+    required_by_branch = [set(required_names(branch)) for branch in branches]
     if combinator == "allOf":
         return set.union(*required_by_branch)
     return set.intersection(*required_by_branch)
-
-
-# A client's schema may be malformed, so these treat a value of the wrong type as empty.
-
-
-def _properties(schema: dict[str, Any]) -> dict[str, Any]:
-    properties = schema.get("properties")
-    return properties if isinstance(properties, dict) else {}
-
-
-def _required_names(schema: dict[str, Any]) -> set[str]:
-    return {name for name in _list_value(schema, "required") if isinstance(name, str)}
-
-
-def _list_value(schema: dict[str, Any], keyword: str) -> list[Any]:
-    value = schema.get(keyword)
-    return value if isinstance(value, list) else []

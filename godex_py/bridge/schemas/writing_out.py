@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from godex_py.bridge.schemas.dialect import resolve_reference
+from godex_py.bridge.schemas.keywords import list_value, properties_of, required_names
 from godex_py.protocol.json_text import to_json
 
 Schema = dict[str, Any]
@@ -70,9 +71,9 @@ class _Writer:
         return {keyword: value for keyword, value in schema.items() if keyword not in removed}
 
     def _write_properties(self, schema: Schema, path: Path, enclosing: frozenset[str]) -> None:
-        properties = _as_dict(schema.get("properties"))
+        properties = properties_of(schema)
         schema["properties"] = {name: self.write(inner, (*path, name), enclosing) for name, inner in properties.items()}
-        required = [name for name in _required(schema) if name in properties]
+        required = [name for name in required_names(schema) if name in properties]
         schema.pop("required", None)
         if required:
             schema["required"] = required
@@ -89,8 +90,8 @@ class _Writer:
             referenced = resolve_reference(self._root, reference)
             self._referenced_bytes_left -= len(msgspec.json.encode(referenced))
             parts.append(self._combine(referenced, references, depth_left - 1))
-        parts += [self._combine(part, references, depth_left - 1) for part in _as_list(original.get("allOf"))]
-        if branches := _as_list(original.get("anyOf")) + _as_list(original.get("oneOf")):
+        parts += [self._combine(part, references, depth_left - 1) for part in list_value(original, "allOf")]
+        if branches := list_value(original, "anyOf") + list_value(original, "oneOf"):
             parts.append(_union([self._combine(branch, references, depth_left - 1) for branch in branches]))
         return _intersection(parts)
 
@@ -104,7 +105,7 @@ def _reason_for_json_text(schema: Schema, types: list[str], depth: int, is_recur
         return None
     if is_recursive:
         return f"{request} It has the same form as the value that encloses it."
-    if types[0] == "object" and not _as_dict(schema.get("properties")):
+    if types[0] == "object" and not properties_of(schema):
         return request
     return f"{request} Its form: {_sketch(schema)[:_MAX_QUOTED_LENGTH]}" if depth + 1 >= _MAX_DEPTH else None
 
@@ -117,10 +118,10 @@ def _intersection(schemas: list[Schema]) -> Schema:
     if "properties" in merged:
         properties = merged["properties"] = {}
         for schema in schemas:
-            for name, inner in _as_dict(schema.get("properties")).items():
+            for name, inner in properties_of(schema).items():
                 properties.setdefault(name, inner)
     if "required" in merged:
-        merged["required"] = list(dict.fromkeys(name for schema in schemas for name in _required(schema)))
+        merged["required"] = list(dict.fromkeys(name for schema in schemas for name in required_names(schema)))
     return merged
 
 
@@ -138,11 +139,11 @@ def _union(branches: list[Schema]) -> Schema:
     if _types_of(union) == ["object"]:
         variants: dict[str, list[Any]] = {}
         for branch in branches:
-            for name, inner in _as_dict(branch.get("properties")).items():
+            for name, inner in properties_of(branch).items():
                 variants.setdefault(name, []).append(inner)
         union["properties"] = {name: {"anyOf": schemas} for name, schemas in variants.items()}
-        always_required = set.intersection(*(set(_required(branch)) for branch in branches))
-        union["required"] = [name for name in _required(first) if name in always_required]
+        always_required = set.intersection(*(set(required_names(branch)) for branch in branches))
+        union["required"] = [name for name in required_names(first) if name in always_required]
     elif _types_of(union) == ["array"]:
         union["items"] = {"anyOf": [branch.get("items") for branch in branches]}
     return union
@@ -173,8 +174,9 @@ def _keep_enum_of_strings(schema: Schema) -> None:
 
 def _sketch(schema: Any) -> str:
     """A schema in the manner of a TypeScript type, such as `{name: string, tags: [string]}`."""
-    schema = _as_dict(schema)
-    if properties := _as_dict(schema.get("properties")):
+    if not isinstance(schema, dict):
+        return "any"
+    if properties := properties_of(schema):
         return "{" + ", ".join(f"{name}: {_sketch(inner)}" for name, inner in properties.items()) + "}"
     if "items" in schema:
         return f"[{_sketch(schema['items'])}]"
@@ -186,20 +188,5 @@ def _with_remark(schema: Schema, remark: str) -> Schema:
     return schema
 
 
-# A client's schema may be malformed, so these treat a value of the wrong type as empty.
-
-
 def _allowed_values(schema: Schema) -> list[Any]:
-    return [schema["const"]] if "const" in schema else _as_list(schema.get("enum"))
-
-
-def _required(schema: Schema) -> list[str]:
-    return [name for name in _as_list(schema.get("required")) if isinstance(name, str)]
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def _as_dict(value: Any) -> Schema:
-    return value if isinstance(value, dict) else {}
+    return [schema["const"]] if "const" in schema else list_value(schema, "enum")

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from godex_py.bridge.schemas.dialect import resolve_reference
+from godex_py.bridge.schemas.keywords import properties_of
 from godex_py.bridge.schemas.writing_out import Path, Schema, json_type_of
 from godex_py.protocol.json_text import JSON_ERRORS
 
@@ -54,7 +55,7 @@ class ArgumentMap(Struct, frozen=True):
         if isinstance(value, list):
             item_schemas = [part.get(keyword) for part in parts for keyword in ("items", "prefixItems")]
             return [self._rename(inner, item_schemas, new_names) for inner in value]
-        declarations = [part["properties"] for part in parts if isinstance(part.get("properties"), dict)]
+        declarations = [properties_of(part) for part in parts]
         renamed = {}
         for name, inner in value.items():
             sent_name = self.aliases.get(name, name)

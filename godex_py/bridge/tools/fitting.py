@@ -8,6 +8,7 @@ from msgspec import Raw, Struct
 
 from godex_py.bridge.capabilities import Capabilities
 from godex_py.bridge.schemas.dialect import SchemaDialect, SchemaDoesNotFit, fit_schema, subschemas
+from godex_py.bridge.schemas.keywords import properties_of
 from godex_py.bridge.schemas.writing_out import Path, write_out
 from godex_py.bridge.tools.arguments import ArgumentMap
 
@@ -33,7 +34,7 @@ def fit_parameters(parameters: Raw, model: Capabilities) -> FittedSchema | None:
     changes_text = model.plain_argument_names or model.max_description_length
     if model.tool_schemas == SchemaDialect() and not (model.plain_tool_schemas or changes_text):
         return None
-    schema = msgspec.json.decode(parameters)
+    schema = declared = msgspec.json.decode(parameters)
     takes_nothing = schema.get("properties") == {} and not schema.keys() & _KEYWORDS_FOR_MORE_ARGUMENTS
     has_placeholder = model.plain_tool_schemas and takes_nothing and not schema.get("additionalProperties")
     json_texts: dict[Path, frozenset[str]] = {}
@@ -49,7 +50,7 @@ def fit_parameters(parameters: Raw, model: Capabilities) -> FittedSchema | None:
         schema = msgspec.json.decode(msgspec.json.encode(schema))  # so that no two places share a subschema
     aliases = _alias_arguments(schema) if model.plain_argument_names else {}
     cut_descriptions = _shorten_descriptions(schema, model.max_description_length)
-    if schema == msgspec.json.decode(parameters):
+    if schema == declared:
         return None
     argument_map = None
     if aliases or json_texts or has_placeholder:
@@ -71,8 +72,7 @@ def shorten(description: str, max_length: int | None) -> str:
 
 def _alias_arguments(schema: dict[str, Any]) -> dict[str, str]:
     """Give each property whose name is not plain an alias, in place. Return the aliases by name."""
-    objects = [inner for inner in subschemas(schema) if isinstance(inner.get("properties"), dict)]
-    names = dict.fromkeys(name for inner in objects for name in inner["properties"])
+    names = dict.fromkeys(name for inner in subschemas(schema) for name in properties_of(inner))
     taken = set(names)
     aliases: dict[str, str] = {}
     for number, name in enumerate(names):
@@ -98,8 +98,7 @@ def _shorten_descriptions(schema: dict[str, Any], max_length: int | None) -> lis
     argument_names: dict[int, str] = {}
     whole_texts = []
     for inner in subschemas(schema):
-        if isinstance(inner.get("properties"), dict):
-            argument_names |= {id(value): name for name, value in inner["properties"].items()}
+        argument_names |= {id(value): name for name, value in properties_of(inner).items()}
         description = inner.get("description")
         if isinstance(description, str) and len(description) > max_length:
             whole_texts.append(f"{argument_names.get(id(inner), 'Arguments')}: {description}")

@@ -60,10 +60,11 @@ def _without_field(fields: dict[str, Any], path: str) -> dict[str, Any]:
     """A copy without the field at this dotted path, and without an object that held nothing else."""
     name, _, inner_path = path.partition(".")
     value = fields.get(name)
-    if inner_path and not isinstance(value, dict):
-        return fields
-    if inner_path and isinstance(value, dict) and (rest := _without_field(value, inner_path)):
-        return fields | {name: rest}
+    if inner_path:
+        if not isinstance(value, dict):
+            return fields
+        if rest := _without_field(value, inner_path):
+            return fields | {name: rest}
     return {other: member for other, member in fields.items() if other != name}
 
 
