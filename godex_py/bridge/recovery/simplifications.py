@@ -6,13 +6,12 @@ paste them. Traces and lessons hold the names, which therefore stay as they are.
 
 from collections.abc import Callable
 from enum import Enum, auto
-from typing import Any
 
 from msgspec import Struct
 
 from godex_py.bridge.capabilities import Capabilities
-
-Changes = dict[str, Any]  # by config key; for a key such as `tool_schemas`, only the inner keys that change
+from godex_py.bridge.recovery import changes
+from godex_py.bridge.recovery.changes import Changes
 
 
 class Group(Enum):
@@ -48,9 +47,6 @@ class Group(Enum):
     LAST_RESORT = auto()
 
 
-_COSTLY_EXTRAS = ("no_cache_marks", "no_cache_key")  # without them the provider bills the whole prompt
-
-
 class Simplification(Struct, frozen=True):
     """One way to make a request simpler. Some take an argument, such as the name of a field."""
 
@@ -63,6 +59,7 @@ class Simplification(Struct, frozen=True):
     is_kept: bool = True
     is_only_tried_if_named: bool = False
     needs_translation: bool = False  # it has no effect on items and tools that pass through
+    is_costly: bool = False  # the provider then bills the whole prompt
 
     @property
     def is_lossless(self) -> bool:
@@ -71,11 +68,9 @@ class Simplification(Struct, frozen=True):
     @property
     def holds_for_target(self) -> bool:
         """Whether its lesson holds for all threads. It must be one that does no harm if a passing error taught it."""
-        return self.is_lossless and self.group is not Group.RARE_SPELLING and self.name not in _COSTLY_EXTRAS
+        return self.is_lossless and self.group is not Group.RARE_SPELLING and not self.is_costly
 
 
-# The types of tool that OpenAI runs itself. They keep passing through when the client's own tools no longer do.
-_HOSTED_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp", "computer")
 _STRUCTURE = (
     *("type", "description", "properties", "required", "items", "enum"),
     *("anyOf", "oneOf", "allOf", "$ref", "$defs", "definitions"),
@@ -88,110 +83,13 @@ NAMEABLE_KEYWORDS = (
     *("additionalProperties", "patternProperties", "propertyNames", "exclusiveMinimum", "exclusiveMaximum"),
     "uniqueItems",
 )
-LEAST_USUAL_OUTPUT_LIMIT = 4096
 _SCHEMA_WORDS = r"schema|keyword|tools?[.\[]\d|function_?declarations|function\.parameters|grammar"
 _LIMIT_WORDS = r"max_?(completion_|output_?|new_)?tokens|output (token|limit)"
 _MEDIA_WORDS = r"image|picture|video|vision|multi.?modal|inline_?data|图片|图像"
 
 
-def translation(model: Capabilities, argument: str = "") -> Changes:
-    """The changes by which messages, calls and tools are translated, although the provider speaks Responses."""
-    changes: Changes = {"native": tuple(feature for feature in model.native if feature not in ("ids", "tools"))}
-    if "tools" in model.native:
-        changes["hosted_tools"] = _HOSTED_TOOLS
-    return changes
-
-
-def _omit_field(model: Capabilities, path: str) -> Changes:
-    return {"omit_fields": (*model.omit_fields, path)}
-
-
-def _omitting(path: str) -> Callable[[Capabilities, str], Changes]:
-    return lambda model, argument: _omit_field(model, path)
-
-
-def _omit_keyword(model: Capabilities, keyword: str) -> Changes:
-    omitted = (*model.tool_schemas.omit_keywords, keyword)
-    return {"tool_schemas": {"omit_keywords": omitted}, "strict_tools": False}
-
-
-def _only_keywords(*keywords: str) -> Callable[[Capabilities, str], Changes]:
-    def changes(model: Capabilities, argument: str) -> Changes:
-        accepted = tuple(keyword for keyword in keywords if keyword in (model.tool_schemas.keywords or keywords))
-        return {"tool_schemas": {"keywords": accepted, "const": False}, "strict_tools": False}
-
-    return changes
-
-
-def _lower_output_limit(model: Capabilities, tokens: str) -> Changes:
-    return {"max_output_tokens": min(int(tokens), model.max_output_tokens or int(tokens))}
-
-
-def _least_output_limit(model: Capabilities, argument: str) -> Changes:
-    """A provider's own default is likely to be higher than any limit that is safe to send."""
-    changes = _lower_output_limit(model, str(LEAST_USUAL_OUTPUT_LIMIT))
-    return changes if model.output_limit == "required" else changes | {"default_output_tokens": None}
-
-
-def _other_limit_field(model: Capabilities, argument: str) -> Changes:
-    return {"token_limit_field": "max_completion_tokens" if model.token_limit_field == "max_tokens" else "max_tokens"}
-
-
-def _reasoning_filler(model: Capabilities, argument: str) -> Changes:
-    if model.refuses_blank_text or "ciphertext" in model.native:
-        return {}  # these take only reasoning that they have signed
-    return {"reasoning_replay": "field", "reasoning_filler": " "}
-
-
-def _no_output_limit(model: Capabilities, argument: str) -> Changes:
-    return {} if model.output_limit == "required" else {"output_limit": "refused"}
-
-
-def _tiny_output_limit(model: Capabilities, argument: str) -> Changes:
-    return _lower_output_limit(model, "2048") if model.output_limit == "required" else {}
-
-
-def _emulated_choice(model: Capabilities, argument: str) -> Changes:
-    return translation(model) | {"tool_choices": ("auto",), "tool_choices_while_thinking": None}
-
-
-def _no_effort(model: Capabilities, argument: str) -> Changes:
-    """The model may now think by default, so what it refuses while it thinks is never sent."""
-    return {
-        "efforts": {},
-        "default_effort": None,
-        "takes_sampling": model.takes_sampling and model.sampling_while_thinking,
-        "tool_choices": model.tool_choices_while_thinking or model.tool_choices,
-    }
-
-
-def _no_reasoning(model: Capabilities, argument: str) -> Changes:
-    return {"reasoning_replay": "drop" if model.reasoning_filler is None else "filler", "takes_signatures": False}
-
-
-def _no_include(model: Capabilities, argument: str) -> Changes:
-    """Without the encrypted reasoning, the provider would miss it beside the ids of the items that followed it."""
-    return _omit_field(model, "include") | {"takes_signatures": False}
-
-
-def _no_reasoning_requests(model: Capabilities, argument: str) -> Changes:
-    return {"omit_fields": (*model.omit_fields, "reasoning.summary", "include")}
-
-
-def _omit_signatures(model: Capabilities, keys: str) -> Changes:
-    return {"omit_signatures": (*model.omit_signatures, *keys.split(","))}
-
-
-def _omit_media(model: Capabilities, keys: str) -> Changes:
-    return {"omit_media": (*(model.omit_media or ()), *keys.split(","))}
-
-
-def _lower_image_size(model: Capabilities, megabytes: str) -> Changes:
-    return {"max_image_mb": min(float(megabytes), model.max_image_mb or float(megabytes))}
-
-
 def _media(name: str, group: Group, summary: str) -> Simplification:
-    return Simplification(name, group, summary, _omit_media, _MEDIA_WORDS, is_kept=group is Group.ALL_MEDIA)
+    return Simplification(name, group, summary, changes.omit_media, _MEDIA_WORDS, is_kept=group is Group.ALL_MEDIA)
 
 
 # Some providers refuse an empty list, so writing out a schema undoes this, and the plainest request has it again.
@@ -201,7 +99,7 @@ SIMPLIFICATIONS = {
     simplification.name: simplification
     for simplification in (
         # Spelling
-        Simplification("omit_field", Group.SPELLING, "no field {}", _omit_field, r"\b{}\b"),
+        Simplification("omit_field", Group.SPELLING, "no field {}", changes.omit_field, r"\b{}\b"),
         Simplification(
             "optional_fields",
             Group.SPELLING,
@@ -213,7 +111,7 @@ SIMPLIFICATIONS = {
             "translated",
             Group.SPELLING,
             "only the basic kinds of item and tool",
-            translation,
+            changes.translation,
             r"\bcustom\b|namespace|\bphase\b|\]\.(status|id)\b|developer|tool type",
         ),
         Simplification(
@@ -289,19 +187,31 @@ SIMPLIFICATIONS = {
             "stream_options|include_usage",
         ),
         Simplification(
-            "no_cache_marks", Group.EXTRAS, "no cache marks", {"options": {"cache": "none"}}, "cache_control|caching"
+            "no_cache_marks",
+            Group.EXTRAS,
+            "no cache marks",
+            {"options": {"cache": "none"}},
+            "cache_control|caching",
+            is_costly=True,
         ),
         Simplification(
             "no_function_ids", Group.EXTRAS, "calls without ids", {"options": {"function_ids": False}}, r"name \"id\""
         ),
-        Simplification("no_cache_key", Group.EXTRAS, "no cache key", _omitting("prompt_cache_key"), "prompt_cache_key"),
-        Simplification("omit_extra_field", Group.EXTRAS, "no field {}", _omit_field, r"\b{}\b"),
+        Simplification(
+            "no_cache_key",
+            Group.EXTRAS,
+            "no cache key",
+            changes.omitting("prompt_cache_key"),
+            "prompt_cache_key",
+            is_costly=True,
+        ),
+        Simplification("omit_extra_field", Group.EXTRAS, "no field {}", changes.omit_field, r"\b{}\b"),
         # Other spellings
         Simplification(
             "named_limit_field",
             Group.OTHER_SPELLING,
             "the other name for the output limit",
-            _other_limit_field,
+            changes.other_limit_field,
             "max_completion_tokens",
             is_kept=False,
             is_only_tried_if_named=True,
@@ -318,7 +228,7 @@ SIMPLIFICATIONS = {
             "reasoning_filler",
             Group.OTHER_SPELLING,
             "reasoning in every assistant message",
-            _reasoning_filler,
+            changes.reasoning_filler,
             r"reasoning_content.{0,60}(missing|passed back)|missing.{0,20}reasoning",
             is_kept=False,
         ),
@@ -326,19 +236,21 @@ SIMPLIFICATIONS = {
             "omit_privacy_field",
             Group.FIXED_FIELD,
             "no field {}",
-            _omit_field,
+            changes.omit_field,
             r"\b{}\b",
             is_kept=False,
             is_only_tried_if_named=True,
         ),
         # The user may depend on such a field, so it goes only if that alone ends the refusals.
-        Simplification("omit_fixed_field", Group.FIXED_FIELD, "no field {}", _omit_field, r"\b{}\b", is_kept=False),
+        Simplification(
+            "omit_fixed_field", Group.FIXED_FIELD, "no field {}", changes.omit_field, r"\b{}\b", is_kept=False
+        ),
         # Tool schemas
         Simplification(
             "omit_keyword",
             Group.KEYWORDS,
             "schemas without {}",
-            _omit_keyword,
+            changes.omit_keyword,
             r"(?:['\"`.]|keyword:? ){}(?![\w-])",
             is_only_tried_if_named=True,
             needs_translation=True,
@@ -347,7 +259,7 @@ SIMPLIFICATIONS = {
             "no_strict_field",
             Group.KEYWORDS,
             "tools without the strict field",
-            _omitting("tools.strict"),
+            changes.omitting("tools.strict"),
             r"\bstrict\b",
             needs_translation=True,
         ),
@@ -363,7 +275,7 @@ SIMPLIFICATIONS = {
             "no_annotations",
             Group.KEYWORDS,
             "schemas without rare keywords",
-            _only_keywords(*_STRUCTURE, *_CONSTRAINTS),
+            changes.only_keywords(*_STRUCTURE, *_CONSTRAINTS),
             _SCHEMA_WORDS,
             needs_translation=True,
         ),
@@ -371,7 +283,7 @@ SIMPLIFICATIONS = {
             "no_constraints",
             Group.KEYWORDS,
             "schemas with only the basic keywords",
-            _only_keywords(*_STRUCTURE),
+            changes.only_keywords(*_STRUCTURE),
             _SCHEMA_WORDS,
             needs_translation=True,
         ),
@@ -393,13 +305,13 @@ SIMPLIFICATIONS = {
         ),
         # Features
         Simplification(
-            "output_limit", Group.OUTPUT_LIMIT, "at most {} output tokens", _lower_output_limit, _LIMIT_WORDS
+            "output_limit", Group.OUTPUT_LIMIT, "at most {} output tokens", changes.lower_output_limit, _LIMIT_WORDS
         ),
         Simplification(
             "least_output_limit",
             Group.OUTPUT_LIMIT,
             "the provider's own output limit or a low one",
-            _least_output_limit,
+            changes.least_output_limit,
             _LIMIT_WORDS,
         ),
         # This comes after the lower limits, since a provider that ignores the other name would seem to accept it.
@@ -407,20 +319,29 @@ SIMPLIFICATIONS = {
             "other_limit_field",
             Group.LIMIT_FIELD,
             "the other name for the output limit",
-            _other_limit_field,
+            changes.other_limit_field,
             is_kept=False,
         ),
         Simplification(
             "tiny_output_limit",
             Group.LIMIT_FIELD,
             "a very low output limit",
-            _tiny_output_limit,
+            changes.tiny_output_limit,
             _LIMIT_WORDS,
             is_kept=False,
         ),
         # A high limit is only a ceiling. One that the client has set low matters, and stays until the last resort.
-        Simplification("no_high_output_limit", Group.LIMIT_FIELD, "no output limit", _no_output_limit, _LIMIT_WORDS),
-        Simplification("emulated_choice", Group.DEMANDS, "an emulated tool choice", _emulated_choice, "tool_?choice"),
+        Simplification(
+            "no_high_output_limit", Group.LIMIT_FIELD, "no output limit", changes.no_output_limit, _LIMIT_WORDS
+        ),
+        Simplification(
+            "emulated_choice",
+            Group.DEMANDS,
+            "an emulated tool choice",
+            {"tool_choices": ("auto",), "tool_choices_while_thinking": None},
+            "tool_?choice",
+            needs_translation=True,
+        ),
         Simplification(
             "emulated_format",
             Group.DEMANDS,
@@ -436,12 +357,12 @@ SIMPLIFICATIONS = {
             "omit_effort_field",
             Group.EFFORT,
             "no field {}",
-            _omit_field,
+            changes.omit_field,
             r"\b{}\b",
             is_kept=False,
             is_only_tried_if_named=True,
         ),
-        Simplification("no_effort", Group.EFFORT, "no reasoning effort", _no_effort, "effort|thinking|budget"),
+        Simplification("no_effort", Group.EFFORT, "no reasoning effort", changes.no_effort, "effort|thinking|budget"),
         Simplification(
             "no_system_role",
             Group.SYSTEM_ROLE,
@@ -450,12 +371,12 @@ SIMPLIFICATIONS = {
             r"\bsystem|developer|instructions",
             needs_translation=True,
         ),
-        Simplification("omit_signatures", Group.REASONING, "no encrypted reasoning so far", _omit_signatures),
+        Simplification("omit_signatures", Group.REASONING, "no encrypted reasoning so far", changes.omit_signatures),
         Simplification(
             "no_reasoning",
             Group.REASONING,
             "no earlier reasoning",
-            _no_reasoning,
+            changes.no_reasoning,
             r"reasoning(?![._ ](effort|summar))|thought|thinking block",
         ),
         Simplification(
@@ -470,7 +391,7 @@ SIMPLIFICATIONS = {
             "no_summary",
             Group.REASONING_FIELD,
             "no reasoning summary",
-            _omitting("reasoning.summary"),
+            changes.omitting("reasoning.summary"),
             "summar",
             is_kept=False,
         ),
@@ -478,7 +399,7 @@ SIMPLIFICATIONS = {
             "no_include",
             Group.REASONING_FIELD,
             "no request for encrypted reasoning",
-            _no_include,
+            changes.no_include,
             r"\binclude\b|encrypted.content",
             is_kept=False,
         ),
@@ -489,10 +410,12 @@ SIMPLIFICATIONS = {
         _media("older_media", Group.OLDER_MEDIA, "notes for all images but the newest"),
         _media("newest_medium", Group.NEWEST_MEDIUM, "a note for the newest image"),
         _media("media_so_far", Group.ALL_MEDIA, "notes for all images so far"),
-        Simplification("image_size", Group.ALL_MEDIA, "notes for images over {} MB", _lower_image_size, _MEDIA_WORDS),
+        Simplification(
+            "image_size", Group.ALL_MEDIA, "notes for images over {} MB", changes.lower_image_size, _MEDIA_WORDS
+        ),
         Simplification("no_media", Group.ALL_MEDIA, "notes for all images", {"inputs": ("text",)}, _MEDIA_WORDS),
         # The plainest request
-        Simplification("no_output_limit", Group.LAST_RESORT, "no output limit", _no_output_limit),
+        Simplification("no_output_limit", Group.LAST_RESORT, "no output limit", changes.no_output_limit),
         Simplification(
             "required_lists_again",
             Group.LAST_RESORT,
@@ -501,7 +424,9 @@ SIMPLIFICATIONS = {
             needs_translation=True,
         ),
         Simplification("no_emoji", Group.LAST_RESORT, "emoji spelt out", {"refuses_emoji": True}, "emoji|utf8mb4"),
-        Simplification("no_reasoning_requests", Group.LAST_RESORT, "no request for reasoning", _no_reasoning_requests),
+        Simplification(
+            "no_reasoning_requests", Group.LAST_RESORT, "no request for reasoning", changes.no_reasoning_requests
+        ),
         Simplification(
             "calls_as_text",
             Group.LAST_RESORT,

@@ -9,14 +9,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from godex_py.bridge.capabilities import Capabilities
+from godex_py.bridge.recovery.changes import LEAST_USUAL_OUTPUT_LIMIT, Changes, translation
 from godex_py.bridge.recovery.simplifications import (
-    LEAST_USUAL_OUTPUT_LIMIT,
     NAMEABLE_KEYWORDS,
     SIMPLIFICATIONS,
-    Changes,
     Group,
     Simplification,
-    translation,
 )
 
 AnyModel = TypeVar("AnyModel", bound=Capabilities)
